@@ -1,0 +1,54 @@
+"""Policy-gradient agents for Gymnasium: exact, fast, and with no tuning.
+
+Importing this package registers its environments. The rest loads on first use, so that the
+command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import pg_agents.envs  # noqa: F401
+
+__version__ = "0.1.0"
+
+AGENTS = ("TrajectoryREINFORCE", "REINFORCE", "ActorCritic", "AllActionsActorCritic", "A2C", "PPO")
+
+_HOMES = {
+    "A2C": "agents.a2c",
+    "ActorCritic": "agents.actor_critic",
+    "Agent": "agents.base",
+    "AllActionsActorCritic": "agents.all_actions",
+    "CheckpointError": "training.checkpoint",
+    "DivergenceError": "core.errors",
+    "PPO": "agents.ppo",
+    "REINFORCE": "agents.reinforce",
+    "TrajectoryREINFORCE": "agents.trajectory_reinforce",
+    "evaluate": "analysis.evaluate",
+    "load": "agents.saving",
+}
+
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from pg_agents.agents.a2c import A2C as A2C
+    from pg_agents.agents.actor_critic import ActorCritic as ActorCritic
+    from pg_agents.agents.all_actions import AllActionsActorCritic as AllActionsActorCritic
+    from pg_agents.agents.base import Agent as Agent
+    from pg_agents.agents.ppo import PPO as PPO
+    from pg_agents.agents.reinforce import REINFORCE as REINFORCE
+    from pg_agents.agents.saving import load as load
+    from pg_agents.agents.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
+    from pg_agents.analysis.evaluate import evaluate as evaluate
+    from pg_agents.core.errors import DivergenceError as DivergenceError
+    from pg_agents.training.checkpoint import CheckpointError as CheckpointError
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pg_agents' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"pg_agents.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

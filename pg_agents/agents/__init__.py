@@ -1,0 +1,1 @@
+"""The agents: a base class, then one module per algorithm."""

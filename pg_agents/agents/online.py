@@ -1,0 +1,46 @@
+"""What the two actor-critics share: they learn after every step."""
+
+import numpy as np
+
+from pg_agents.agents import settings as checks
+from pg_agents.agents.settings import Setting
+from pg_agents.agents.textbook import TextbookAgent
+from pg_agents.core.network import Network
+from pg_agents.core.scaling import RewardScaler
+from pg_agents.training.actor import Actor
+from pg_agents.training.algorithm import Algorithm
+
+LONGEST_ROLLOUT = 1_000
+
+
+class Online(Algorithm):
+    """A rollout matters here only to logs and callbacks. It ends with any env's episode."""
+
+    rollout_began: int
+    episode_ended: bool
+
+    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
+        super().__init__(actor, critic, reward_scaler)
+        self.learns_every_step = True
+
+    def end_episode(self, env: int) -> None:
+        self.episode_ended = True
+
+    def due(self) -> bool:
+        return self.episode_ended or self.updates - self.rollout_began >= LONGEST_ROLLOUT
+
+    def update(self) -> None:
+        self.episode_ended, self.rollout_began = False, self.updates
+
+    def in_flight(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
+        pass
+
+
+class OnlineAgent(TextbookAgent):
+    TEXTBOOK = TextbookAgent.TEXTBOOK | {"discounted_gradient": True}
+
+    discounted_gradient = Setting(False, checks.flag)
+    optimizer = Setting("rmsprop", checks.one_of("adam", "rmsprop", "sgd"), fixed=True)

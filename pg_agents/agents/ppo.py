@@ -1,0 +1,152 @@
+"""Proximal policy optimisation: Schulman et al. (2017)."""
+
+import math
+
+import numpy as np
+
+from pg_agents.agents import settings as checks
+from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm
+from pg_agents.agents.settings import Scheduled, Setting
+from pg_agents.core.network import Network
+from pg_agents.core.scaling import RewardScaler
+from pg_agents.core.schedule import look_up
+from pg_agents.training.actor import Actor
+
+LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
+
+
+class PPOUpdate(RolloutAlgorithm):
+    """Several epochs of minibatch steps per rollout, on the policy objective::
+
+        ratio = pi(a | s) / pi_old(a | s)
+        min(ratio A, clip(ratio, 1 - epsilon, 1 + epsilon) A)
+
+    Attributes:
+        kl: With `clipped`, a sum over the latest minibatch.
+        totals: Sums over the update's `minibatches`, in the order of `LOGGED`.
+    """
+
+    LOGGED = "policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction"
+
+    batch_size: int
+    n_epochs: int
+    clip_range: np.ndarray
+    clip_range_vf: np.ndarray
+    target_kl: float
+    recompute_advantages: bool
+    epsilon: float
+    epsilon_vf: float
+    kl: float
+    clipped: int
+    approx_kl: float
+    totals: np.ndarray
+    minibatches: int
+
+    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
+        super().__init__(actor, critic, reward_scaler)
+        actor.keeps_log_probs = True
+        self.totals = np.zeros(len(self.LOGGED))
+
+    def update(self) -> None:
+        self.epsilon = look_up(self.clip_range, self.progress)
+        self.epsilon_vf = look_up(self.clip_range_vf, self.progress)
+        self.totals[0] = self.totals[1] = self.totals[2] = self.totals[3] = self.minibatches = 0
+        self.close_rollout()
+        rows = self.experience.rows[: self.experience.list_closed()]
+        for epoch in range(self.n_epochs):
+            if epoch == 0 or self.recompute_advantages:
+                self.estimate_advantages(rows)
+            if epoch == 0:
+                self.explain_variance(rows)
+            self.updates += 1
+            if not self._run_epoch(rows):
+                break
+        self.experience.discard_closed()
+
+    def _run_epoch(self, rows: np.ndarray) -> bool:
+        """Returns False where the policy has moved too far from the one that collected `rows`."""
+        self.actor.random.shuffle(rows)
+        kl_total = 0.0
+        for first in range(0, len(rows), self.batch_size):
+            batch = rows[first : first + self.batch_size]
+            self.kl = self.clipped = 0
+            self.add_gradients(batch)
+            self._tally(len(batch))
+            kl_total += self.kl / len(batch)
+            self.approx_kl = kl_total / (1 + first // self.batch_size)
+            if self.kl / len(batch) > 1.5 * self.target_kl:
+                self.policy.network.gradient.clear()
+                self.critic.gradient.clear()
+                return False
+            self.step()
+        return True
+
+    def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
+        log_ratio = self.policy.log_prob(self.experience.actions, t) - self.experience.log_probs[t]
+        ratio = math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
+        self.kl += ratio - 1.0 - log_ratio
+        if abs(ratio - 1.0) > self.epsilon:
+            self.clipped += 1
+            clipped_objective = (1.0 + math.copysign(self.epsilon, ratio - 1.0)) * advantage
+            if clipped_objective < ratio * advantage:
+                return clipped_objective, 0.0
+        return ratio * advantage, ratio * advantage
+
+    def value_error(self, t: int, value: float) -> tuple[float, float]:
+        target, old_value = self.experience.returns[t], self.experience.values[t]
+        if abs(value - old_value) > self.epsilon_vf:
+            return target - (old_value + math.copysign(self.epsilon_vf, value - old_value)), 0.0
+        return target - value, 1.0
+
+    def _tally(self, size: int) -> None:
+        self.totals[0] += self.policy_loss
+        self.totals[1] += self.value_loss
+        self.totals[2] += self.entropy_loss
+        self.totals[3] += self.clipped / size
+        self.minibatches += 1
+
+    def statistics(self) -> dict[str, float]:
+        report = dict(
+            zip(self.LOGGED, (self.totals / max(self.minibatches, 1)).tolist(), strict=True)
+        )
+        report["loss"] = (
+            self.policy_loss + self.ent_coef * self.entropy_loss + self.vf_coef * self.value_loss
+        )
+        report["approx_kl"], report["explained_variance"] = self.approx_kl, self.explained_variance
+        report["clip_range"] = self.epsilon
+        if self.epsilon_vf < math.inf:
+            report["clip_range_vf"] = self.epsilon_vf
+        return super().statistics() | report
+
+
+class PPO(RolloutAgent):
+    """PPO with the clipped objective and SB3's keywords. `like_sb3` gives SB3's defaults too.
+
+    Args:
+        recompute_advantages: Estimate them afresh before each epoch (Andrychowicz et al., 2021).
+    """
+
+    algorithm = PPOUpdate
+    LOG_INTERVAL = 1
+    LIKE_SB3 = RolloutAgent.LIKE_SB3 | {
+        "learning_rate": 3e-4,
+        "n_steps": 2048,
+        "batch_size": 64,
+        "n_epochs": 10,
+        "gae_lambda": 0.95,
+        "clip_range": 0.2,
+        "normalize_advantage": True,
+        "recompute_advantages": False,
+    }
+
+    learning_rate = checks.policy_rate(3e-4)
+    critic_learning_rate = checks.critic_rate(None)
+    n_steps = Setting(2048, checks.whole(1))
+    batch_size = Setting(64, checks.whole(1))
+    n_epochs = Setting(10, checks.whole(1))
+    gae_lambda = Setting(0.95, checks.number(0, 1))
+    clip_range = Scheduled(0.2)
+    clip_range_vf = Scheduled(None, for_none=math.inf)
+    normalize_advantage = Setting(True, checks.flag)
+    target_kl = Setting(None, checks.limit, for_none=math.inf)
+    recompute_advantages = Setting(True, checks.flag)

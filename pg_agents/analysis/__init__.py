@@ -1,0 +1,1 @@
+"""Measuring agents: by sampling, exactly, and against each other."""

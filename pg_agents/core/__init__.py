@@ -1,0 +1,1 @@
+"""The compiled parts that every agent is built from."""

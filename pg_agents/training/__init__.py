@@ -1,0 +1,1 @@
+"""What connects an algorithm to environments, callbacks and files."""

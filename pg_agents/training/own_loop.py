@@ -1,0 +1,96 @@
+"""`act` and `observe`, for users who step the env themselves."""
+
+from typing import Any
+
+import numpy as np
+
+from pg_agents.core.errors import DivergenceError
+from pg_agents.core.struct import compiled
+from pg_agents.training.learner import NEEDS_ROOM, UPDATE_DUE
+from pg_agents.training.parameters import checked
+from pg_agents.training.sources import StepWriter
+from pg_agents.training.stream import KERNEL_ERRORS, Stream
+
+
+class OwnLoop:
+    """Feeds a single env's steps to a stream, and keeps the calls in order."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream, self.exchange = stream, stream.exchange
+        self._writer = StepWriter(stream.exchange, stream.model.observations)
+        self._read_action = stream.model.actions.reader(stream.exchange.env_actions)
+        self.awaits_outcome = self.mid_episode = False
+        self.broken = False
+
+    def act(self, observation: Any) -> Any:
+        if self.awaits_outcome:
+            raise RuntimeError(
+                "act was called twice in a row: call observe(reward, next_obs, terminated, "
+                "truncated) after each act, or use predict to act without learning"
+            )
+        self._writer.write_obs(observation)
+        try:
+            if self.mid_episode and self.exchange.obs.tobytes() != self.exchange.next_obs.tobytes():
+                self._truncate()
+            self.stream.act()
+        except KERNEL_ERRORS as error:
+            self.stream.explain(error)
+        self.awaits_outcome = True
+        return self._read_action()
+
+    def observe(self, reward: Any, observation: Any, terminated: Any, truncated: Any) -> None:
+        if not self.awaits_outcome:
+            raise RuntimeError("observe was called out of order: each one must follow an act")
+        self._writer.write_step(observation, reward, terminated, truncated)
+        self.broken = True  # Stays so if an update is cut short.
+        try:
+            flags = self.stream.observe()
+            if flags:
+                self._attend_to(flags)
+        except KERNEL_ERRORS as error:
+            self.broken = isinstance(error, DivergenceError)
+            self.stream.explain(error)
+        self.awaits_outcome = self.broken = False
+        self.mid_episode = not (terminated or truncated)
+
+    def _attend_to(self, flags: int) -> None:
+        if flags & UPDATE_DUE:
+            self.stream.update(False)
+            self.stream.check_policy()
+        if flags & NEEDS_ROOM:
+            self.stream.make_room()
+
+    def _truncate(self) -> None:
+        """The user has left an episode unfinished and started another."""
+        self.stream.model.scaler.check(self.exchange.obs, 0)
+        compiled(self.stream.learner.end_episode, int)(0)
+        self.mid_episode = False
+        self._attend_to(NEEDS_ROOM | UPDATE_DUE * self.stream.algorithm.due())
+
+    def _step_arrays(self) -> dict[str, np.ndarray]:
+        learner, algorithm = self.stream.learner, self.stream.algorithm
+        owners = {
+            self.exchange: ("obs", "next_obs", "terminated"),
+            learner: ("returns", "lengths", "discounted_sums"),
+            algorithm: ("actions", "log_probs", "discounts"),
+            algorithm.policy: ("noise", "noise_age"),
+        }
+        return {name: getattr(owner, name) for owner, names in owners.items() for name in names}
+
+    def in_flight(self) -> dict[str, dict[str, np.ndarray]]:
+        """What a checkpoint needs for the loop to go on exactly where it was."""
+        calls = {"calls": np.array([self.awaits_outcome, self.mid_episode])}
+        return {"step": self._step_arrays() | calls, "batch": self.stream.algorithm.in_flight()}
+
+    def restore_in_flight(self, step: dict[str, np.ndarray], batch: dict[str, np.ndarray]) -> None:
+        for name, array in self._step_arrays().items():
+            array[...] = checked(name, step[name], array)
+        self.awaits_outcome, self.mid_episode = map(bool, step["calls"])
+        model, algorithm = self.stream.model, self.stream.algorithm
+        model.policy.check_actions(algorithm.actions)
+        if self.mid_episode or len(batch.get("rewards", ())):
+            model.scaler.check(self.exchange.next_obs, 0)
+        if self.awaits_outcome:
+            model.scaler.check(self.exchange.obs, 0)
+            model.scaler.transform(self.exchange.obs, 0, algorithm.features)
+        algorithm.restore_in_flight(batch)

@@ -1,0 +1,35 @@
+"""The SB3 objects that SB3's tools insist on. Importing SB3 loads torch, so it is put off."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from pg_agents.extras import require
+
+
+def sb3_in_use() -> bool:
+    return "stable_baselines3" in sys.modules
+
+
+def as_vec_env(env: gym.Env, on_reset: Callable[[], None]) -> Any:
+    """A `DummyVecEnv` around a plain env. Training goes on stepping the env directly."""
+    vec_env = require("stable_baselines3.common.vec_env", "sb3").DummyVecEnv([lambda: env])
+    reset = vec_env.reset
+
+    def reset_and_tell() -> Any:
+        on_reset()
+        return reset()
+
+    vec_env.reset = reset_and_tell
+    return vec_env
+
+
+def sb3_logger(verbose: int, tensorboard_log: str | None, name: str, new_run: bool) -> Any:
+    if tensorboard_log is not None:
+        utils = require("stable_baselines3.common.utils", "sb3")
+        return utils.configure_logger(verbose, tensorboard_log, name, new_run)
+    # `configure_logger` would leave an empty temporary folder behind for every run.
+    logger = require("stable_baselines3.common.logger", "sb3")
+    return logger.Logger(None, [logger.HumanOutputFormat(sys.stdout)] if verbose else [])

@@ -1,0 +1,258 @@
+"""One stream of true transitions out of a `gym.Env`, a Gymnasium `VectorEnv` or an SB3 `VecEnv`."""
+
+import copy
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from pg_agents.training.exchange import Exchange
+from pg_agents.training.spaces import Actions, Observations
+
+MAX_ENVS = 65_536
+
+
+class Source:
+    """Steps an env and writes what happened into an exchange. Finished episodes restart.
+
+    Attributes:
+        observation: What to act on next, as the env gave it.
+        successes: The ``is_success`` of the latest episodes, where the env reports it.
+    """
+
+    def __init__(self, env: Any, n_envs: int, observation_space: Any, action_space: Any) -> None:
+        if n_envs > MAX_ENVS:
+            raise ValueError(f"{n_envs:,} envs are too many; the limit is {MAX_ENVS:,}")
+        self.env, self.n_envs = env, n_envs
+        self.observations, self.actions = Observations(observation_space), Actions(action_space)
+        self.observation: Any = None
+        self.successes: deque[bool] = deque(maxlen=100)
+
+    def start(self, exchange: Exchange, seed: int | None) -> None:
+        """Reset the env, and write to `exchange` from now on."""
+        self.exchange = exchange
+        self._reset(seed)
+
+    def _reset(self, seed: int | None) -> None:
+        raise NotImplementedError
+
+    def chosen_actions(self) -> Any:
+        """The exchange's actions, in the form that `step` takes."""
+        return self.actions.read(self.exchange.env_actions)
+
+    def step(self, actions: Any) -> None:
+        raise NotImplementedError
+
+    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
+        """The new observations and the infos of the latest step, as a `VecEnv` gives them."""
+        raise NotImplementedError
+
+    def _note_ending(self, env: int, info: Mapping[str, Any]) -> None:
+        report = info.get("episode")
+        if isinstance(report, Mapping) and "r" in report and "l" in report:
+            self.exchange.reported_returns[env] = np.asarray(report["r"]).item()
+            self.exchange.reported_lengths[env] = np.asarray(report["l"]).item()
+        if info.get("is_success") is not None:
+            self.successes.append(bool(info["is_success"]))
+
+    def _restart_row(self, env: int, last_observation: Any) -> None:
+        """`next_obs` holds the first observation of a new episode, where the old one's should be."""
+        self.exchange.obs[env] = self.exchange.next_obs[env]
+        self.observations.write(last_observation, self.exchange.next_obs[env:], None)
+
+
+class StepWriter:
+    """Puts the results of a single env's step into an exchange."""
+
+    def __init__(self, exchange: Exchange, observations: Observations) -> None:
+        self.exchange, self.observations = exchange, observations
+        self._write_obs = observations.writer(exchange.obs)
+        self._write_next_obs = observations.writer(exchange.next_obs)
+        self._reward, self._terminated, self._truncated = map(
+            memoryview, (exchange.rewards, exchange.terminated, exchange.truncated)
+        )
+
+    def write_obs(self, observation: Any) -> None:
+        if not self._write_obs(observation):
+            self.observations.write(observation, self.exchange.obs, None)
+
+    def write_step(self, observation: Any, reward: Any, terminated: Any, truncated: Any) -> None:
+        if not self._write_next_obs(observation):
+            self.observations.write(observation, self.exchange.next_obs, None)
+        try:
+            self._reward[0] = reward
+        except TypeError:
+            array = np.asarray(reward)
+            if array.size != 1 or array.dtype.kind not in "biuf":
+                raise ValueError(f"the reward should be one number, not {reward!r:.200}") from None
+            self._reward[0] = array.item()
+        self._terminated[0], self._truncated[0] = terminated, truncated
+
+
+class SingleSource(Source):
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env, 1, env.observation_space, env.action_space)
+
+    def _reset(self, seed: int | None) -> None:
+        self._writer = StepWriter(self.exchange, self.observations)
+        self.chosen_actions = self.actions.reader(self.exchange.env_actions)  # type: ignore[method-assign]
+        self._begin_episode(self.env.reset(seed=seed))
+
+    def _begin_episode(self, result: Any) -> None:
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise ValueError(f"reset() should return (obs, info), not {result!r:.200}")
+        self.observation = result[0]
+        self._writer.write_obs(self.observation)
+
+    def step(self, actions: Any) -> None:
+        result = self.env.step(actions)
+        if len(result) != 5:
+            raise ValueError(
+                f"step() should return (obs, reward, terminated, truncated, info), not {len(result)} values"
+            )
+        self.observation, reward, terminated, truncated, self._info = result
+        self._writer.write_step(self.observation, reward, terminated, truncated)
+        if terminated or truncated:
+            if self._info:
+                self._note_ending(0, self._info)
+            self._last_observation = copy.copy(self.observation)
+            self._begin_episode(self.env.reset())
+
+    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
+        info = dict(self._info)
+        if self.exchange.ended(0):
+            info["terminal_observation"] = self._last_observation
+        return self.observations.batch_of_one(self.observation), [info]
+
+
+class VectorSource(Source):
+    """A Gymnasium vector env, in any of its three autoreset modes."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env, env.num_envs, env.single_observation_space, env.single_action_space)
+        # Sync and async envs of one class share a metadata dict, so their own attribute comes first.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+    def _reset(self, seed: int | None) -> None:
+        self.exchange.resets_next_step = self.mode == AutoresetMode.NEXT_STEP
+        self.observation, _ = self.env.reset(seed=seed)
+        self.observations.write(self.observation, self.exchange.obs, self.n_envs)
+
+    def step(self, actions: Any) -> None:
+        exchange = self.exchange
+        self.observation, rewards, terminated, truncated, self._info = self.env.step(actions)
+        self.observations.write(self.observation, exchange.next_obs, self.n_envs)
+        exchange.rewards[:], exchange.terminated[:], exchange.truncated[:] = (
+            rewards,
+            terminated,
+            truncated,
+        )
+        if self.mode == AutoresetMode.NEXT_STEP and not self._info:
+            return
+        ended = exchange.terminated | exchange.truncated
+        for env in np.flatnonzero(ended).tolist():
+            self._note_ending(env, self._info_of(env))
+            if self.mode == AutoresetMode.SAME_STEP:
+                self._restart_row(env, self._info["final_obs"][env])
+        if self.mode == AutoresetMode.DISABLED and ended.any():
+            self.observation, _ = self.env.reset(options={"reset_mask": ended})
+            self.observations.write(self.observation, exchange.obs, self.n_envs)
+
+    def _info_of(self, env: int) -> dict[str, Any]:
+        info = dict(self._info[env]) if isinstance(self._info, list) else _pick(self._info, env)
+        return info | info.pop("final_info", {})
+
+    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
+        infos = [self._info_of(env) for env in range(self.n_envs)]
+        for info in infos:
+            if "final_obs" in info:
+                info["terminal_observation"] = info["final_obs"]
+        return self.observation, infos
+
+
+def _pick(info: Mapping[str, Any], env: int) -> dict[str, Any]:
+    """One env's share of a vector env's info, where ``_key`` says which envs have ``key``."""
+    return {
+        key: _pick(value, env) if isinstance(value, Mapping) else value[env]
+        for key, value in info.items()
+        if not str(key).startswith("_")
+        and (isinstance(value, Mapping) or np.ndim(value) > 0)
+        and (f"_{key}" not in info or info[f"_{key}"][env])
+    }
+
+
+class VecEnvSource(Source):
+    """An SB3 `VecEnv`."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, env.num_envs, env.observation_space, env.action_space)
+        self._normalizer = find_vec_normalize(env)
+
+    def _reset(self, seed: int | None) -> None:
+        if seed is not None:
+            self.env.seed(seed)
+        self.observation = self.env.reset()
+        self.observations.write(self.observation, self.exchange.obs, self.n_envs)
+        self._raw_returns = np.zeros(self.n_envs)
+
+    def step(self, actions: Any) -> None:
+        exchange = self.exchange
+        self.observation, rewards, dones, self._infos = self.env.step(actions)
+        self.observations.write(self.observation, exchange.next_obs, self.n_envs)
+        exchange.rewards[:], exchange.terminated[:], exchange.truncated[:] = rewards, dones, False
+        if self._normalizer is not None:
+            self._raw_returns += self._normalizer.old_reward
+        for env in exchange.terminated.nonzero()[0].tolist():
+            info = self._infos[env]
+            if self._normalizer is not None:  # Stands in for a Monitor, if there is none.
+                self._note_ending(env, {"episode": {"r": self._raw_returns[env], "l": 2**62}})
+                self._raw_returns[env] = 0.0
+            self._note_ending(env, info)
+            if "terminal_observation" in info:
+                self._restart_row(env, info["terminal_observation"])
+                if info.get("TimeLimit.truncated", False):
+                    exchange.terminated[env], exchange.truncated[env] = False, True
+            else:
+                exchange.obs[env] = exchange.next_obs[env]
+
+    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
+        return self.observation, self._infos
+
+
+def is_vec_env(env: Any) -> bool:
+    return not isinstance(env, gym.Env | VectorEnv) and hasattr(env, "env_method")
+
+
+def _vec_env_layers(env: Any) -> Iterator[Any]:
+    while is_vec_env(env):
+        yield env
+        env = vars(env).get("venv")
+
+
+def find_vec_normalize(env: Any) -> Any:
+    """The `VecNormalize` among an SB3 env's wrappers, or None."""
+    return next((layer for layer in _vec_env_layers(env) if "norm_reward" in vars(layer)), None)
+
+
+def open_source(env: Any) -> Source:
+    """A source for an env of any supported kind, or for an id."""
+    if isinstance(env, str):
+        env = gym.make(env)
+    if isinstance(env, gym.Env):
+        return SingleSource(env)
+    if isinstance(env, VectorEnv):
+        return VectorSource(env)
+    if is_vec_env(env) and not isinstance(env, type):
+        return VecEnvSource(env)
+    raise TypeError(
+        f"env should be an id, a gymnasium.Env, a Gymnasium VectorEnv or an SB3 VecEnv, not {env!r:.200}"
+    )
+
+
+def env_spec(env: Any) -> Any:
+    """How the env, or the first of many, was made. None if that is not known."""
+    return env.get_attr("spec", [0])[0] if is_vec_env(env) else env.spec

@@ -1,0 +1,103 @@
+"""The Python side of one unbroken stretch of experience, from a reset of the envs onwards."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+
+from pg_agents.core.errors import LARGEST_INPUT, BadObservation, BadReward, DivergenceError
+from pg_agents.core.struct import compiled
+from pg_agents.training.actor import DESCRIBE, EXPLORE
+from pg_agents.training.algorithm import Algorithm
+from pg_agents.training.history import History
+from pg_agents.training.learner import Learner
+from pg_agents.training.model import Model
+
+KERNEL_ERRORS = (BadObservation, BadReward, DivergenceError)
+
+
+class Stream:
+    """Calls the learner's kernels, compiling each when it is first needed."""
+
+    def __init__(self, model: Model, algorithm: Algorithm, history: History) -> None:
+        self.model, self.algorithm, self._history = model, algorithm, history
+        self.learner, self.exchange = Learner(algorithm), algorithm.exchange
+        self.learner.episodes = len(history)
+        self.n_envs = len(algorithm.rewards)
+        model.policy.restart(self.n_envs)
+        for network in model.networks.values():
+            network.gradient.reset()  # An interrupted update leaves part of one behind.
+
+    @functools.cached_property
+    def act(self) -> Callable[[], None]:
+        return functools.partial(self._act, self.n_envs, EXPLORE)
+
+    @functools.cached_property
+    def _act(self) -> Callable[[int, int], None]:
+        return compiled(self.algorithm.actor.act, int, int)
+
+    @functools.cached_property
+    def observe(self) -> Callable[[], int]:
+        return compiled(self.learner.observe)
+
+    @functools.cached_property
+    def update(self) -> Callable[[bool], None]:
+        return compiled(self.learner.update, bool, long=True)
+
+    @property
+    def history(self) -> History:
+        if self.learner.logged:
+            logged, self.learner.logged = self.learner.logged, 0
+            self._history.extend(self.learner.log[:logged])
+        return self._history
+
+    def clear_counts(self) -> None:
+        self._history = History()
+        self.learner.steps = self.learner.episodes = self.learner.logged = 0
+
+    def set_budget(self, total_steps: float = math.inf, total_episodes: float = math.inf) -> None:
+        self.learner.total_steps, self.learner.total_episodes = total_steps, total_episodes
+        self.algorithm.progress = self.learner.progress()
+
+    def make_room(self) -> None:
+        _ = self.history
+        if self.algorithm.needs_room():
+            self.algorithm.make_room()
+
+    def check_policy(self) -> None:
+        """Try the weights once, so that a last step that broke them does not go unnoticed."""
+        if self.model.actions.sizes is None:
+            self._act(self.n_envs, DESCRIBE)
+
+    def explain(self, error: Exception) -> NoReturn:
+        """Raise a kernel's error again with the step and the value, and undo a divergence."""
+        step = self.learner.steps
+        if isinstance(error, DivergenceError):
+            networks = self.model.networks
+            whose = "".join(f"the {role}'s " for role in networks if networks[role].diverged)
+            for network in networks.values():
+                network.undo_step()
+            raise DivergenceError(
+                f"training diverged at step {step}: {whose}{error}. The agent keeps its last good "
+                "weights. Try a smaller learning rate"
+            ) from None
+        name, env, value = self._find_bad_input()
+        where = f" from env {env}" if self.n_envs > 1 else ""
+        step += 1 + int(self.exchange.live[:env].sum())
+        raise type(error)(
+            f"the {name}{where} at step {step} {error}: {value}. Nothing was learnt from it"
+        ) from None
+
+    def _find_bad_input(self) -> tuple[str, int, object]:
+        exchange = self.exchange
+        for env in range(self.n_envs):
+            if not abs(exchange.rewards[env]) <= LARGEST_INPUT:
+                return "reward", env, exchange.rewards[env]
+            for rows in exchange.next_obs, exchange.obs:
+                try:
+                    self.model.scaler.check(rows, env)
+                except BadObservation:
+                    return "observation", env, np.array2string(rows[env], threshold=20)
+        raise AssertionError("a kernel refused input that is good")
