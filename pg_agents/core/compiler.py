@@ -6,6 +6,7 @@ With ``NUMBA_DISABLE_JIT=1`` the same code runs as plain Python, so it can be st
 
 import contextlib
 import functools
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar
 
+from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import config, njit, types
 from numba.core import cgutils
@@ -34,10 +36,7 @@ class _Fragment(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
@@ -53,19 +52,42 @@ class _EntryPoint(JITCodeLibrary):
 
     _optimize_functions = _Fragment._optimize_functions
 
+    def add_linking_library(self, library: Any) -> None:
+        if library not in self._linking_libraries:
+            super().add_linking_library(library)
+            if isinstance(library, _Fragment):
+                for called in library._linking_libraries:
+                    self.add_linking_library(called)
+
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"  # Lets a function with one caller be inlined.
-        # The long loops are written in lanes; the others are too short to gain from vectorising.
-        passes, builder = self._codegen._module_pass_manager(
-            loop_vectorize=False, slp_vectorize=False
-        )
-        passes.run(self._final_module, builder)
+        # The long loops are written in lanes. The others are too short to gain from these.
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+# These serve closures, array expressions and variables that change type, which no kernel has.
+_UNUSED_PASSES = {
+    "InlineClosureLikes",
+    "InlineOverloads",
+    "NopythonRewrites",
+    "PreLowerStripPhis",
+    "ReconstructSSA",
+}
 
 
 def _pipeline(library_class: type) -> type:
     class Pipeline(Compiler):
+        def define_pipelines(self) -> list[Any]:
+            (manager,) = super().define_pipelines()
+            manager.passes = [p for p in manager.passes if p[0].__name__ not in _UNUSED_PASSES]
+            manager.finalize()
+            return [manager]
+
         def compile_extra(self, function: Any) -> Any:
             codegen = self.state.targetctx.codegen()
             self.state.library = library_class(codegen, function.__qualname__)
@@ -118,10 +140,18 @@ def entry_point(function: FunctionType, signature: tuple[Any, ...], nogil: bool)
     dispatcher = njit(nogil=nogil, pipeline_class=_pipeline(_EntryPoint), **_OPTIONS)(renamed)
     with contextlib.suppress(RuntimeError):  # Raised when no folder at all is writable.
         dispatcher.enable_caching()
-    cache = dispatcher._cache.cache_path
-    if cache is None or not any(Path(cache).glob(f"*{renamed.__qualname__}*.nbc")):
-        _announce_compiling()
-    return dispatcher.compile(signature)
+        # Numba's own look-up would first import all that compiling needs: half a second.
+        if cached := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+            return cached.entry_point
+    _announce_compiling()
+    # Compiling makes millions of small objects, and the collector would walk them again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return dispatcher.compile(signature)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @primitive(lambda: None)

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pg_agents.core.compiler import primitive
-from pg_agents.core.struct import make_array
+from pg_agents.core.views import ViewType, make_view, open_view
 
 LANE_BYTES = 64
 _INDEX = ir.IntType(32)
@@ -107,15 +107,13 @@ def _lanes_in_python(array: np.ndarray) -> np.ndarray:
 @primitive(_lanes_in_python)
 def lanes(typing_context: Any, array: Any) -> Any:
     """A view of a C-ordered array with its last axis, which must be padded, cut into groups."""
-    assert array.layout == "C"
-    view = types.Array(LanesType(array.dtype), array.ndim, "C", aligned=False)
+    assert not array.transposed
+    view = ViewType(LanesType(array.dtype), array.ndim)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source = context.make_array(array)(context, builder, arguments[0])
-        *shape, last = cgutils.unpack_tuple(builder, source.shape)
-        data = builder.bitcast(source.data, context.get_data_type(view.dtype).as_pointer())
-        groups = builder.udiv(last, last.type(view.dtype.count))
-        return make_array(context, builder, view, data, [*shape, groups])
+        data, *shape, last = open_view(builder, arguments[0])
+        data = builder.bitcast(data, context.get_data_type(view.dtype).as_pointer())
+        return make_view(builder, data, [*shape, builder.udiv(last, last.type(view.dtype.count))])
 
     return view(array), generate
 
@@ -137,10 +135,9 @@ def column(typing_context: Any, matrix: Any, group: Any, index: Any) -> Any:
     kind = LanesType(matrix.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source = context.make_array(matrix)(context, builder, arguments[0])
-        width = cgutils.unpack_tuple(builder, source.shape)[1]
+        data, _, width = open_view(builder, arguments[0])
         first_row = builder.mul(arguments[1], width.type(kind.count))
-        first = builder.gep(source.data, [builder.add(builder.mul(first_row, width), arguments[2])])
+        first = builder.gep(data, [builder.add(builder.mul(first_row, width), arguments[2])])
         result = context.get_value_type(kind)(ir.Undefined)
         for lane in range(kind.count):
             value = builder.load(builder.gep(first, [builder.mul(width, width.type(lane))]))

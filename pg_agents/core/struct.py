@@ -14,9 +14,7 @@ from types import FunctionType
 from typing import Any, ClassVar, get_origin
 
 import numpy as np
-from llvmlite import ir
 from numba import from_dtype, types
-from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -30,9 +28,9 @@ from numba.extending import (
 )
 
 from pg_agents.core.compiler import JIT_DISABLED, entry_point, kernel
+from pg_agents.core.views import WORD, ViewType, make_view
 
-_WORD = ir.IntType(64)
-_REFERENCE_WORDS = 4  # An address, then an array's shape.
+_REFERENCE_WORDS = 3  # An address, then an array's shape.
 _NUMBERS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
@@ -63,7 +61,7 @@ class _Reference:
         if isinstance(value, Struct):
             words = [value.address]
         else:
-            assert array.flags.c_contiguous, self.name
+            assert array.flags.c_contiguous and array.ndim <= 2, self.name
             words = [array.ctypes.data, *array.shape]
         struct._kept[self.name] = (held, array)
         struct._memory[self.word : self.word + len(words)] = words
@@ -119,8 +117,8 @@ def _type_of(value: Any) -> Any:
     if isinstance(value, Struct):
         return value._type
     if isinstance(value, tuple):
-        return types.Array(value[0]._type, 1, "C")
-    return types.Array(from_dtype(value.dtype), value.ndim, "C")
+        return ViewType(value[0]._type, 1)
+    return ViewType(from_dtype(value.dtype), value.ndim)
 
 
 def compiled(method: Any, *argument_kinds: type, long: bool = False) -> Callable[..., Any]:
@@ -151,12 +149,12 @@ class StructType(types.Type):
 @register_model(StructType)
 class _StructModel(models.PrimitiveModel):
     def __init__(self, manager: Any, struct: StructType) -> None:
-        super().__init__(manager, struct, _WORD.as_pointer())
+        super().__init__(manager, struct, WORD.as_pointer())
 
 
 @unbox(StructType)
 def _unbox(struct: StructType, address: Any, c: Any) -> Any:
-    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer()))
+    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(address), WORD.as_pointer()))
 
 
 @infer_getattr
@@ -193,7 +191,7 @@ def _method_template(method: FunctionType) -> type:
 
 
 def _word(builder: Any, memory: Any, index: int, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(memory, [_WORD(index)], inbounds=True), kind.as_pointer())
+    return builder.bitcast(builder.gep(memory, [WORD(index)], inbounds=True), kind.as_pointer())
 
 
 @lower_getattr_generic(StructType)
@@ -211,10 +209,10 @@ def _read_field(context: Any, builder: Any, struct: StructType, memory: Any, nam
         return value
 
     if isinstance(kind, StructType):
-        return constant(0, _WORD.as_pointer())
+        return constant(0, WORD.as_pointer())
     data = constant(0, context.get_data_type(kind.dtype).as_pointer())
-    shape = [constant(1 + axis, _WORD) for axis in range(kind.ndim)]
-    return make_array(context, builder, kind, data, shape)
+    shape = [constant(1 + axis, WORD) for axis in range(kind.ndim)]
+    return make_view(builder, data, shape)
 
 
 @lower_setattr_generic(StructType)
@@ -226,21 +224,3 @@ def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, nam
     stored = types.float64 if field.kind is float else types.int64
     value = context.cast(builder, value, struct.fields[name], stored)
     builder.store(value, _word(builder, memory, field.word, value.type))
-
-
-def make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-    """LLVM code for a C-ordered array over memory that Python owns."""
-    item_size = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides = [item_size]
-    for length in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(kind)(context, builder)
-    context.populate_array(
-        array,
-        data=data,
-        shape=cgutils.pack_array(builder, shape),
-        strides=cgutils.pack_array(builder, strides),
-        itemsize=item_size,
-        meminfo=None,
-    )
-    return array._getvalue()
