@@ -20,14 +20,22 @@ _HOMES = {
     "AllActionsActorCritic": "agents.all_actions",
     "CheckpointError": "training.checkpoint",
     "DivergenceError": "core.errors",
+    "FourierBasis": "envs.features",
+    "LiveView": "viz.live",
     "PPO": "agents.ppo",
     "REINFORCE": "agents.reinforce",
+    "TileCoding": "envs.features",
     "TrajectoryREINFORCE": "agents.trajectory_reinforce",
+    "compare": "analysis.compare",
     "evaluate": "analysis.evaluate",
     "load": "agents.saving",
+    "plot_learning_curves": "viz.plots",
+    "plot_policy": "viz.plots",
+    "record": "viz.recording",
+    "watch": "viz.viewer",
 }
 
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "exact"]
 
 if TYPE_CHECKING:
     from pg_agents.agents.a2c import A2C as A2C
@@ -38,12 +46,22 @@ if TYPE_CHECKING:
     from pg_agents.agents.reinforce import REINFORCE as REINFORCE
     from pg_agents.agents.saving import load as load
     from pg_agents.agents.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
+    from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.core.errors import DivergenceError as DivergenceError
+    from pg_agents.envs.features import FourierBasis as FourierBasis
+    from pg_agents.envs.features import TileCoding as TileCoding
     from pg_agents.training.checkpoint import CheckpointError as CheckpointError
+    from pg_agents.viz.live import LiveView as LiveView
+    from pg_agents.viz.plots import plot_learning_curves as plot_learning_curves
+    from pg_agents.viz.plots import plot_policy as plot_policy
+    from pg_agents.viz.recording import record as record
+    from pg_agents.viz.viewer import watch as watch
 
 
 def __getattr__(name: str) -> Any:
+    if name == "exact":
+        return importlib.import_module("pg_agents.exact")
     if name not in _HOMES:
         raise AttributeError(f"module 'pg_agents' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"pg_agents.{_HOMES[name]}"), name)

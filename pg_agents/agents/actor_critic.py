@@ -44,21 +44,18 @@ class ActorCriticUpdate(Online):
         reward, next_value = self.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
         critic.forward_one(self.features, env)
         delta = reward + self.gamma * next_value - critic.outputs[0, 0]
+        decay = self.gamma * self.trace_decay  # Applied after each step, ready for the next.
 
         critic.d_outputs[0, 0] = 1.0
-        self._learn(critic, self.z_w[env], self.alpha_w(), delta)
+        critic.backward_into(self.z_w[env])
+        critic.ascend(self.z_w[env], self.alpha_w(), delta, decay)
 
         policy.network.forward_one(self.features, env)
         policy.select(0)
         policy.add_score(self.actions, env, self.discounts[env])
-        self._learn(policy.network, self.z_theta[env], self.alpha(), delta)
+        policy.network.backward_into(self.z_theta[env])
+        policy.network.ascend(self.z_theta[env], self.alpha(), delta, decay)
         self.updates += 1
-
-    def _learn(self, network: Network, z: Gradient, rate: float, delta: float) -> None:
-        network.backward()
-        z.decay_and_add(self.gamma * self.trace_decay, network.gradient)
-        network.gradient.clear()
-        network.ascend(z, rate, delta)
 
     def end_episode(self, env: int) -> None:
         self.episode_ended = True

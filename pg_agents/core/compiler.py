@@ -27,11 +27,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 JIT_DISABLED = bool(config.DISABLE_JIT)  # type: ignore[attr-defined]
 
 
+class _NoLibraryCalls(ir.values.FunctionAttributes):
+    """Keeps LLVM from turning a loop over a row or two into a call to memset or memmove."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _to_list(self, return_type: Any) -> list[str]:
+        return [*super()._to_list(return_type), '"no-builtins"']
+
+
 class _Fragment(JITCodeLibrary):
     """Code that is only ever linked into an entry point, so it needs no machine code of its own.
 
     Numba would optimise and assemble it again at every level of the call tree.
     """
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes = _NoLibraryCalls(function.attributes)
+        JITCodeLibrary.add_ir_module(self, module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -50,6 +66,7 @@ class _Fragment(JITCodeLibrary):
 class _EntryPoint(JITCodeLibrary):
     """A kernel that Python calls, optimised once together with its fragments."""
 
+    add_ir_module = _Fragment.add_ir_module
     _optimize_functions = _Fragment._optimize_functions
 
     def add_linking_library(self, library: Any) -> None:
@@ -118,7 +135,7 @@ def _source_digest() -> str:
     """A digest of every module that holds kernels. Numba itself watches just one file."""
     package = Path(__file__).parent.parent
     digest = hashlib.sha256()
-    for folder in ("core", "training", "agents", "envs", "analysis"):
+    for folder in ("core", "training", "agents", "envs", "analysis", "exact"):
         for path in sorted((package / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()

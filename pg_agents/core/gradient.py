@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.core.errors import DivergenceError
-from pg_agents.core.lanes import flush_tiny, lanes, padded, spread, total, where_less, zeros
+from pg_agents.core.lanes import lanes, padded, spread, total, where_less, zeros
 from pg_agents.core.struct import Struct
 
 
@@ -81,17 +81,14 @@ class Gradient(Struct):
             raise DivergenceError("the gradient is not finite")
         return result
 
-    def decay_and_add(self, decay: float, other: "Gradient") -> None:
-        """``self = decay * self + other``. Rows that have decayed to zero go out of use."""
-        for span in range(1, other.n_spans):
-            self.mark(other.span_rows[span])
-        values, added = lanes(self.values), lanes(other.values)
-        for span in range(self.n_spans - 1, -1, -1):
+    def release_zero_rows(self) -> None:
+        """Stop visiting the rows of the table that have been cleared or have decayed away."""
+        values = lanes(self.values)
+        for span in range(self.n_spans - 1, 0, -1):
             size = spread(self.values, 0.0)
             for i in range(self.spans[span, 0], self.spans[span, 1]):
-                values[i] = value = flush_tiny(decay * values[i] + added[i])
-                size += where_less(value, 0.0, 0.0 - value, value)
-            if span > 0 and total(size) == 0.0:
+                size += where_less(values[i], 0.0, 0.0 - values[i], values[i])
+            if total(size) == 0.0:
                 self.marked[self.span_rows[span]] = False
                 self.n_spans = last = self.n_spans - 1
                 self.spans[span, 0], self.spans[span, 1] = self.spans[last, 0], self.spans[last, 1]

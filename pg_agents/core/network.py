@@ -11,10 +11,11 @@ from pg_agents.core.compiler import answer_signals, kernel
 from pg_agents.core.errors import DivergenceError
 from pg_agents.core.features import Features
 from pg_agents.core.gradient import Gradient
-from pg_agents.core.lanes import lanes, padded, spread, total, zeros
-from pg_agents.core.products import add_dot_products, add_product, add_product_with_transpose
+from pg_agents.core.lanes import flush_tiny, lanes, padded, spread, total, zeros
+from pg_agents.core.products import dot_products, product, product_with_transpose
 from pg_agents.core.step_rules import PlainAscent
 from pg_agents.core.struct import Struct
+from pg_agents.core.views import same_place
 
 CHUNK = 64  # The most rows in one pass. Larger batches go in chunks, which stay in the cache.
 SMALL_TABLE = 4096  # Up to this many weights, a table is updated whole.
@@ -27,8 +28,6 @@ class Layer(Struct):
 
     matrix: np.ndarray
     bias: np.ndarray
-    d_matrix: np.ndarray
-    d_bias: np.ndarray
     inputs: np.ndarray
     outputs: np.ndarray
     d_outputs: np.ndarray
@@ -40,6 +39,7 @@ class Network(Struct):
     Attributes:
         outputs: A row for each row given to `forward`.
         d_outputs: The objective's derivative by each output. `forward` zeroes it.
+        d_free: The same for the free parameters. `backward` zeroes it.
         previous: Each weight as it was before its last step, for when training diverges.
         version: Changes whenever the weights do.
     """
@@ -51,8 +51,8 @@ class Network(Struct):
     rule: PlainAscent
     layers: tuple[Layer, ...]
     activation: int
+    has_bias: bool
     table: np.ndarray
-    d_table: np.ndarray
     free: np.ndarray
     d_free: np.ndarray
     input: Features
@@ -61,6 +61,7 @@ class Network(Struct):
     outputs: np.ndarray
     d_outputs: np.ndarray
     panel: np.ndarray
+    zero_row: np.ndarray
     work: int
     diverged: bool
 
@@ -78,16 +79,16 @@ class Network(Struct):
         stored = architecture.split(self.weights)
         sparse = architecture.sparse and stored.table.size > SMALL_TABLE
         self.gradient = Gradient(size, len(stored.table) * sparse, stored.table.shape[1], dtype)
-        d_stored = architecture.split(self.gradient.values)
-        self.table, self.d_table = stored.table, d_stored.table
-        self.free, self.d_free = stored.free, d_stored.free
+        self.table, self.has_bias = stored.table, architecture.bias
+        self.free, self.d_free = stored.free, zeros(stored.free.shape, dtype)
         self.activation = architecture.activation
         self.input = Features(architecture.inputs, CHUNK, dtype)
         self.one_row = np.zeros(1, np.int64)
-        self.layers = tuple(_layers(architecture, stored, d_stored, self.input.dense))
+        self.layers = tuple(_layers(architecture, stored, self.input.dense))
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
         depth = max(CHUNK, architecture.inputs.dense, *architecture.widths)
         self.panel = zeros(padded(depth, dtype) * padded(1, dtype), dtype)
+        self.zero_row = zeros((1, padded(depth, dtype)), dtype)
 
     def read(self) -> np.ndarray:
         """A copy of the weights, in public order."""
@@ -100,6 +101,10 @@ class Network(Struct):
     def weights_changed(self) -> None:
         self.previous[:] = self.weights
         self.version[0] += 1
+
+    def forget_gradient(self) -> None:
+        self.gradient.reset()
+        self.d_free[:] = 0
 
     def undo_step(self) -> None:
         """Go back one step, and forget the step rule's averages, which that step spoilt."""
@@ -120,20 +125,32 @@ class Network(Struct):
         last = len(self.layers) - 1
         for index in range(last + 1):
             layer = self.layers[index]
-            outputs, bias = lanes(layer.outputs), lanes(layer.bias)
-            for i in range(n):
-                for j in range(outputs.shape[1]):
-                    outputs[i, j] = bias[j] if len(bias) > 0 else spread(self.weights, 0.0)
-                if index == 0:
-                    for k in range(self.input.indices.shape[1]):
-                        _add_row(layer.outputs, i, self.table, self.input.indices[i, k])
+            start = layer.bias
+            if index == 0 and len(self.table) > 0:
+                self._look_up(layer)
+                start = layer.outputs
             if index == last:
-                add_dot_products(layer.outputs, layer.inputs, layer.matrix, n)
+                dot_products(layer.outputs, start, layer.inputs, layer.matrix, n)
             else:
-                depth = len(layer.matrix)
-                add_product(layer.outputs, layer.inputs, layer.matrix, n, depth, self.panel)
+                product(
+                    layer.outputs,
+                    start,
+                    layer.inputs,
+                    layer.matrix,
+                    n,
+                    len(layer.matrix),
+                    self.panel,
+                )
                 activate(self.activation, layer.outputs, n)
         _zero_rows(self.d_outputs, n)
+
+    def _look_up(self, first: Layer) -> None:
+        """The first layer's bias and one-hot features: a sum of rows in place of a product."""
+        _zero_rows(first.outputs, self.rows)
+        for i in range(self.rows):
+            _add_row(first.outputs, i, first.bias, 0)
+            for k in range(self.input.indices.shape[1]):
+                _add_row(first.outputs, i, self.table, self.input.indices[i, k])
 
     def forward_one(self, features: Features, row: int) -> None:
         self.one_row[0] = row
@@ -141,36 +158,44 @@ class Network(Struct):
 
     def backward(self) -> None:
         """Add to `gradient` what `d_outputs` implies, summed over the rows of the last pass."""
-        n, last = self.rows, len(self.layers) - 1
+        self.backward_into(self.gradient)
+
+    def backward_into(self, gradient: Gradient) -> None:
+        n, last, panel = self.rows, len(self.layers) - 1, self.panel
         for index in range(last, -1, -1):
             layer = self.layers[index]
-            d_bias, d_outputs = lanes(layer.d_bias), lanes(layer.d_outputs)
-            for j in range(len(d_bias)):
-                column_sum = d_bias[j]
+            if self.has_bias:
+                d_bias = lanes(same_place(layer.bias, self.weights, gradient.values))
+                d_outputs = lanes(layer.d_outputs)
                 for i in range(n):
-                    column_sum += d_outputs[i, j]
-                d_bias[j] = column_sum
-            left, right = layer.inputs, layer.d_outputs
+                    for j in range(d_bias.shape[1]):
+                        d_bias[0, j] += d_outputs[i, j]
+            left, right, matrix = layer.inputs, layer.d_outputs, layer.matrix
             if index == last:
                 left, right = right, left
-            add_product(layer.d_matrix, left.T, right, len(layer.d_matrix), n, self.panel)
+            d_matrix = same_place(matrix, self.weights, gradient.values)
+            product(d_matrix, d_matrix, left.T, right, len(matrix), n, panel)
             if index > 0:
-                d_inputs, matrix = self.layers[index - 1].d_outputs, layer.matrix
-                _zero_rows(d_inputs, n)
+                d_inputs = self.layers[index - 1].d_outputs
                 if index == last:
-                    add_product(d_inputs, layer.d_outputs, matrix, n, len(matrix), self.panel)
+                    product(d_inputs, self.zero_row, layer.d_outputs, matrix, n, len(matrix), panel)
                 else:
-                    add_product_with_transpose(d_inputs, layer.d_outputs, matrix, n, self.panel)
+                    product_with_transpose(
+                        d_inputs, self.zero_row, layer.d_outputs, matrix, n, panel
+                    )
                 multiply_by_slope(self.activation, layer.inputs, d_inputs, n)
         for k in range(self.input.indices.shape[1]):
+            d_table = same_place(self.table, self.weights, gradient.values)
             for i in range(n):
-                _add_row(self.d_table, self.input.indices[i, k], self.layers[0].d_outputs, i)
-                self.gradient.mark(self.input.indices[i, k])
+                _add_row(d_table, self.input.indices[i, k], self.layers[0].d_outputs, i)
+                gradient.mark(self.input.indices[i, k])
+        for k in range(len(self.free)):
+            _add_row(same_place(self.free, self.weights, gradient.values), k, self.d_free, k)
+        _zero_rows(self.d_free, len(self.free))
 
     def step(self, rate: float, scale: float) -> None:
         """Ascend `scale` times the gradient, which is then cleared."""
-        self.ascend(self.gradient, rate, scale)
-        self.gradient.clear()
+        self.ascend(self.gradient, rate, scale, 0.0)
 
     def clipped_step(self, rate: float, scale: float, max_norm: float) -> None:
         """`step`, with the scaled gradient cut to a length of `max_norm`."""
@@ -178,30 +203,31 @@ class Network(Struct):
             scale *= clip_factor(scale * scale * self.gradient.squared_norm(), max_norm)
         self.step(rate, scale)
 
-    def ascend(self, direction: Gradient, rate: float, scale: float) -> None:
-        """One step of the rule, with ``scale * direction`` as the gradient."""
+    def ascend(self, direction: Gradient, rate: float, scale: float, decay: float) -> None:
+        """Step with ``scale * direction`` as the gradient, then multiply `direction` by `decay`."""
         weights, previous = lanes(self.weights), lanes(self.previous)
         values, squares = lanes(direction.values), spread(self.weights, 0.0)
         rate, epsilon = self.rule.begin(rate)
         for span in range(direction.n_spans):
             for i in range(direction.spans[span, 0], direction.spans[span, 1]):
                 gradient = scale * values[i]
+                values[i] = flush_tiny(decay * values[i])
                 previous[i] = weight = weights[i]
                 weights[i] = weight = weight + rate * self.rule.direction(i, gradient, epsilon)
                 squares += weight * weight + gradient * gradient
+        if direction.n_spans > 1:
+            direction.release_zero_rows()
         self.version[0] += 1
         if not total(squares) < LARGEST_SQUARED_NORM:
             self.diverged = True
             raise DivergenceError("weights or their gradient passed 1e15")
 
 
-def _layers(
-    architecture: Architecture, stored: Storage, d_stored: Storage, inputs: np.ndarray
-) -> Iterator[Layer]:
+def _layers(architecture: Architecture, stored: Storage, inputs: np.ndarray) -> Iterator[Layer]:
     for index, width in enumerate(architecture.widths):
-        layer = Layer()
-        layer.matrix, layer.d_matrix = stored.matrices[index], d_stored.matrices[index]
-        layer.bias, layer.d_bias = stored.biases[index], d_stored.biases[index]
+        layer, unused = Layer(), zeros(padded(width, inputs.dtype), inputs.dtype)
+        layer.matrix = stored.matrices[index]
+        layer.bias = (stored.biases[index] if architecture.bias else unused)[None]
         layer.inputs = inputs
         layer.outputs = inputs = zeros((CHUNK, padded(width, inputs.dtype)), inputs.dtype)
         layer.d_outputs = zeros(inputs.shape, inputs.dtype)

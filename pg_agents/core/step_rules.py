@@ -9,8 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.core.compiler import kernel
 from pg_agents.core.lanes import flush_tiny, lanes, sqrt, zeros
 from pg_agents.core.struct import Struct
+
+
+@kernel
+def _warmth(decay: float, steps: int) -> float:
+    """The weight that a running average has gathered since it started at zero."""
+    return 1.0 if steps * (1.0 - decay) > 40.0 else 1.0 - decay ** float(steps)
 
 
 class PlainAscent(Struct):
@@ -48,7 +55,7 @@ class RMSProp(PlainAscent):
 
     def begin(self, rate: float) -> tuple[float, float]:
         self.steps += 1
-        warmth = math.sqrt(1.0 - self.decay ** float(self.steps)) if self.debiased else 1.0
+        warmth = math.sqrt(_warmth(self.decay, self.steps)) if self.debiased else 1.0
         return rate * warmth, self.epsilon * warmth
 
     def direction(self, i: int, gradient: Any, epsilon: float) -> Any:
@@ -69,8 +76,8 @@ class Adam(PlainAscent):
 
     def begin(self, rate: float) -> tuple[float, float]:
         self.steps += 1
-        warmth = math.sqrt(1.0 - 0.999 ** float(self.steps))
-        return rate * warmth / (1.0 - 0.9 ** float(self.steps)), self.epsilon * warmth
+        warmth = math.sqrt(_warmth(0.999, self.steps))
+        return rate * warmth / _warmth(0.9, self.steps), self.epsilon * warmth
 
     def direction(self, i: int, gradient: Any, epsilon: float) -> Any:
         m, v = lanes(self.mean), lanes(self.mean_square)

@@ -8,6 +8,7 @@ with them, the package takes twice as long to compile.
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,6 +21,8 @@ from numba.extending import (
     register_model,
     type_callable,
 )
+
+from pg_agents.core.compiler import primitive
 
 WORD = ir.IntType(64)
 
@@ -65,7 +68,9 @@ class _Attributes(AttributeTemplate):
 
 
 lower_getattr(ViewType, "T")(lambda context, builder, kind, view: view)
-lower_getattr(ViewType, "itemsize")(lambda context, builder, kind, view: WORD(kind.dtype.bitwidth // 8))
+lower_getattr(ViewType, "itemsize")(
+    lambda context, builder, kind, view: WORD(kind.dtype.bitwidth // 8)
+)
 
 
 @lower_getattr(ViewType, "shape")
@@ -141,3 +146,20 @@ def _get_slice(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
     start, stop = cgutils.unpack_tuple(builder, arguments[1], 2)
     stop = builder.select(builder.icmp_signed("<", stop, length), stop, length)
     return make_view(builder, builder.gep(data, [start], inbounds=True), [builder.sub(stop, start)])
+
+
+def _same_place_in_python(part: np.ndarray, whole: np.ndarray, other: np.ndarray) -> np.ndarray:
+    start = (part.ctypes.data - whole.ctypes.data) // whole.itemsize
+    return other[start : start + part.size].reshape(part.shape)
+
+
+@primitive(_same_place_in_python)
+def same_place(typing_context: Any, part: Any, whole: Any, other: Any) -> Any:
+    """The view that is to `other` what `part` is to `whole`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        (start, *shape), (origin, _), (data, _) = (open_view(builder, one) for one in arguments)
+        offset = builder.sub(builder.ptrtoint(start, WORD), builder.ptrtoint(origin, WORD))
+        return make_view(builder, cgutils.pointer_add(builder, data, offset), shape)
+
+    return part(part, whole, other), generate

@@ -1,5 +1,5 @@
 import gymnasium as gym
-import numpy as np
+
 from pg_agents.envs.dynamics import CompiledEnv, Dynamics
 
 

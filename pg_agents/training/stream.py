@@ -28,7 +28,7 @@ class Stream:
         self.n_envs = len(algorithm.rewards)
         model.policy.restart(self.n_envs)
         for network in model.networks.values():
-            network.gradient.reset()  # An interrupted update leaves part of one behind.
+            network.forget_gradient()  # An interrupted update leaves part of one behind.
 
     @functools.cached_property
     def act(self) -> Callable[[], None]:
