@@ -86,13 +86,11 @@ class Gaussian(Normal):
     """sigma^2 = exp(2 s) + floor^2, where s is a second set of outputs or a free parameter.
 
     Attributes:
-        noise_correlation: Of an env's exploration noise from one step of an episode to the next.
         share: d ln sigma / d s, which is 1 far above the floor.
     """
 
     state_dependent: bool
     floor: float
-    noise_correlation: float
     share: np.ndarray
     version: int
 
@@ -121,8 +119,8 @@ class Gaussian(Normal):
         else:
             self.network.d_free[k, 0] += self.share[k] * d_log_std
 
-    def explore(self, actions: np.ndarray, env: int, random: Random) -> None:
-        kept = self.noise_correlation if self.noise_age[env] > 0 else 0.0
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        kept = correlation if self.noise_age[env] > 0 else 0.0
         for k in range(self.action_size):
             fresh = math.sqrt(1.0 - kept * kept) * random.normal()
             self.noise[env, k] = kept * self.noise[env, k] + fresh
@@ -136,8 +134,9 @@ class Gaussian(Normal):
 class StateDependentExploration(Normal):
     """gSDE (Raffin et al., 2021): the noise is a random linear function of the last hidden layer.
 
-    Its weights are normal with the deviations exp(free parameters), and are held for `sde_sample_freq`
-    steps, or else for a rollout. As in SB3, no gradient flows from sigma into the hidden layer.
+    Its weights are normal with the deviations exp(free parameters), and are held for
+    `sde_sample_freq` steps, or else for a rollout. As in SB3, no gradient flows from sigma into the
+    hidden layer.
     """
 
     sde_sample_freq: int
@@ -171,7 +170,7 @@ class StateDependentExploration(Normal):
         for j in range(latent.shape[1]):
             d_free[k, j] += factor * latent[self.row, j] * latent[self.row, j] * variances[k, j]
 
-    def explore(self, actions: np.ndarray, env: int, random: Random) -> None:
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         age, size = self.noise_age[env], self.latent_size
         renew = age == 0 or (self.sde_sample_freq > 0 and age % self.sde_sample_freq == 0)
         for k in range(self.action_size):

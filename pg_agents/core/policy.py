@@ -46,8 +46,8 @@ class Policy(Struct):
     def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
         raise NotImplementedError
 
-    def explore(self, actions: np.ndarray, env: int, random: Random) -> None:
-        """Sample for training, where an env's noise may be correlated in time."""
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        """Sample for training, where continuous noise has a `correlation` with the last step's."""
         self.sample(actions, env, random)
 
     def episode_ended(self, env: int) -> None:

@@ -32,6 +32,8 @@ class Actor(Struct):
     keeps_log_probs: bool
     descriptions: np.ndarray
     envs: np.ndarray
+    noise_correlation: float
+    correlated_steps: int
 
     def __init__(
         self,
@@ -41,12 +43,8 @@ class Actor(Struct):
         random: Random,
         n_envs: int,
     ) -> None:
-        self.policy, self.scaler, self.action_scaler, self.random = (
-            policy,
-            scaler,
-            action_scaler,
-            random,
-        )
+        self.policy, self.random = policy, random
+        self.scaler, self.action_scaler = scaler, action_scaler
         inputs, dtype = policy.network.architecture.inputs, policy.network.architecture.dtype
         self.exchange = Exchange(n_envs, inputs.dense + len(inputs.sizes), policy.action_size)
         self.features = Features(inputs, n_envs, dtype)
@@ -75,7 +73,7 @@ class Actor(Struct):
                     continue
                 policy.select(env - first)
                 if purpose == EXPLORE:
-                    policy.explore(self.actions, env, self.random)
+                    policy.explore(self.actions, env, self.random, self._correlation())
                     if self.keeps_log_probs:
                         self.log_probs[env] = policy.log_prob(self.actions, env)
                 elif purpose == SAMPLE:
@@ -85,3 +83,9 @@ class Actor(Struct):
                 else:
                     policy.describe(self.descriptions, env)
                 self.action_scaler.transform(self.actions, env, exchange.env_actions)
+
+    def _correlation(self) -> float:
+        """Fades over the agent's first `correlated_steps`, however they are split into runs."""
+        if self.scaler.count >= self.correlated_steps:
+            return 0.0
+        return self.noise_correlation * (1.0 - (self.scaler.count / self.correlated_steps) ** 2.0)
