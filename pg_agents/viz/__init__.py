@@ -1,0 +1,1 @@
+"""The pygame viewer, recordings and plots. They need the ``viz`` extra."""
