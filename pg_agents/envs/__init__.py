@@ -2,10 +2,25 @@
 
 import gymnasium as gym
 
-gym.register(
-    "pg_agents/TwoAction-v0", "pg_agents.envs.two_action:TwoActionEnv", max_episode_steps=100
-)
-gym.register(
-    "pg_agents/ShortCorridor-v0", "pg_agents.envs.corridor:ShortCorridorEnv", max_episode_steps=1000
-)
-gym.register("pg_agents/ContinuousBandit-v0", "pg_agents.envs.bandit:ContinuousBanditEnv")
+_TOYS = {
+    "TwoAction-v0": ("two_action:TwoActionEnv", 100),
+    "ShortCorridor-v0": ("corridor:ShortCorridorEnv", 1000),
+    "ContinuousBandit-v0": ("bandit:ContinuousBanditEnv", None),
+}
+_CLASSIC_CONTROL = {
+    "CartPole-v1": "cartpole:CartPoleEnv",
+    "Acrobot-v1": "acrobot:AcrobotEnv",
+    "Pendulum-v1": "pendulum:PendulumEnv",
+    "MountainCar-v0": "mountain_car:MountainCarEnv",
+    "MountainCarContinuous-v0": "mountain_car:MountainCarContinuousEnv",
+}
+
+for _name, (_entry, _limit) in _TOYS.items():
+    gym.register(f"pg_agents/{_name}", f"{__name__}.{_entry}", max_episode_steps=_limit)
+for _name, _entry in _CLASSIC_CONTROL.items():
+    gym.register(
+        f"pg_agents/{_name}",
+        f"{__name__}.{_entry}",
+        reward_threshold=gym.spec(_name).reward_threshold,
+        max_episode_steps=gym.spec(_name).max_episode_steps,
+    )

@@ -1,28 +1,61 @@
+"""The short corridor with switched actions: Sutton and Barto, Example 13.1."""
+
 import gymnasium as gym
+import numpy as np
 
-from pg_agents.envs.dynamics import CompiledEnv, Dynamics
+from pg_agents.envs.dynamics import flag
+from pg_agents.envs.tabular import RIGHT, Outcome, TabularEnv
 
-
-class Corridor(Dynamics):
-    observe_cell: bool
-
-    def reset(self) -> None:
-        self.state[0] = 0
-        self.observation[0] = 0 if self.observe_cell else 1
-
-    def step(self) -> None:
-        cell = self.state[0]
-        cell += 1 if (self.action[0] == 1) != (cell == 1) else -1
-        self.state[0] = cell = cell if cell > 0 else 0
-        self.observation[0] = cell if self.observe_cell else 1
-        self.reward, self.terminated = -1.0, cell == 3
+SWAPPED, GOAL = 1, 3
 
 
-class ShortCorridorEnv(CompiledEnv):
-    def __init__(self, observe_cell=False):
-        self.dynamics = Corridor(1, 1)
-        self.dynamics.observe_cell = observe_cell
-        self.action_space = gym.spaces.Discrete(2)
+class ShortCorridorEnv(TabularEnv):
+    """Three cells that look alike, then the goal. The best policy is stochastic.
+
+    ## Action space
+    `Discrete(2)`: 0 moves left, 1 right. In the first cell left stays put. In the second the
+    moves are swapped.
+
+    ## Observation space
+    Always `[1]`, in float32.
+
+    ## Rewards
+    -1 for every step, the last too.
+
+    ## Starting state
+    The first cell.
+
+    ## Episode end
+    Reaching the goal terminates. `gym.make` truncates after 1,000 steps.
+
+    ## Arguments
+    `observe_cell=True` shows the cell instead, as `Discrete(4)` with the goal last.
+
+    ## Known values
+    With p = P(right), the expected return is -2 (2 - p) / (p (1 - p)). The best is -11.656854,
+    at p = 2 - sqrt(2).
+    """
+
+    def __init__(self, observe_cell: bool = False, render_mode: str | None = None) -> None:
+        seen = flag("observe_cell", observe_cell)
+        observations = [[cell if seen else 1] for cell in range(GOAL + 1)]
+        super().__init__([1, 0, 0, 0], observations, render_mode)
         self.observation_space = (
-            gym.spaces.Discrete(4) if observe_cell else gym.spaces.Box(0, 1, (1,))
+            gym.spaces.Discrete(GOAL + 1) if seen else gym.spaces.Box(0.0, 1.0, (1,), np.float32)
         )
+
+    @property
+    def observe_cell(self) -> bool:
+        return isinstance(self.observation_space, gym.spaces.Discrete)
+
+    def outcomes(self, cell: int, action: int) -> list[Outcome]:
+        if cell == GOAL:
+            return [Outcome(1.0, GOAL, 0.0, True)]
+        goes_right = (action == RIGHT) != (cell == SWAPPED)
+        next_cell = cell + 1 if goes_right else max(cell - 1, 0)
+        return [Outcome(1.0, next_cell, -1.0, next_cell == GOAL)]
+
+    def draw(self) -> np.ndarray:
+        from pg_agents.envs.drawing import draw_corridor
+
+        return draw_corridor(self)

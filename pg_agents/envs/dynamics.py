@@ -1,19 +1,23 @@
 """Environments whose dynamics are compiled, so that the whole training loop can be."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from pg_agents.core.compiler import kernel
 from pg_agents.core.random import Random
 from pg_agents.core.struct import Struct, compiled
+from pg_agents.envs.window import Window
 
 
 class Dynamics(Struct):
     """An environment's rules, written once for the Gymnasium class and for the compiled loop.
 
-    `reset` and `step` leave their results in the fields. A subclass's own fields are numbers.
+    `reset` and `step` leave their results in the fields.
 
     Attributes:
         action: What `step` carries out. A discrete action is its only entry.
@@ -45,27 +49,80 @@ class Dynamics(Struct):
         else:
             self.step()
 
+    def uniform(self, low: float, high: float) -> float:
+        """The same number as ``np_random.uniform(low, high)``."""
+        return low + (high - low) * self.random.uniform()
 
-def parameter(name: str) -> Any:
-    """An attribute of an env that lives in its dynamics, so that both loops see any change."""
+
+@kernel
+def clip(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
+
+
+def finite(name: str, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{name} should be a finite number, not {value!r:.200}")
+    return number
+
+
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} should be True or False, not {value!r:.200}")
+    return bool(value)
+
+
+def parameter(
+    name: str,
+    encode: Callable[[Any], Any] = lambda value: value,
+    decode: Callable[[Any], Any] = lambda value: value,
+) -> Any:
+    """An attribute of an env that lives in its dynamics, so that both loops see any change.
+
+    Args:
+        name: The field of the dynamics.
+        encode: From what users assign to what the field holds; `decode` is the way back.
+    """
     return property(
-        lambda env: getattr(env.dynamics, name),
-        lambda env, value: setattr(env.dynamics, name, value),
+        lambda env: decode(getattr(env.dynamics, name)),
+        lambda env, value: setattr(env.dynamics, name, encode(value)),
     )
 
 
-class CompiledEnv(gym.Env):
-    """The Gymnasium side of a `Dynamics`."""
+def shaped_like(name: str, value: Any, like: np.ndarray) -> np.ndarray:
+    """A new array for a field. Kernels check no bounds, so its shape must stay the same."""
+    array = np.array(value, like.dtype)
+    if array.shape != like.shape or not np.isfinite(array).all():
+        raise ValueError(f"{name} should be {len(like)} finite numbers, not {value!r:.200}")
+    return array
 
-    dynamics: Dynamics
+
+class CompiledEnv(gym.Env):
+    """The Gymnasium side of a `Dynamics`. A subclass gives the spaces and `draw`."""
+
+    def __init__(self, dynamics: Dynamics, render_mode: str | None) -> None:
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise ValueError(
+                f"render_mode should be None or one of {self.metadata['render_modes']}, "
+                f"not {render_mode!r}"
+            )
+        self.dynamics: Any = dynamics
+        self.render_mode = render_mode
 
     @functools.cached_property
     def _advance(self) -> Any:
         return compiled(self.dynamics.advance, bool)
 
+    @functools.cached_property
+    def _window(self) -> Window:
+        return Window(self.spec.id if self.spec else type(self).__name__)
+
     def attach_generator(self) -> None:
         """Have the dynamics draw from `np_random`, which seeding replaces."""
-        if self.dynamics.random.generator is not self.np_random:
+        if self.dynamics.random.generator is not self._np_random:
             self.dynamics.random.use(self.np_random)
 
     def reset(
@@ -76,13 +133,13 @@ class CompiledEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         dynamics, space = self.dynamics, self.action_space
-        if isinstance(space, gym.spaces.Discrete):
+        if type(space) is gym.spaces.Discrete:
             usual = type(action) in (int, np.int64) and 0 <= action < space.n
             if not (usual or space.contains(action)):
                 raise ValueError(f"the action {action!r} is not in {space}")
             dynamics.action[0] = action
         elif np.shape(action) == space.shape:
-            dynamics.action[0] = action[0]
+            dynamics.action[0] = finite("the action", action[0])
         else:
             raise ValueError(f"the action {action!r} does not have the shape {space.shape}")
         return self._run(reset=False), dynamics.reward, dynamics.terminated, False, {}
@@ -93,8 +150,26 @@ class CompiledEnv(gym.Env):
         if self.render_mode == "human":
             self.render()
         observation = self.dynamics.observation
-        discrete = isinstance(self.observation_space, gym.spaces.Discrete)
+        discrete = type(self.observation_space) is gym.spaces.Discrete
         return int(observation[0]) if discrete else observation.copy()
 
+    def draw(self) -> np.ndarray:
+        """The present state as an RGB image."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        if self.render_mode == "rgb_array":
+            return self.draw()
+        if self.render_mode == "human":
+            self._window.show(self.draw(), self.metadata["render_fps"])
+        else:
+            gym.logger.warn('render() needs gym.make(..., render_mode="rgb_array") or "human"')
+        return None
+
+    def close(self) -> None:
+        """Close this env's window. pygame itself stays up, for whoever else is using it."""
+        if "_window" in vars(self):
+            vars(self).pop("_window").close()
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_advance"}
+        return {name: vars(self)[name] for name in vars(self).keys() - {"_advance", "_window"}}

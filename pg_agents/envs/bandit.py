@@ -1,0 +1,99 @@
+"""The smallest task for a Gaussian policy."""
+
+import functools
+from collections import deque
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pg_agents.envs.dynamics import CompiledEnv, Dynamics, clip, finite, flag, parameter
+
+BOUND = 5.0
+PULLS_DRAWN = 30
+
+
+class Bandit(Dynamics):
+    """The state is the context x, which is 0 unless the bandit is `contextual`."""
+
+    target: float
+    noise: float
+    contextual: bool
+
+    def reset(self) -> None:
+        self.terminated = False
+        self.observation[len(self.observation) - 1] = 1.0
+        if self.contextual:
+            self.observation[0] = self.uniform(-1.0, 1.0)
+            self.state[0] = self.observation[0]
+
+    def step(self) -> None:
+        miss = clip(self.action[0], -BOUND, BOUND) - (self.target + self.state[0])
+        self.reward, self.terminated = self.noise * self.random.normal() - miss * miss, True
+
+
+def _deviation(value: Any) -> float:
+    if finite("noise", value) < 0:
+        raise ValueError(f"noise is a standard deviation, so it cannot be {value!r}")
+    return float(value)
+
+
+class ContinuousBanditEnv(CompiledEnv):
+    """One step: name a number, and lose the square of its distance from a hidden target.
+
+    ## Action space
+    `Box(-5, 5, (1,))`. An action beyond the bounds is clipped.
+
+    ## Observation space
+    Always `[1]`, in float32.
+
+    ## Rewards
+    `-(a - target)^2`, plus normal noise.
+
+    ## Episode end
+    Every step terminates.
+
+    ## Arguments
+    - `target=2.0`: the best action.
+    - `noise=0.1`: the standard deviation of the reward's noise.
+    - `contextual=True` makes the observation `[x, 1]`, with x uniform in [-1, 1], and the best
+      action `target + x`.
+
+    ## Known values
+    Away from the bounds, a Gaussian policy returns `-(mean - target)^2 - std^2` on average.
+    """
+
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+    target = parameter("target", functools.partial(finite, "target"))
+    noise = parameter("noise", _deviation)
+
+    def __init__(
+        self,
+        target: float = 2.0,
+        noise: float = 0.1,
+        contextual: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        size = 2 if flag("contextual", contextual) else 1
+        super().__init__(Bandit(1, size), render_mode)
+        self.target, self.noise, self.dynamics.contextual = target, noise, contextual
+        self.action_space = gym.spaces.Box(-BOUND, BOUND, (1,), np.float32)
+        self.observation_space = gym.spaces.Box(-1.0, 1.0, (size,), np.float32)
+        self.pulls: deque[tuple[float, float]] = deque(maxlen=PULLS_DRAWN)  # (a - x, reward)
+
+    @property
+    def contextual(self) -> bool:
+        return self.dynamics.contextual
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        result = super().step(action)
+        if self.render_mode is not None:
+            pulled = clip(self.dynamics.action[0], -BOUND, BOUND)
+            self.pulls.append((pulled - self.dynamics.state[0], self.dynamics.reward))
+        return result
+
+    def draw(self) -> np.ndarray:
+        from pg_agents.envs.drawing import draw_bandit
+
+        return draw_bandit(self)

@@ -1,0 +1,78 @@
+"""What the compiled classic-control envs share."""
+
+import copy
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
+
+from pg_agents.core.compiler import kernel
+from pg_agents.envs.dynamics import CompiledEnv, Dynamics, shaped_like
+from pg_agents.extras import require
+
+
+@kernel
+def wrap_angle(angle: float) -> float:
+    """The same direction, between -pi and pi."""
+    return angle - math.tau * math.floor((angle + math.pi) / math.tau)
+
+
+class ClassicEnv(CompiledEnv):
+    """Comes before one of Gymnasium's classes, which gives the constants, spaces and drawing.
+
+    Its constructor assigns the constants, and each `parameter` passes one on to the dynamics.
+
+    Attributes:
+        START: The dynamics' fields that bound the first state, with their usual values.
+    """
+
+    START: ClassVar[dict[str, float]]
+    _state_is_held = False
+
+    def __init__(self, dynamics: Dynamics, render_mode: str | None, **arguments: Any) -> None:
+        super().__init__(dynamics, render_mode)
+        super(CompiledEnv, self).__init__(render_mode=render_mode, **arguments)  # type: ignore[call-arg]
+        self._set_start(self.START)
+
+    @property
+    def state(self) -> np.ndarray:
+        """As in Gymnasium: changing it in place takes effect, and a step makes a new array."""
+        self._state_is_held = True
+        return self.dynamics.state
+
+    @state.setter
+    def state(self, value: Any) -> None:
+        if value is not None:  # Gymnasium's constructors assign None.
+            self.dynamics.state = shaped_like("state", value, self.dynamics.state)
+
+    def attach_generator(self) -> None:
+        """Both loops call this before they step, so it also lets go of a `state` that was read."""
+        CompiledEnv.attach_generator(self)
+        if self._state_is_held:
+            self.dynamics.state, self._state_is_held = self.dynamics.state.copy(), False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if not options:
+            return super().reset(seed=seed)
+        self._set_start(self._start_from(options))
+        try:
+            return super().reset(seed=seed)
+        finally:
+            self._set_start(self.START)
+
+    def _start_from(self, options: dict[str, Any]) -> dict[str, float]:
+        low, high = maybe_parse_reset_bounds(options, self.START["low"], self.START["high"])
+        return {"low": low, "high": high}
+
+    def _set_start(self, bounds: dict[str, float]) -> None:
+        for name, value in bounds.items():
+            setattr(self.dynamics, name, value)
+
+    def draw(self) -> np.ndarray:
+        require("pygame", "viz")
+        artist = copy.copy(self)  # It takes the surfaces, which could not be pickled.
+        artist.render_mode = "rgb_array"
+        return super(CompiledEnv, artist).render()  # type: ignore[safe-super]

@@ -1,0 +1,34 @@
+"""The window of an env in ``human`` mode."""
+
+from typing import Any
+
+import numpy as np
+
+from pg_agents.extras import require
+
+
+class Window:
+    """Shows frames. It is not pygame's one display, so any number can be open and closed apart."""
+
+    def __init__(self, title: str) -> None:
+        self.title, self.pygame = title, require("pygame", "viz")
+        self.clock = self.pygame.time.Clock()
+        self.window: Any = None
+
+    def show(self, frame: np.ndarray, frames_per_second: float) -> None:
+        pygame = self.pygame
+        picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
+        if self.window is None:
+            pygame.display.init()
+            self.window = pygame.Window(self.title, picture.get_size())
+            # Closing one of Gymnasium's own envs shuts pygame down. The next frame then reopens.
+            pygame.register_quit(self.close)
+        self.window.get_surface().blit(picture, (0, 0))
+        pygame.event.pump()
+        self.clock.tick(frames_per_second)
+        self.window.flip()
+
+    def close(self) -> None:
+        if self.window is not None:
+            self.window.destroy()
+            self.window = None
