@@ -1,0 +1,177 @@
+"""Our agents and SB3's models on the same env, seeds, budget and evaluation."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import joblib
+import numpy as np
+from tqdm.auto import tqdm
+
+from pg_agents.agents import settings as checks
+from pg_agents.analysis.comparison import Comparison
+from pg_agents.analysis.runs import Failure, Run, keep, kept_runs
+from pg_agents.analysis.trial import Trial, attempt
+
+Outcomes = Iterator[tuple[int, Run | Failure | int]]
+
+
+def compare(
+    agents: Mapping[str, Callable[[gym.Env, int], Any]],
+    env_id: str,
+    total_timesteps: int,
+    seeds: int | Iterable[int] = 10,
+    n_jobs: int | None = -1,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    threshold: float | None = None,
+    window: int = 20,
+    n_eval_episodes: int = 100,
+    score: Callable[[Any, Any], float] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    progress_bar: bool = False,
+) -> Comparison:
+    """Train every agent with every seed, and evaluate it with sampled actions.
+
+    A run that fails is reported in the result and in a warning, and the others go on.
+
+    Args:
+        agents: Each name's ``make_agent(env, seed)``, which returns an untrained agent of ours or
+            an SB3 model. It may wrap `env`, or make more copies with ``gym.make(env.spec)``.
+        seeds: How many, counting from 0, or the seeds themselves.
+        n_jobs: joblib's: -1 for all the cores, or all of a Dask cluster; 1 for this process.
+        output: A folder that keeps each run as it ends. A run that is there already, with the
+            same env, budget, evaluation and settings, is not trained again.
+        threshold: The return to reach, on average over `window` training episodes in a row.
+            By default, the env's `reward_threshold`.
+        score: ``score(agent, env)`` gives the final return, in place of playing episodes.
+        env_kwargs: For ``gym.make``.
+    """
+    _check_functions(agents, score)
+    total_timesteps = checks.whole(1)("total_timesteps", total_timesteps)
+    seeds = _list_seeds(seeds)
+    n_jobs = checks.optional(checks.whole(-(2**20)))("n_jobs", n_jobs)
+    if n_jobs == 0:
+        raise ValueError("n_jobs should be a number of workers, or -1 for all the cores, not 0")
+    threshold = checks.optional(checks.number())("threshold", threshold)
+    window = checks.whole(1)("window", window)
+    n_eval_episodes = checks.whole(1)("n_eval_episodes", n_eval_episodes)
+    if not isinstance(env_id, str):
+        raise TypeError(f"env_id should be the id of a registered env, not {env_id!r:.100}")
+    with gym.make(env_id, **(env_kwargs or {})) as env:
+        spec: Any = env.spec
+    folder, kept = None, dict[tuple[str, int], list[Run]]()
+    if output is not None:
+        folder = Path(checks.folder("output", output)).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        for run in kept_runs(folder):
+            kept.setdefault((run.name, run.seed), []).append(run)
+
+    # Seed by seed, so that a comparison that is cut short has some runs of every agent.
+    order = [(name, seed) for seed in seeds for name in agents]
+    earlier = [kept.get(key, []) for key in order]
+    trials = [
+        Trial(name, agents[name], seed, spec, total_timesteps, n_eval_episodes, score, setups)
+        for (name, seed), runs in zip(order, earlier, strict=True)
+        for setups in [[run.setup for run in runs]]
+    ]
+    outcomes: dict[tuple[str, int], Run | Failure] = {}
+    reused, changes = 0, dict[str, None]()
+    for index, outcome in tqdm(
+        _survive_dead_workers(trials, n_jobs),
+        total=len(trials),
+        unit=" runs",
+        disable=not progress_bar,
+    ):
+        if isinstance(outcome, int):
+            outcome, reused = earlier[index][outcome], reused + 1
+        elif isinstance(outcome, Run) and folder is not None:
+            keep(outcome, folder)
+            if earlier[index]:
+                changes[_what_changed(earlier[index][-1], outcome)] = None
+        outcomes[order[index]] = outcome
+
+    ordered = [outcomes[name, seed] for name in agents for seed in seeds]
+    failures = [one for one in ordered if isinstance(one, Failure)]
+    if changes:
+        warnings.warn(
+            f"{folder} holds runs that were made differently, so new ones were made and are kept "
+            f"beside them: {'; '.join(changes)}",
+            stacklevel=2,
+        )
+    if failures:
+        first = failures[0]
+        warnings.warn(
+            f"{len(failures)} of {len(trials)} runs failed, the first being {first.name!r} with "
+            f"seed {first.seed}: {first.error}. The result's .failures has the tracebacks",
+            stacklevel=2,
+        )
+    return Comparison(
+        env_id=spec.id,
+        total_timesteps=total_timesteps,
+        names=list(agents),
+        seeds=seeds,
+        runs=[one for one in ordered if isinstance(one, Run)],
+        failures=failures,
+        threshold=spec.reward_threshold if threshold is None else threshold,
+        window=window,
+        reused=reused,
+    )
+
+
+def _check_functions(agents: Any, score: Any) -> None:
+    example = '{"PPO": lambda env, seed: pg.PPO(env=env, seed=seed)}'
+    if not (isinstance(agents, Mapping) and agents):
+        raise ValueError(f"agents should be a dict such as {example}, not {agents!r:.100}")
+    for name, make_agent in agents.items():
+        if not (isinstance(name, str) and name):
+            raise TypeError(f"an agent's name should be some text, not {name!r:.100}")
+        if not callable(make_agent) or hasattr(make_agent, "learn"):
+            raise TypeError(
+                f"{name!r} should be a function of (env, seed), as in {example}, "
+                f"not {make_agent!r:.100}"
+            )
+    if not (score is None or callable(score)):
+        raise TypeError(f"score should be a function of (agent, env), not {score!r:.100}")
+
+
+def _list_seeds(seeds: Any) -> list[int]:
+    if isinstance(seeds, str) or not np.iterable(seeds):
+        return list(range(checks.whole(1, 100_000)("seeds", seeds)))
+    listed = [checks.whole(0, 2**32 - 1)("a seed", seed) for seed in seeds]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"seeds should be a count, or a list without repeats, not {listed}")
+    return listed
+
+
+def _what_changed(old: Run, new: Run) -> str:
+    keys = [key for key in old.setup | new.setup if old.setup.get(key) != new.setup.get(key)]
+    return f"{new.name!r} differs in {', '.join(keys)}"
+
+
+def _survive_dead_workers(trials: list[Trial], n_jobs: int | None) -> Outcomes:
+    """Each trial's position and outcome, as it ends.
+
+    When a worker dies, joblib abandons all that is left and does not say which trial was to
+    blame. So those that were under way are tried alone, and then the rest go on together.
+    """
+    waiting = dict(enumerate(trials))
+
+    def in_parallel(indices: list[int]) -> Outcomes:
+        parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
+        for index, outcome in parallel(joblib.delayed(attempt)(i, trials[i]) for i in indices):
+            del waiting[index]
+            yield index, outcome
+
+    while waiting:
+        try:
+            yield from in_parallel(list(waiting))
+        except Exception:
+            for index in list(waiting)[: joblib.effective_n_jobs(n_jobs)]:
+                try:
+                    yield from in_parallel([index])
+                except Exception as error:
+                    yield index, waiting.pop(index).fail(error)

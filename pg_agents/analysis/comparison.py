@@ -1,0 +1,220 @@
+"""What `compare` returns: statistics over seeds, as a table, a CSV file and curves."""
+
+import csv
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pg_agents.analysis.runs import Failure, Run
+from pg_agents.extras import require
+
+RESAMPLES = 10_000
+_FIGURES = (
+    "steps_to_threshold",
+    "seconds_to_threshold",
+    "steps_per_second",
+    "steps",
+    "train_seconds",
+    "setup_seconds",
+)
+
+
+def interquartile_mean(values: np.ndarray) -> Any:
+    """Along the last axis, the mean without the lowest and highest quarter, each rounded down."""
+    count = values.shape[-1]
+    return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
+
+
+def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% percentile interval of the interquartile mean. One value gives none."""
+    if len(values) < 2:
+        return math.nan, math.nan
+    resamples = np.random.default_rng(0).choice(values, (RESAMPLES, len(values)))
+    low, high = np.percentile(interquartile_mean(resamples), [2.5, 97.5])
+    return float(low), float(high)
+
+
+def figure(value: float) -> str:
+    """A number for a table: four digits, or all those before the point."""
+    if not math.isfinite(value):
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table that lines up in a terminal too. Its cells stay text wherever it is shown."""
+    cells = [[_as_text(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def _as_text(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return re.sub(r"[\\|`*<\[~$]|&(?=\S)|(?<![^\W_])_", r"\\\g<0>", printable)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str):  # A spreadsheet would run one that starts like a formula.
+        return f"'{value}" if re.match(r"\s*[=+\-@]|[\t\r\n]", value) else value
+    return value if math.isfinite(value) else ""
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The runs of several agents on one env. Printing it shows `table`.
+
+    Attributes:
+        runs: Those that finished, by agent and then by seed.
+        threshold: A run has reached it when `window` training episodes in a row average it.
+        reused: How many of `runs` were kept from an earlier call.
+    """
+
+    env_id: str
+    total_timesteps: int
+    names: list[str]
+    seeds: list[int]
+    runs: list[Run]
+    failures: list[Failure]
+    threshold: float | None
+    window: int
+    reused: int
+
+    @property
+    def final_returns(self) -> dict[str, np.ndarray]:
+        """For each agent, each seed's mean return after training. NaN where the run failed."""
+        found = {(run.name, run.seed): run.final_return for run in self.runs}
+        return {
+            name: np.array([found.get((name, seed), np.nan) for seed in self.seeds])
+            for name in self.names
+        }
+
+    def _runs_of(self, name: str) -> list[Run]:
+        return [run for run in self.runs if run.name == name]
+
+    def _figures(self, run: Run) -> dict[str, float]:
+        threshold = self.threshold
+        reached = (math.nan,) * 2 if threshold is None else run.reached(threshold, self.window)
+        values = run.steps / run.train_seconds, run.steps, run.train_seconds, run.setup_seconds
+        return dict(zip(_FIGURES, (*reached, *values), strict=True))
+
+    def summary(self) -> list[dict[str, Any]]:
+        """A row for each agent. Steps and seconds are medians over the seeds."""
+        rows = []
+        for name in self.names:
+            runs = self._runs_of(name)
+            finals = np.array([run.final_return for run in runs] or [math.nan])
+            figures = [*map(self._figures, runs)] or [dict.fromkeys(_FIGURES, math.nan)]
+            low, high = bootstrap_interval(finals)
+            rows.append(
+                {
+                    "agent": name,
+                    "runs": len(runs),
+                    "failed": len(self.seeds) - len(runs),
+                    "final_return": float(interquartile_mean(finals)),
+                    "final_return_low": low,
+                    "final_return_high": high,
+                    "reached": sum(math.isfinite(one["steps_to_threshold"]) for one in figures),
+                }
+                | {key: float(np.median([one[key] for one in figures])) for key in _FIGURES}
+            )
+        return rows
+
+    def per_run(self) -> list[dict[str, Any]]:
+        """A row for each run, the failed ones last."""
+        blank = dict.fromkeys(("final_return", *_FIGURES), math.nan)
+        return [
+            {"agent": run.name, "seed": run.seed, "final_return": run.final_return}
+            | self._figures(run)
+            | {"error": ""}
+            for run in self.runs
+        ] + [
+            {"agent": failure.name, "seed": failure.seed, **blank, "error": failure.error}
+            for failure in self.failures
+        ]
+
+    def table(self) -> str:
+        """`summary` in Markdown, and below it what a reader needs to know."""
+        rows = [self._cells(row) for row in self.summary()]
+        table = markdown_table(list(rows[0]), [list(row.values()) for row in rows])
+        return "\n".join([table, "", *(f"- {_as_text(note)}" for note in self._notes())])
+
+    __repr__ = table
+
+    def _repr_markdown_(self) -> str:
+        return self.table()
+
+    def _cells(self, row: dict[str, Any]) -> dict[str, str]:
+        low, high = row["final_return_low"], row["final_return_high"]
+        cells = {
+            "agent": row["agent"],
+            "runs": f"{row['runs']}/{len(self.seeds)}",
+            "final return": figure(row["final_return"]),
+            "95% interval": "-" if math.isnan(low) else f"{figure(low)} to {figure(high)}",
+        }
+        if self.threshold is not None:
+            cells[f"reached {self.threshold:g}"] = f"{row['reached']}/{row['runs']}"
+            cells["steps to it"] = figure(row["steps_to_threshold"])
+            cells["seconds to it"] = figure(row["seconds_to_threshold"])
+        cells["steps/s"] = figure(row["steps_per_second"])
+        cells["set-up seconds"] = figure(round(row["setup_seconds"], 2))
+        return cells
+
+    def _notes(self) -> Iterable[str]:
+        yield (
+            f"{self.env_id}, {self.total_timesteps:,} steps. The final return is the interquartile "
+            "mean over seeds, and the other figures are medians."
+        )
+        yield "Set-up (making the agent, compiling) is not in the other times."
+        for name in self.names:
+            steps = max((run.steps for run in self._runs_of(name)), default=0)
+            if steps > self.total_timesteps:
+                yield (
+                    f"{name} finished its last rollout, so its final return is after "
+                    f"{steps:,} steps ({steps / self.total_timesteps - 1:.1%} over the budget)."
+                )
+        if self.reused:
+            yield f"{self.reused} of {len(self.runs)} runs were kept from before, with their times."
+        for failure in self.failures:
+            yield f"{failure.name} failed with seed {failure.seed}: {failure.error:.300}"
+
+    def to_csv(self, path: str | os.PathLike[str], per_run: bool = False) -> None:
+        """Write `summary`, or else `per_run`. A figure that does not exist is left empty."""
+        rows = self.per_run() if per_run else self.summary()
+        file = Path(path).expanduser()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("w", newline="", encoding="utf-8") as stream:
+            # Quoted, so that no part of a name starts a cell where ";" is taken as the separator.
+            csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows(
+                [list(rows[0]), *([_csv_cell(value) for value in row.values()] for row in rows)]
+            )
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the training returns against steps and against seconds. Returns the two axes."""
+        from pg_agents.viz.plots import plot_learning_curves
+
+        groups = {name: [r for r in self._runs_of(name) if len(r.returns)] for name in self.names}
+        groups = {name: runs for name, runs in groups.items() if runs}
+        if not groups:
+            raise ValueError("there is nothing to plot: no run finished a training episode")
+        if axes is None:
+            pyplot = require("matplotlib.pyplot", "viz")
+            _, axes = pyplot.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
+        for ax, label, key in zip(
+            axes, ("steps", "seconds"), ("timesteps", "seconds"), strict=True
+        ):
+            curves = {
+                name: [(getattr(run, key), run.returns) for run in runs]
+                for name, runs in groups.items()
+            }
+            plot_learning_curves(curves, x=label, window=self.window, ax=ax)
+            if self.threshold is not None:
+                ax.axhline(self.threshold, color="grey", linestyle=":", linewidth=1)
+        axes[1].set_xscale("log")  # Agents can differ a hundredfold in speed.
+        return axes

@@ -1,0 +1,238 @@
+"""One agent and one seed of a comparison: build, compile, train against the clock, evaluate."""
+
+import contextlib
+import copy
+import io
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from pg_agents.agents.base import Agent
+from pg_agents.analysis.env_layers import RawReturns, chain, freeze_statistics, members
+from pg_agents.analysis.evaluate import evaluate
+from pg_agents.analysis.fingerprint import describe_agent, plain
+from pg_agents.analysis.runs import Failure, Run
+from pg_agents.training.compiled_loop import compiled_envs
+from pg_agents.training.sources import env_spec
+
+EVALUATION_SEEDS_FROM = 2**30  # Clear of the seeds that training gives to its envs.
+SECONDS_PER_READING = 0.02
+
+# Threads would share the clock and torch's one generator, so a process runs one trial at a time.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run that is yet to be made. It travels to a worker.
+
+    Attributes:
+        kept: The `Run.setup` of each kept run that has this name and seed.
+    """
+
+    name: str
+    make_agent: Callable[[gym.Env, int], Any]
+    seed: int
+    spec: EnvSpec
+    total_timesteps: int
+    n_eval_episodes: int
+    score: Callable[[Any, Any], float] | None
+    kept: list[dict[str, Any]]
+
+    def fail(self, error: BaseException) -> Failure:
+        cause = f"{type(error).__name__}: {error}"
+        return Failure(self.name, self.seed, cause, "".join(traceback.format_exception(error)))
+
+
+def attempt(index: int, trial: Trial) -> tuple[int, Run | Failure | int]:
+    """`index`, and the outcome: a new run, a failure, or the position of a match in `kept`."""
+    try:
+        with _ONE_AT_A_TIME, contextlib.ExitStack() as cleanup:
+            return index, _run(trial, cleanup)
+    except (Exception, SystemExit) as error:
+        return index, trial.fail(error)
+
+
+def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
+    began = time.perf_counter()
+    gym.registry.setdefault(trial.spec.id, trial.spec)  # A worker has not seen the user's own envs.
+    task = cleanup.enter_context(gym.make(trial.spec))
+    agent, env = _build(trial, task)
+    cleanup.callback(env.close)
+    setup = plain(
+        {
+            "env": trial.spec.id,
+            "env_kwargs": trial.spec.kwargs,
+            "max_episode_steps": trial.spec.max_episode_steps,
+            "gymnasium": gym.__version__,
+            "total_timesteps": trial.total_timesteps,
+            "evaluation": trial.score or trial.n_eval_episodes,
+        }
+    ) | describe_agent(agent, env)
+    if setup in trial.kept:
+        return trial.kept.index(setup)
+
+    env = _report_raw_returns(agent, env, task)
+    if isinstance(agent, Agent):
+        _compile(agent, env)
+    else:
+        torch = sys.modules["torch"]
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)  # Each side gets one core.
+    setup_seconds, cpu_began = time.perf_counter() - began, time.process_time()
+    with _stopwatch(agent) as readings:
+        returns, timesteps = _train(agent, trial.total_timesteps)
+    cpu_seconds = time.process_time() - cpu_began
+    steps, seconds = np.transpose(readings)
+
+    freeze_statistics(env)
+    if trial.score is None:
+        player = _FreshNoise(agent) if _has_frozen_noise(agent) else agent
+        seed = EVALUATION_SEEDS_FROM + trial.seed
+        final_return = evaluate(player, env, trial.n_eval_episodes, seed=seed).mean
+    else:
+        final_return = float(trial.score(agent, env))
+    if not np.isfinite(final_return):
+        raise ValueError(f"the final return is {final_return}")
+    return Run(
+        name=trial.name,
+        seed=trial.seed,
+        setup=setup,
+        final_return=final_return,
+        steps=int(steps[-1]),
+        train_seconds=float(seconds[-1]),
+        cpu_seconds=cpu_seconds,
+        setup_seconds=setup_seconds,
+        returns=returns,
+        timesteps=timesteps,
+        seconds=np.interp(timesteps, steps, seconds),
+    )
+
+
+def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
+    """The agent, and the env that it trains on, with whatever the factory has wrapped it in."""
+    agent = trial.make_agent(task, trial.seed)
+    if isinstance(agent, Agent):
+        if agent._source is None:
+            agent.set_env(task)
+        env = agent._source and agent._source.env
+    elif hasattr(agent, "policy_class"):
+        env = agent.get_env()
+    else:
+        raise TypeError(
+            f"make_agent(env, seed) should return one of our agents or an SB3 model, "
+            f"not {agent!r:.100}"
+        )
+    used = env_spec((members(env) or [env])[0]) or trial.spec
+    wanted = plain({k: v for k, v in trial.spec.kwargs.items() if k != "render_mode"})
+    if used.id != trial.spec.id or plain({k: used.kwargs.get(k) for k in wanted}) != wanted:
+        raise ValueError(
+            f"the agent would train on {used.id} {used.kwargs}, but the comparison is on "
+            f"{trial.spec.id} {trial.spec.kwargs}. For more copies, use gym.make(env.spec)"
+        )
+    return agent, env
+
+
+def _report_raw_returns(agent: Any, env: Any, task: gym.Env) -> Any:
+    """See to it that returns are the task's own, even where a wrapper changes the rewards."""
+    if env is task or compiled_envs(env):
+        return env  # Nothing changes them, and a wrapper would cost the compiled loop.
+    own_layers = len(chain(task))
+    if isinstance(env, gym.Env):
+        agent.set_env(env := RawReturns(env, own_layers))
+    members(env)[:] = [RawReturns(one, own_layers) for one in members(env)]
+    return env
+
+
+class _StandIn(gym.Env):
+    """Has an agent's spaces, and episodes of one step."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.observation_space = copy.deepcopy(agent.observation_space)
+        self.action_space = agent.action_space
+
+    def reset(self, **options: Any) -> Any:
+        return self.observation_space.sample(), {}
+
+    def step(self, action: Any) -> Any:
+        return self.observation_space.sample(), 0.0, True, False, {}
+
+
+def _compile(agent: Agent, env: Any) -> None:
+    """Have a twin take one step, so that `agent` and `env` stay untouched and need no compiling."""
+    agent.save(saved := io.BytesIO())
+    twin = type(agent).load(io.BytesIO(saved.getvalue()), verbose=0, tensorboard_log=None)
+    with warnings.catch_warnings(action="ignore"):
+        twin.learn(copy.deepcopy(env) if compiled_envs(env) else _StandIn(agent), 1)
+
+
+@contextlib.contextmanager
+def _stopwatch(agent: Any) -> Iterator[list[tuple[int, float]]]:
+    """Read (steps, seconds) from a thread. A callback would slow a fast agent down."""
+    agent.num_timesteps = 0
+    readings, stop = [(0, 0.0)], threading.Event()
+
+    def read() -> None:
+        readings.append((agent.num_timesteps, time.perf_counter() - began))
+
+    def keep_reading() -> None:
+        while not stop.wait(SECONDS_PER_READING):
+            read()
+
+    reader = threading.Thread(target=keep_reading)
+    began = time.perf_counter()
+    reader.start()
+    try:
+        yield readings
+    finally:
+        stop.set()
+        reader.join()
+    read()
+
+
+def _train(agent: Any, total_timesteps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The return of each training episode, and the step at which it ended."""
+    if isinstance(agent, Agent):
+        history = agent.learn(total_timesteps).history
+        return history.returns, history.timesteps
+    returns, timesteps = [], []
+    totals, normalizer = np.zeros(agent.n_envs), agent.get_vec_normalize_env()
+
+    def note_episodes(step: dict[str, Any], _: Any) -> bool:
+        totals[:] += step["rewards"] if normalizer is None else normalizer.old_reward
+        for env in step["dones"].nonzero()[0]:
+            returns.append(step["infos"][env].get("episode", {"r": totals[env]})["r"])
+            timesteps.append(agent.num_timesteps)
+            totals[env] = 0.0
+        return True
+
+    agent.learn(total_timesteps, callback=note_episodes)
+    return np.array(returns, np.float64), np.array(timesteps, np.int64)
+
+
+def _has_frozen_noise(agent: Any) -> bool:
+    return not isinstance(agent, Agent) and agent.use_sde
+
+
+class _FreshNoise:
+    """Redraws an SB3 model's gSDE noise as in training. Its `predict` keeps one draw for ever."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.calls = model, 0
+        every = model.sde_sample_freq
+        self.every = every if every > 0 else getattr(model, "n_steps", 1)
+
+    def predict(self, observation: Any, deterministic: bool) -> Any:
+        if self.calls % self.every == 0:
+            self.model.policy.reset_noise(self.model.n_envs)
+        self.calls += 1
+        return self.model.predict(observation, deterministic=deterministic)
