@@ -21,5 +21,5 @@ def on_one_grid(curves: Sequence[Curve], points: int = 1000) -> Curve:
     grid = np.unique(np.concatenate([x for x, _ in curves]))
     grid = grid[grid >= max(x[0] for x, _ in curves)]
     if len(grid) > points:
-        grid = np.linspace(grid[0], grid[-1], points)
+        grid = grid[np.linspace(0, len(grid) - 1, points).astype(int)]
     return grid, np.array([np.interp(grid, x, y) for x, y in curves])

@@ -1,0 +1,112 @@
+"""Episodes as a stream of scenes: what there is to see at each step."""
+
+import itertools
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pg_agents.agents import settings as checks
+from pg_agents.agents.base import Agent
+from pg_agents.viz.stage import layers
+
+STEPS_WITHOUT_A_LIMIT = 1000
+DEFAULT_FPS = 30
+TRACE_STEPS = 1600  # How far back the charts of an episode reach.
+
+
+@dataclass
+class Scene:
+    """The env as it stands, and the choice made there. After the last step, the last choice.
+
+    Attributes:
+        returns: The return so far, at each of the latest steps.
+        values: The critic's estimate at each of them. Empty without a critic.
+        ending: "terminated", "truncated" or "cut" once the episode is over.
+    """
+
+    env: gym.Env
+    episode: int
+    step: int = 0
+    action: Any = None
+    distribution: Any = None
+    returns: deque[float] = field(default_factory=lambda: deque([0.0], TRACE_STEPS))
+    values: deque[float] = field(default_factory=lambda: deque(maxlen=TRACE_STEPS))
+    ending: str = ""
+
+    def picture(self) -> np.ndarray:
+        try:
+            picture: Any = self.env.render()
+        except NotImplementedError:
+            picture = None
+        if np.ndim(picture) != 3 or np.shape(picture)[2] not in (3, 4):
+            raise ValueError(
+                f'{env_name(self.env)} cannot be drawn: with render_mode="rgb_array", render() '
+                f"should return an array of shape (height, width, 3), not {picture!r:.60}"
+            )
+        return np.ascontiguousarray(np.asarray(picture)[..., :3], np.uint8)
+
+
+def env_name(env: gym.Env) -> str:
+    core = env.unwrapped
+    return core.spec.id if core.spec else type(core).__name__
+
+
+def frame_rate(env: gym.Env, fps: float | None) -> float:
+    """Steps per second on the screen: the env's own rate, unless `fps` is given."""
+    chosen = (env.metadata.get("render_fps") or DEFAULT_FPS) if fps is None else fps
+    return checks.number(0.01, 1e6)("fps", chosen)
+
+
+def check_options(
+    n_episodes: Any, deterministic: Any, seed: Any, max_episode_steps: Any
+) -> tuple[Any, ...]:
+    """The arguments of `play`, checked before anything is opened."""
+    return (
+        checks.optional(checks.whole(1))("n_episodes", n_episodes),
+        checks.flag("deterministic", deterministic),
+        checks.optional(checks.whole(0))("seed", seed),
+        checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps),
+    )
+
+
+def play(
+    agent: Any,
+    env: gym.Env,
+    n_episodes: int | None,
+    deterministic: bool,
+    seed: int | None,
+    max_episode_steps: int | None,
+) -> Iterator[Scene]:
+    """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
+    ours = isinstance(agent, Agent)
+    has_critic = ours and hasattr(agent, "w")
+    timed = any(hasattr(layer, "_max_episode_steps") for layer in layers(env))
+    limit = max_episode_steps or (None if timed else STEPS_WITHOUT_A_LIMIT)
+    for episode in itertools.islice(itertools.count(1), n_episodes):
+        observation, _ = env.reset(seed=seed if episode == 1 else None)
+        scene = Scene(env, episode)
+        while not scene.ending:
+            # [()] turns SB3's 0-d action, which toy-text envs refuse, into a scalar.
+            scene.action = agent.predict(observation, deterministic=deterministic)[0][()]
+            if ours:
+                scene.distribution = agent.distribution(observation)
+            if has_critic:
+                scene.values.append(float(agent.value(observation)))
+            yield scene
+            observation, reward, terminated, truncated, _ = env.step(scene.action)
+            scene.step += 1
+            scene.returns.append(scene.returns[-1] + np.asarray(reward).item())
+            if terminated or truncated or scene.step == limit:
+                scene.ending = "terminated" if terminated else "truncated" if truncated else "cut"
+        if scene.ending == "cut" and max_episode_steps is None:
+            warnings.warn(
+                f"an episode had not ended after {limit:,} steps and was cut there. "
+                "max_episode_steps sets that limit",
+                stacklevel=2,
+            )
+        yield scene

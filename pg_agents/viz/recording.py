@@ -1,0 +1,65 @@
+"""Recording an agent to a file, with no screen."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pg_agents.agents import settings as checks
+from pg_agents.analysis.evaluate import borrowed
+from pg_agents.files import replacing
+from pg_agents.viz.canvas import Image
+from pg_agents.viz.dashboard import draw_frame
+from pg_agents.viz.encoders import write_gif, write_mp4
+from pg_agents.viz.playback import Scene, check_options, frame_rate, play
+from pg_agents.viz.stage import staged
+
+WRITERS = {".gif": write_gif, ".mp4": write_mp4}
+
+
+def record(
+    agent: Any,
+    env: Any = None,
+    path: str | os.PathLike[str] = "run.gif",
+    n_episodes: int = 1,
+    *,
+    deterministic: bool = False,
+    seed: int | None = None,
+    fps: float | None = None,
+    max_episode_steps: int | None = None,
+    panel: bool = True,
+) -> Path:
+    """Write what `watch` would show to a GIF or an MP4, and return its path.
+
+    A file already at `path` is replaced only once the new one is whole.
+
+    Args:
+        path: It ends in ``.gif`` or ``.mp4``. Missing folders are made.
+        panel: False records the env's picture alone, at its own size.
+
+    The other arguments are those of `watch`.
+    """
+    if isinstance(env, str | os.PathLike) and Path(env).suffix.lower() in WRITERS:
+        raise ValueError(f"the second argument is the env. Write path={os.fspath(env)!r}")
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in WRITERS:
+        raise ValueError(f"the path should end in {' or '.join(WRITERS)}, not {str(path)!r}")
+    n_episodes, deterministic, seed, limit = check_options(
+        checks.whole(1)("n_episodes", n_episodes), deterministic, seed, max_episode_steps
+    )
+    panel = checks.flag("panel", panel)
+    with staged(agent, env) as env, borrowed(agent, env, seed):
+        fps, scenes = frame_rate(env, fps), play(agent, env, n_episodes, deterministic, seed, limit)
+        images = (draw_frame(agent, scene) for scene in scenes) if panel else _pictures(scenes)
+        with replacing(path) as partial:
+            WRITERS[path.suffix.lower()](partial, images, fps)
+    return path
+
+
+def _pictures(scenes: Iterator[Scene]) -> Iterator[Any]:
+    """All at the size of the first, since a film has only one size."""
+    size = None
+    for scene in scenes:
+        image = Image.fromarray(scene.picture())
+        size = size or image.size
+        yield image.resize(size)

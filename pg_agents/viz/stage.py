@@ -1,0 +1,168 @@
+"""From whatever the user has to one env that gives pictures and is safe to play on."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import gymnasium as gym
+from gymnasium import wrappers
+from gymnasium.utils import EzPickle
+from gymnasium.vector import VectorEnv
+
+from pg_agents.agents.base import Agent
+from pg_agents.extras import require
+from pg_agents.training.sources import find_vec_normalize, is_vec_env
+
+MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
+
+# A copy leaves these out: they write files, open windows or hide the true reward, and none of
+# them changes what the agent sees or does.
+_BYSTANDERS = {
+    "DictInfoToList",
+    "HumanRendering",
+    "Monitor",
+    "NormalizeReward",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "VecCheckNan",
+    "VecMonitor",
+    "VecVideoRecorder",
+}
+_VECTOR_KEYWORDS = {"num_envs", "vectorization_mode", "vector_kwargs", "wrappers"}
+
+
+def layers(env: gym.Env) -> list[Any]:
+    """The wrappers from the outside in, then the env itself."""
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+@contextlib.contextmanager
+def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
+    """`env` itself if it renders to arrays and is not in use; otherwise a stand-in that does.
+
+    None means the agent's own env. Only a stand-in is closed afterwards.
+    """
+    require("pygame", "viz")  # Before the env imports it, with a greeting and its own advice.
+    if not hasattr(agent, "predict"):
+        raise TypeError(f"the first argument should be an agent, not {agent!r:.100}")
+    with contextlib.ExitStack() as stack:
+        if not _ready(agent, env):
+            env = _stand_in(_own_env(agent) if env is None else env)
+            stack.callback(_close, env)
+        if isinstance(agent, Agent):
+            agent.check_spaces(env.observation_space, env.action_space)
+        for layer in layers(env):
+            if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward):
+                stack.callback(setattr, layer, "update_running_mean", layer.update_running_mean)
+                layer.update_running_mean = False
+        yield env
+
+
+def _ready(agent: Any, env: Any) -> bool:
+    if not (isinstance(env, gym.Env) and env.render_mode == "rgb_array"):
+        return False
+    if not (isinstance(agent, Agent) and agent._learning):
+        return True
+    training = agent.get_env().unwrapped
+    return all(one.unwrapped is not env.unwrapped for one in getattr(training, "envs", [training]))
+
+
+def _own_env(agent: Any) -> Any:
+    env = agent.get_env() if hasattr(agent, "get_env") else None
+    if env is not None:
+        return env
+    env_id = getattr(agent, "env_id", None)
+    if env_id not in gym.registry:  # gym.make would import any module that a checkpoint names.
+        raise ValueError(
+            f"the agent has no env, and its env id {env_id!r} is not registered: pass env"
+        )
+    return env_id
+
+
+def _stand_in(env: Any) -> gym.Env:
+    if isinstance(env, str):
+        return make_drawable(env)
+    if isinstance(env, gym.Env):
+        return _copy(env)
+    if isinstance(env, VectorEnv) or is_vec_env(env):
+        return _one_of_many(env)
+    raise TypeError(f"env should be an id or an env, not {env!r:.100}")
+
+
+def make_drawable(id_or_spec: Any, **keywords: Any) -> gym.Env:
+    keywords["render_mode"] = "rgb_array"
+    try:
+        return gym.make(id_or_spec, **keywords)
+    except TypeError as error:
+        if "unexpected keyword argument 'render_mode'" not in str(error):
+            raise
+        name = getattr(id_or_spec, "id", id_or_spec)
+        raise ValueError(f"{name} cannot be drawn: it takes no render_mode") from error
+
+
+def _copy(env: gym.Env) -> gym.Env:
+    """The env with its wrappers and settings, but with no window yet and rendering to arrays."""
+    memo: dict[int, Any] = {}  # What deepcopy puts in place of an object.
+    for layer in reversed(layers(env)):
+        if isinstance(layer, gym.Wrapper) and type(layer).__name__ in _BYSTANDERS:
+            memo[id(layer)] = memo[id(layer.env)]
+            continue
+        drawing = (one for one in vars(layer).values() if type(one).__module__.startswith("pygame"))
+        memo |= {id(one): _pygame_twin(one) for one in drawing}
+        if isinstance(layer, wrappers.NormalizeObservation):
+            memo[id(layer.obs_rms)] = layer.obs_rms  # Shared, to follow training.
+        try:
+            copy.deepcopy(layer, memo)
+        except Exception as error:  # Files, sockets and locks each fail in their own way.
+            raise ValueError(f"{env} cannot be copied ({error}). {MAKE_IT_YOURSELF}") from error
+    twin = memo[id(env)]
+    if isinstance(env.unwrapped, EzPickle):  # It is copied from its constructor's arguments alone.
+        settings = vars(env.unwrapped).items()
+        vars(twin.unwrapped).update(item for item in settings if isinstance(item[1], int | float))
+        twin.unwrapped.spec = env.unwrapped.spec
+    twin.unwrapped.render_mode = "rgb_array"
+    return twin
+
+
+def _pygame_twin(value: Any) -> Any:
+    """Clocks and fonts cannot be copied, but can be shared. A window must be neither."""
+    if type(value).__name__ in ("Clock", "Font"):
+        return value
+    return None if type(value).__name__ == "Window" else copy.copy(value)
+
+
+def _one_of_many(env: Any) -> gym.Env:
+    normalizer, layer = find_vec_normalize(env), env
+    while layer is not env.unwrapped:
+        if layer is not normalizer and type(layer).__name__ not in _BYSTANDERS:
+            raise ValueError(
+                f"one env cannot be taken out of a {type(layer).__name__}. {MAKE_IT_YOURSELF}"
+            )
+        layer = layer.venv if is_vec_env(layer) else layer.env
+    one = _copy(layer.envs[0]) if hasattr(layer, "envs") else make_drawable(_single_spec(layer))
+    if normalizer is None:
+        return one
+    return wrappers.TransformObservation(one, normalizer.normalize_obs, env.observation_space)
+
+
+def _single_spec(env: Any) -> Any:
+    """How to make one env of a vector whose envs are out of reach."""
+    spec = env.get_attr("spec")[0] if hasattr(env, "get_attr") else env.spec
+    kept = [one for one in getattr(spec, "additional_wrappers", ()) if one.name not in _BYSTANDERS]
+    if spec is None or any(one.kwargs is None for one in kept):
+        raise ValueError(f"the envs in a {type(env).__name__} cannot be copied. {MAKE_IT_YOURSELF}")
+    keywords = {key: value for key, value in spec.kwargs.items() if key not in _VECTOR_KEYWORDS}
+    limit = keywords.pop("max_episode_steps", spec.max_episode_steps)
+    return dataclasses.replace(
+        spec, kwargs=keywords, max_episode_steps=limit, additional_wrappers=tuple(kept)
+    )
+
+
+def _close(env: gym.Env) -> None:
+    """Gymnasium's envs shut down all of pygame as they close, other people's windows included."""
+    with mock.patch("pygame.quit"), mock.patch("pygame.display.quit"):
+        env.close()
