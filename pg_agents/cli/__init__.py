@@ -1,0 +1,88 @@
+"""The ``pg-agents`` command. Nothing heavy is imported until a command runs, so help is quick."""
+
+import contextlib
+import re
+import traceback
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import gymnasium as gym
+
+import pg_agents
+from pg_agents.cli.compare import compare
+from pg_agents.cli.play import evaluate, watch
+from pg_agents.cli.train import train
+
+_SELF_EXPLAINING = (ValueError, TypeError, OSError, ImportError, RuntimeError, gym.error.Error)
+
+
+def _one_line(message: Any) -> str:
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|WARN: ", "", str(message)).split())
+
+
+def _explain(error: Exception) -> str:
+    """The message. An error out of the user's own code also gets its kind and its place."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame in frames
+        if Path(frame.filename).is_relative_to(Path.cwd())
+        and not {"site-packages", "pg_agents"}
+        & set(Path(frame.filename).relative_to(Path.cwd()).parts)
+    ]
+    if own:
+        return f"{Path(own[-1].filename).name}, line {own[-1].lineno}: {error!r}"
+    return str(error) if isinstance(error, _SELF_EXPLAINING) else repr(error)
+
+
+@contextlib.contextmanager
+def _errors_on_one_line(debug: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except (click.exceptions.NoArgsIsHelpError, click.exceptions.Exit, click.Abort):
+        raise
+    except click.ClickException as error:
+        brief = click.ClickException(_one_line(error.format_message()))
+        brief.exit_code = error.exit_code  # type: ignore[misc]
+        raise brief from None
+    except KeyboardInterrupt:
+        raise click.exceptions.Exit(130) from None
+    except Exception as error:
+        if debug:
+            raise
+        raise click.ClickException(_one_line(_explain(error))) from error
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_on_one_line():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _errors_on_one_line(ctx.params["debug"]), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.showwarning = lambda message, *_: click.echo(
+                f"Warning: {_one_line(message)}", err=True
+            )
+            return super().invoke(ctx)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[train, evaluate, watch, compare],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(pg_agents.__version__, prog_name="pg-agents")
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+def main(debug: bool) -> None:
+    """Train, evaluate, watch and compare policy-gradient agents on Gymnasium envs.
+
+    \b
+      pg-agents train CartPole-v1 --algo ppo --out agent.zip
+      pg-agents evaluate agent.zip
+      pg-agents watch agent.zip
+      pg-agents compare CartPole-v1 --algo ppo,sb3-ppo
+    """

@@ -1,0 +1,90 @@
+"""``pg-agents evaluate`` and ``pg-agents watch``: the commands that play a saved agent."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+import gymnasium as gym
+
+import pg_agents
+from pg_agents.cli import naming
+from pg_agents.cli.values import Count, parse_settings
+
+
+def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--max-episode-steps", type=Count(), help="Cut longer episodes."),
+        click.option(
+            "--deterministic", is_flag=True, help="Take the likeliest action, not a sample."
+        ),
+        naming.seed_option,
+        naming.env_arg_option,
+        click.option("--env", metavar="ENV", help="An id or module:id.  [default: the saved id]"),
+        click.argument("file"),
+    ):
+        command = option(command)
+    return command
+
+
+def _env_id(agent: Any, file: str, typed: str | None) -> str:
+    if typed is not None:
+        return naming.typed_env_id(typed)
+    if agent.env_id is None:
+        raise click.UsageError(f"{file} does not name its env. Give it with --env")
+    if agent.env_id not in gym.registry:  # gym.make would import any module that the file names.
+        raise click.UsageError(
+            f"{file} was trained on {agent.env_id!r:.200}, which is not a built-in id. "
+            "Give the env with --env ID or --env module:ID, and any keywords with --env-arg"
+        )
+    return agent.env_id
+
+
+@click.command(short_help="Print the mean return of a saved agent.")
+@_playing_options
+@click.option("--episodes", type=Count(), default=100, help="How many to play.")
+def evaluate(
+    file: str, env: str | None, env_args: tuple[str, ...], episodes: int, **options: Any
+) -> None:
+    """Play the agent saved in FILE, and print its mean return."""
+    agent = pg_agents.load(file)
+    env_id = _env_id(agent, file, env)
+    with gym.make(env_id, **parse_settings(env_args)) as made:
+        result = pg_agents.evaluate(agent, made, episodes, **options)
+    click.echo(
+        f"mean return {result.mean:.6g}, std {result.std:.4g}, "
+        f"mean length {result.lengths.mean():.6g} ({episodes:,} episodes of {naming.env_label(env_id, env_args)})"
+    )
+
+
+@click.command(short_help="Show a saved agent playing, or record it.")
+@_playing_options
+@click.option("--episodes", type=Count(), help="[default: until closed, or 1 with --record]")
+@click.option("--fps", type=float, metavar="N", help="Steps per second.  [default: the env's]")
+@click.option("--record", metavar="FILE", help="Write a .gif or an .mp4, with no window.")
+def watch(
+    file: str,
+    env: str | None,
+    env_args: tuple[str, ...],
+    episodes: int | None,
+    record: str | None,
+    **options: Any,
+) -> None:
+    """Show the agent saved in FILE, with its policy, its critic's value and its return.
+
+    Space pauses, Right steps, Up and Down change the speed, and Q closes the window.
+    """
+    from pg_agents.viz.stage import make_drawable
+
+    agent = pg_agents.load(file)
+    made = make_drawable(_env_id(agent, file, env), **parse_settings(env_args))
+    with contextlib.closing(made):
+        if record is None:
+            returns = pg_agents.watch(agent, made, episodes, **options)
+            click.echo(
+                f"returns: {', '.join(f'{one:.6g}' for one in returns) or 'no episode ended'}"
+            )
+        else:
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Or SDL complains of no screen.
+            click.echo(f"Saved {pg_agents.record(agent, made, record, episodes or 1, **options)}")

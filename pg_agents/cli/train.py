@@ -1,0 +1,152 @@
+"""``pg-agents train``."""
+
+import contextlib
+import itertools
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import gymnasium as gym
+
+import pg_agents
+from pg_agents.cli import naming
+from pg_agents.cli.values import Count, parse_settings
+from pg_agents.files import check_writable
+
+
+@click.command(short_help="Train an agent and save it.")
+@click.argument("env_id", metavar="ENV")
+@click.option(
+    "--algo",
+    metavar="NAME",
+    help=f"{', '.join(naming.ALGORITHMS)}. Add :like-sb3 to the first two, or :textbook to the "
+    "others, for that preset.  [default: ppo]",
+)
+@click.option("--steps", "--timesteps", type=Count(), help="The budget.  [default: 100k]")
+@click.option(
+    "--episodes", type=Count(), help="A budget in episodes. With both, the first ends it."
+)
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting of the agent, such as gamma=0.9 or net_arch=[32,32]. Repeatable.",
+)
+@naming.env_arg_option
+@naming.seed_option
+@click.option("--n-envs", type=Count(), default=1, help="Copies of the env to learn from.")
+@click.option("--resume", metavar="FILE", help="Go on training a saved agent.")
+@click.option(
+    "-o", "--out", type=click.Path(dir_okay=False), default="agent.zip", help="Where to save."
+)
+@click.option("-f", "--force", "--overwrite", is_flag=True, help="Replace --out if it exists.")
+@click.option("--live", is_flag=True, help="Watch it learn, in a window.")
+@click.option("-q", "--quiet", is_flag=True, help="No progress bar.")
+def train(
+    env_id: str,
+    algo: str | None,
+    steps: int | None,
+    episodes: int | None,
+    assignments: tuple[str, ...],
+    env_args: tuple[str, ...],
+    seed: int | None,
+    n_envs: int,
+    resume: str | None,
+    out: str,
+    force: bool,
+    live: bool,
+    quiet: bool,
+) -> None:
+    """Train an agent on ENV and save it. Ctrl-C stops early, and still saves.
+
+    ENV is a Gymnasium id, or module:id for an env that a module of yours registers.
+
+    \b
+      pg-agents train CartPole-v1
+      pg-agents train Pendulum-v1 --algo a2c --steps 200k --set gamma=0.9
+      pg-agents train my_envs:Maze-v0 --out maze.zip
+    """
+    if resume and algo:
+        raise click.UsageError("--resume keeps the saved algorithm, so leave out --algo")
+    algorithm = naming.algorithm_name(algo or "ppo", naming.ALGORITHMS)
+    settings, keywords = naming.agent_settings(assignments), parse_settings(env_args)
+    env_id, path = naming.typed_env_id(env_id), _checked_path(out, force)
+    with contextlib.ExitStack() as stack:
+        env = (
+            gym.make(env_id, **keywords)
+            if n_envs == 1
+            else gym.make_vec(env_id, n_envs, vectorization_mode="sync", **keywords)
+        )
+        stack.callback(env.close)
+        if resume:
+            agent = pg_agents.load(resume, env, **{"seed": seed} | settings)
+        else:
+            agent = naming.make_agent(algorithm, settings, env, seed)
+        agent.env_id = naming.env_label(env_id, env_args)
+        view = stack.enter_context(pg_agents.LiveView()) if live else None
+        first_step, began = agent.num_timesteps, time.perf_counter()
+        try:
+            with _handling(signal.default_int_handler):
+                agent.learn(
+                    total_timesteps=steps,
+                    total_episodes=episodes,
+                    callback=view,
+                    reset_num_timesteps=not resume,
+                    progress_bar=not quiet,
+                )
+        except BaseException as error:
+            interrupted = isinstance(error, KeyboardInterrupt)
+            if agent.num_timesteps > first_step and interrupted:
+                _save(agent, path if force else _unused(path), "Interrupted", began)
+            elif agent.num_timesteps > first_step:
+                _save(agent, _unused(path.with_stem(f"{path.stem}-unfinished")), "Failed", began)
+            elif interrupted:
+                click.echo("Interrupted before the first step, so nothing was saved", err=True)
+            raise
+        # Another run may have taken the name in the meantime.
+        _save(agent, path if force else _unused(path), "Finished", began)
+
+
+def _checked_path(out: str, force: bool) -> Path:
+    from pg_agents.training.checkpoint import checkpoint_path
+
+    if not out or out.endswith(("/", "\\")):
+        raise click.UsageError(f"--out should name a file, such as {out}agent.zip")
+    path = checkpoint_path(out)
+    check_writable(path)
+    if path.exists() and not force:
+        raise click.ClickException(
+            f"{path} exists. Choose another --out, or replace it with --force"
+        )
+    return path
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(one for one in itertools.chain([path], numbered) if not one.exists())
+
+
+@contextlib.contextmanager
+def _handling(handler: Any) -> Iterator[None]:
+    """Ctrl-C and a job scheduler's SIGTERM both go to `handler`."""
+    with contextlib.ExitStack() as stack:
+        for number in signal.SIGINT, signal.SIGTERM:
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+def _save(agent: Any, path: Path, outcome: str, began: float) -> None:
+    seconds, recent = time.perf_counter() - began, agent.history.returns[-20:]
+    with _handling(signal.SIG_IGN):  # A second Ctrl-C must not lose the agent.
+        agent.save(path)
+    score = (
+        f" Mean return of the last {len(recent)} episodes: {recent.mean():.6g}."
+        if len(recent)
+        else ""
+    )
+    click.echo(f"{outcome} at step {agent.num_timesteps:,}, after {seconds:.1f} s.{score}")
+    click.echo(f"Saved {path}")
