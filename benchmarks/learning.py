@@ -11,11 +11,11 @@ import numpy as np
 
 import pg_agents as pg
 from benchmarks import zoo
+from benchmarks.options import Options, progress
 from pg_agents.analysis.comparison import figure, markdown_table
 from pg_agents.analysis.runs import Run, kept_runs
 
 EVALUATION_EPISODES = 50
-SIDES = ("ours", "sb3")
 PEERS = ("SB3 A2C", "SB3 PPO", "Zoo A2C", "Zoo PPO")
 _BOOK_AGENTS = pg.AGENTS[:4]
 
@@ -83,18 +83,18 @@ def exact_return(agent: Any, env: Any) -> float:
     return pg.exact.expected_return(agent, env, horizon=env.spec.max_episode_steps)
 
 
-def train(task: Task, side: str, folder: Path, seeds: int | None, n_jobs: int) -> None:
+def train(task: Task, agents: dict[str, Any], options: Options) -> None:
     result = pg.compare(
-        contestants(task, side),
+        agents,
         task.env_id,
         task.steps,
-        seeds or task.seeds,
-        n_jobs,
-        output=folder / task.name,
+        options.seeds or task.seeds,
+        options.jobs,
+        output=options.runs / task.name,
         n_eval_episodes=EVALUATION_EPISODES,
         score=exact_return if task.exact else None,
     )
-    print(result, end="\n\n", flush=True)
+    progress(f"{result}\n")
 
 
 def latest_runs(task: Task, folder: Path) -> dict[str, list[Run]]:
@@ -111,10 +111,10 @@ def latest_runs(task: Task, folder: Path) -> dict[str, list[Run]]:
     }
 
 
-def tables(tasks: list[Task], folder: Path) -> Iterator[str]:
+def tables(folder: Path) -> Iterator[str]:
     """The median returns of all the runs kept in `folder`, and then the targets."""
     columns, returns, targets = (*pg.AGENTS, *PEERS), [], []
-    for task in tasks:
+    for task in TASKS:
         runs = latest_runs(task, folder)
         finals = {name: [run.final_return for run in runs[name]] for name in runs}
         cells = {name: f"{figure(np.median(one))} ({len(one)})" for name, one in finals.items()}
@@ -127,3 +127,20 @@ def tables(tasks: list[Task], folder: Path) -> Iterator[str]:
             targets.append([task.name, name, figure(target), *row])
     yield markdown_table(["Task", "Steps", *columns], returns)
     yield markdown_table(["Task", "Agent", "Target", "Median (seeds)", "Range", "Met"], targets)
+
+
+def measure(options: Options) -> Iterator[str]:
+    for task in TASKS:
+        if options.tasks and task.name not in options.tasks:
+            continue
+        # A million steps take SB3 ten minutes or more, so those tasks must be asked for by name.
+        sides = [s for s in options.sides if s == "ours" or options.tasks or task.steps < 10**6]
+        agents = {
+            name: make_agent
+            for side in sides
+            for name, make_agent in contestants(task, side).items()
+            if not options.agents or name in options.agents
+        }
+        if agents:
+            train(task, agents, options)
+    yield from tables(options.runs)

@@ -1,0 +1,73 @@
+"""Measuring other processes: a fresh Python, and the peers in their own environment."""
+
+import contextlib
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.options import ROOT, Options
+from benchmarks.timing import Sample
+
+
+class Skipped(Exception):
+    """Something optional is not installed."""
+
+
+def run_python(clock: str, *arguments: str, **variables: str) -> tuple[float, str]:
+    """The seconds from launch to exit, and what it printed."""
+
+    def now() -> float:
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return used.ru_utime + used.ru_stime if clock == "cpu" else time.perf_counter()
+
+    began = now()
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return now() - began, done.stdout
+
+
+def run_fresh(clock: str, *job: Any, **variables: str) -> dict[str, Any]:
+    """The result of a job in `benchmarks.fresh`, with its "seconds"."""
+    seconds, printed = run_python(clock, "-m", "benchmarks.fresh", json.dumps(job), **variables)
+    return json.loads(printed) | {"seconds": seconds}
+
+
+def peers_python(options: Options) -> Path:
+    python = options.peers / "bin" / "python" if options.peers.is_dir() else options.peers
+    if not python.exists():
+        raise Skipped("the peers' environment is not installed")
+    return python.absolute()
+
+
+@contextlib.contextmanager
+def peer(options: Options, name: str, xla_flags: str) -> Iterator[Sample]:
+    """A peer that has compiled and warmed up, and sleeps between samples."""
+    with subprocess.Popen(
+        [peers_python(options), "-m", "benchmarks.peers", name, options.timer.clock],
+        cwd=ROOT,
+        env=os.environ | {"XLA_FLAGS": xla_flags, "JAX_PLATFORMS": "cpu"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        if "ready\n" not in process.stdout:
+            raise RuntimeError(f"{name} did not start")
+
+        def sample() -> float:
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield sample
