@@ -4,12 +4,10 @@ import functools
 import io
 import pickle
 import platform
-import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+import cloudpickle
 
 import pg_agents
 from pg_agents.agents.settings import refuse_unknown
@@ -17,24 +15,14 @@ from pg_agents.core.schedule import Schedule
 from pg_agents.training import checkpoint
 from pg_agents.training.checkpoint import Arrays, CheckpointError, File
 from pg_agents.training.own_loop import OwnLoop
-from pg_agents.training.parameters import checked
+from pg_agents.training.space_records import describe_space, rebuild_space
 from pg_agents.training.spaces import Actions, Observations
+from pg_agents.training.wrapping import is_vec_env
 
 if TYPE_CHECKING:
     from pg_agents.agents.base import Agent
 
 _PARAMETERS = ("policy", "optimizer", "scaling")
-_DAMAGE = (
-    LookupError,
-    TypeError,
-    AttributeError,
-    AssertionError,
-    OverflowError,
-    EOFError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def _algorithm_name(cls: type) -> str | None:
@@ -44,70 +32,83 @@ def _algorithm_name(cls: type) -> str | None:
 
 
 def save(agent: "Agent", file: File) -> None:
-    schedules = {
-        name: value.table for name, value in agent._settings.items() if isinstance(value, Schedule)
-    }
+    settings = agent._settings
+    schedules = {name: one.table for name, one in settings.items() if isinstance(one, Schedule)}
     arrays: Arrays = {"schedules": schedules}
-    header = {
+    header: dict[str, Any] = {
         "pg_agents_version": pg_agents.__version__,
         "algorithm": _algorithm_name(type(agent)),
         "env_id": agent.env_id,
-        "settings": {
-            name: value for name, value in agent._settings.items() if name not in schedules
-        },
+        "env_kwargs": agent.env_kwargs,
+        "env_wrappers": agent.env_wrappers,
+        "settings": {name: value for name, value in settings.items() if name not in schedules},
         "generators": {
             name: random.generator.bit_generator.state for name, random in agent._random.items()
         },
     }
     if agent._current is not None:
         bounds = arrays["spaces"] = {}
-        header["observation_space"] = checkpoint.describe_space(agent.observation_space, bounds)
-        header["action_space"] = checkpoint.describe_space(agent.action_space, bounds)
-        header["num_timesteps"], header["updates"] = (
-            agent.num_timesteps,
-            agent._stream.algorithm.updates,
-        )
+        header["observation_space"] = describe_space(agent.observation_space, bounds)
+        header["action_space"] = describe_space(agent.action_space, bounds)
+        header["num_timesteps"] = agent.num_timesteps
+        header["updates"] = agent._stream.algorithm.updates
         arrays |= agent.get_parameters() | {"history": {"episodes": agent.history.table()}}
         if isinstance(agent._driver, OwnLoop) and not agent._driver.broken:
             arrays |= agent._driver.in_flight()
+    header["arrays"] = _names(arrays)
     checkpoint.write(file, header, arrays)
 
 
-def _restore(cls: type | None, header: dict[str, Any], arrays: Arrays) -> "Agent":
+def _names(arrays: Arrays) -> list[str]:
+    return sorted(f"{group}/{name}" for group, members in arrays.items() for name in members)
+
+
+def _restore(cls: Any, header: dict[str, Any], arrays: Arrays) -> "Agent":
     name = header["algorithm"]
     if name not in pg_agents.AGENTS:
         raise ValueError(f"it holds an unknown kind of agent, {name!r:.100}")
+    built_in = getattr(pg_agents, name)
     if cls is None or _algorithm_name(cls) is None:
-        cls = getattr(pg_agents, name)
+        cls = built_in
     elif _algorithm_name(cls) != name:
-        raise ValueError(
-            f"it holds a {name} agent, not {cls.__name__}. Use pg.load or pg.{name}.load"
-        )
+        raise ValueError(f"it holds {name}, not {cls.__name__}. Use pg.load or pg.{name}.load")
+    if odd := set(header["arrays"]) ^ set(_names(arrays)):
+        raise ValueError(f"its arrays are not those that it lists: see {min(odd):.100}")
     schedules = {key: Schedule(table) for key, table in arrays.get("schedules", {}).items()}
     settings = header["settings"] | schedules
-    refuse_unknown(settings, cls.declared_settings(), name)
-    agent: Agent = object.__new__(cls)
-    getattr(pg_agents, name).__init__(agent, **settings)
-    agent.env_id = None if header["env_id"] is None else str(header["env_id"])
+    # Today's defaults must not stand in for what the agent was trained with.
+    missing = built_in.declared_settings().keys() - settings.keys()
+    if missing := missing or cls.POLICY_KWARGS.keys() - settings["policy_kwargs"].keys():
+        raise ValueError(f"it lacks the setting {min(missing)}")
+    refuse_unknown(settings, built_in.declared_settings(), name)
+    agent: Agent = object.__new__(cls)  # A subclass's constructor may take other arguments.
+    built_in.__init__(agent, **settings)
+    env_id, env_kwargs = header["env_id"], header["env_kwargs"]
+    agent.env_id = None if env_id is None else str(env_id)
+    agent.env_kwargs = None if env_kwargs is None else dict(env_kwargs)
+    agent.env_wrappers = [str(wrapper) for wrapper in header["env_wrappers"]]
     for key, random in agent._random.items():
         random.generator.bit_generator.state = header["generators"][key]
     if "observation_space" in header:
-        spaces = (
-            checkpoint.rebuild_space(header[key], arrays.get("spaces", {}))
-            for key in ("observation_space", "action_space")
-        )
-        agent._build(Observations(next(spaces)), Actions(next(spaces)), initialise=False)
-        agent.set_parameters({group: arrays[group] for group in _PARAMETERS})
-        episodes = arrays["history"]["episodes"]
-        agent.history.extend(checked("history", episodes, np.broadcast_to(0.0, (len(episodes), 3))))
-        agent._stream.learner.episodes = len(episodes)
-        agent.num_timesteps, agent._stream.algorithm.updates = (
-            header["num_timesteps"],
-            header["updates"],
-        )
-        if "step" in arrays:
-            agent._start_own_loop().restore_in_flight(arrays["step"], arrays.get("batch", {}))
+        _restore_model(agent, header, arrays)
     return agent
+
+
+def _restore_model(agent: "Agent", header: dict[str, Any], arrays: Arrays) -> None:
+    bounds = arrays.get("spaces", {})
+    observations = Observations(rebuild_space(header["observation_space"], bounds))
+    actions = Actions(rebuild_space(header["action_space"], bounds))
+    agent._build(observations, actions, initialise=False)
+    agent.set_parameters({group: arrays[group] for group in _PARAMETERS})
+    episodes = arrays["history"]["episodes"]
+    if episodes.shape[1:] != (3,):
+        raise ValueError(f"its history has the shape {episodes.shape}, not three columns")
+    agent.history.extend(episodes)
+    agent._stream.learner.episodes = len(episodes)
+    agent._stream.algorithm.updates = header["updates"]
+    agent.num_timesteps = header["num_timesteps"]
+    if "step" in arrays:
+        agent._start_own_loop().restore_in_flight(arrays["step"], arrays.get("batch", {}))
 
 
 def load_as(
@@ -130,15 +131,15 @@ def load_as(
         force_reset: Accepted for SB3's sake. A loaded agent always starts a new episode.
         overrides: Settings to change. A `seed` restarts the generators.
     """
-    file = checkpoint.locate(path)
-    name = getattr(file, "name", "the file") if isinstance(file, io.IOBase) else file
-    try:
-        header, arrays = checkpoint.read(file)
-        agent = _restore(cls, header, arrays)
-    except ValueError as error:
-        raise CheckpointError(f"cannot load {name}: {error}") from error
-    except _DAMAGE as error:
-        raise CheckpointError(f"cannot load {name}: it is damaged ({error!r:.200})") from error
+    with checkpoint.opened(path) as file:
+        name = getattr(file, "name", "the file")
+        try:
+            header, arrays = checkpoint.read(file)
+            agent = _restore(cls, header, arrays)
+        except (ValueError, MemoryError) as error:
+            raise CheckpointError(f"cannot load {name}: {error}") from error
+        except Exception as error:  # zipfile, zlib and NumPy each report damage in several ways.
+            raise CheckpointError(f"cannot load {name}: it is damaged ({error!r:.200})") from error
     if print_system_info:
         print(
             f"Saved by pg_agents {header.get('pg_agents_version')}; loaded by "
@@ -164,7 +165,7 @@ def load(path: File, env: Any = None, **overrides: Any) -> Any:
 
 
 class ClassOnlyLoad:
-    """``Agent.load``. Called on an instance it raises, because that instance would stay as it is."""
+    """``Agent.load``. On an instance it raises, because that instance would stay as it is."""
 
     def __get__(self, agent: Any, cls: type) -> Any:
         def refuse(*arguments: Any, **keywords: Any) -> None:
@@ -182,12 +183,14 @@ def reduce(agent: "Agent") -> tuple[Any, ...]:
     """For `pickle` and `copy`: the checkpoint, the user's attributes, and the env if it pickles."""
     saved = io.BytesIO()
     save(agent, saved)
-    try:
-        env = pickle.dumps(agent._source and agent._source.env)
+    env = agent._source and agent._source.env
+    try:  # SB3's wrappers pickle, but do not come back whole.
+        pickled_env = cloudpickle.dumps(None if is_vec_env(env) else env)
     except Exception:  # Open files, pipes and windows each fail in their own way.
-        env = pickle.dumps(None)
-    own = {name: value for name, value in vars(agent).items() if not name.startswith("_")}
-    return _rebuild, (type(agent), saved.getvalue(), env), own
+        pickled_env = pickle.dumps(None)
+    ours = {*vars(getattr(pg_agents, str(_algorithm_name(type(agent))))()), "_predictor"}
+    added = {name: value for name, value in vars(agent).items() if name not in ours}
+    return _rebuild, (type(agent), saved.getvalue(), pickled_env), added
 
 
 def _rebuild(cls: type, saved: bytes, env: bytes) -> "Agent":

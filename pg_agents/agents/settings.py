@@ -5,6 +5,7 @@ import difflib
 import math
 import numbers
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -73,20 +74,24 @@ class UnknownKeyword(TypeError, ValueError):
     """A keyword that is misspelt or unsupported."""
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _is_finite(value: Any) -> bool:
+    return abs(value) <= sys.float_info.max if isinstance(value, int) else math.isfinite(value)
+
+
 def number(low: float = -math.inf, high: float = math.inf, above: bool = False) -> Check:
     """A finite number from `low` (or strictly `above` it) to `high`."""
 
     def check(name: str, value: Any) -> float:
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if not (is_number and math.isfinite(value) and low <= value <= high) or (
-            above and value == low
-        ):
-            bounds = [f"{'above' if above else 'at least'} {low:g}"] * (low > -math.inf)
-            bounds += [f"at most {high:g}"] * (high < math.inf)
-            raise ValueError(
-                f"{name} should be a finite number {' and '.join(bounds)}".strip()
-                + f", not {value!r}"
-            )
+        within = _is_number(value) and low <= value <= high and _is_finite(value)
+        if not within or (above and value == low):
+            bounds = [f" {'above' if above else 'at least'} {low:g}"] * (low > -math.inf)
+            bounds += [f" at most {high:g}"] * (high < math.inf)
+            span = " and".join(bounds)
+            raise ValueError(f"{name} should be a finite number{span}, not {value!r}")
         return float(value)
 
     return check
@@ -96,12 +101,9 @@ def whole(low: int, high: float = 2**53) -> Check:
     """A whole number; ``1e5`` is one."""
 
     def check(name: str, value: Any) -> int:
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if not (is_number and low <= value <= high and value == int(value)):
-            limit = f" and at most {high:,}" if is_number and value > high else ""
-            raise ValueError(
-                f"{name} should be a whole number, at least {low}{limit}, not {value!r}"
-            )
+        if not (_is_number(value) and low <= value <= high and value == int(value)):
+            bound = f"at most {high:,}" if _is_number(value) and value > high else f"at least {low}"
+            raise ValueError(f"{name} should be a whole number, {bound}, not {value!r:.200}")
         return int(value)
 
     return check
@@ -176,7 +178,7 @@ def policy_name(name: str, value: Any) -> str:
         return value
     hint = ""
     if "Cnn" in str(value):
-        hint = ". There are no convolutions here: 'MlpPolicy' flattens small images, and SB3 suits large ones"
+        hint = ". 'MlpPolicy' flattens small images; for convolutions, use Stable-Baselines3"
     elif hasattr(value, "step") or "-v" in str(value):
         hint = ". An env goes second, or in env="
     raise ValueError(
@@ -190,12 +192,10 @@ def _net_arch(name: str, value: Any) -> dict[str, list[int]]:
         value = value[0]  # A spelling that SB3 still takes.
     parts = value if isinstance(value, Mapping) else {"pi": value, "vf": value}
     refuse_unknown(parts, ("pi", "vf"), name)
-    if not all(
-        isinstance(part, list | tuple) and len(part) <= MAX_LAYERS for part in parts.values()
-    ):
+    if any(not isinstance(one, list | tuple) or len(one) > MAX_LAYERS for one in parts.values()):
         raise ValueError(
-            f"{name} should be a list of up to {MAX_LAYERS} layer sizes, or dict(pi=[...], vf=[...]), "
-            f"not {value!r:.200}"
+            f"{name} should be a list of up to {MAX_LAYERS} layer sizes, "
+            f"or dict(pi=[...], vf=[...]), not {value!r:.200}"
         )
     return {
         key: [whole(1)(f"a size in {name}", size) for size in parts.get(key, [])]

@@ -1,8 +1,9 @@
 """The return of an agent, by playing episodes."""
 
 import contextlib
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,14 @@ import numpy as np
 from pg_agents.agents import settings as checks
 from pg_agents.agents.base import Agent
 from pg_agents.training.exchange import Exchange
-from pg_agents.training.sources import SingleSource, Source, env_spec, open_source
+from pg_agents.training.origin import origin_of
+from pg_agents.training.sources import SingleSource, Source, open_source
+from pg_agents.training.wrapping import find_vec_normalize
 
 STEPS_WITHOUT_A_LIMIT = 10_000
+
+Episode = tuple[float, int, bool]  # The return, the length, and whether it was cut.
+Choose = Callable[[Any, Any], Any]  # From observations, and whether each starts an episode.
 
 
 @dataclass(frozen=True)
@@ -71,75 +77,87 @@ def evaluate(
     n_episodes = checks.whole(1)("n_episodes", n_episodes)
     seed = checks.optional(checks.whole(0))("seed", seed)
     limit = checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps)
+    deterministic = checks.flag("deterministic", deterministic)
+    if isinstance(agent, type) or not hasattr(agent, "predict"):
+        raise TypeError(f"agent should be an agent or an SB3 model, not {agent!r:.200}")
     source = open_source(env)
     with contextlib.ExitStack() as stack:
         if isinstance(env, str):
             stack.callback(source.env.close)
         if isinstance(agent, Agent):
-            agent.check_spaces(source.observations.space, source.actions.space)
+            agent.check_fit(source)
+        if normalizer := find_vec_normalize(source.env):
+            stack.callback(setattr, normalizer, "training", normalizer.training)
+            normalizer.training = False
         stack.enter_context(borrowed(agent, source.env, seed))
+        ends_by_itself = origin_of(source.env).time_limited
+        cut_at = limit or (math.inf if ends_by_itself else STEPS_WITHOUT_A_LIMIT)
         source.start(Exchange(source.n_envs, source.observations.width, source.actions.width), seed)
-        declared = getattr(env_spec(source.env), "max_episode_steps", None)
         play = _play_one_env if isinstance(source, SingleSource) else _play_many_envs
-        episodes = np.array(
-            play(
-                agent, source, n_episodes, deterministic, limit or declared or STEPS_WITHOUT_A_LIMIT
-            )
-        )
-    if limit is None and (cut := int(episodes[:, 2].sum())):
+        episodes = play(_chooser(agent, deterministic), source, n_episodes, cut_at)
+    returns, lengths, cut = map(np.array, zip(*episodes, strict=True))
+    if limit is None and cut.any():
         warnings.warn(
-            f"{cut} of {n_episodes} episodes had not ended after {int(episodes[:, 1].max()):,} steps "
-            "and were cut there. max_episode_steps sets that limit",
+            f"{cut.sum()} of {n_episodes} episodes had not ended after {cut_at:,} steps and were "
+            "cut there. max_episode_steps sets that limit",
             stacklevel=2,
         )
-    return Evaluation(episodes[:, 0].copy(), episodes[:, 1].astype(np.int64))
+    return Evaluation(returns, lengths)
 
 
-def _play_one_env(
-    agent: Any, source: Source, n_episodes: int, deterministic: bool, limit: int
-) -> list[tuple[float, int, bool]]:
-    """The return and length of each episode, and whether it was cut."""
-    exchange, episodes = source.exchange, []
-    rewards, terminated, truncated = map(
-        memoryview, (exchange.rewards, exchange.terminated, exchange.truncated)
-    )
+def _chooser(agent: Any, deterministic: bool) -> Choose:
+    if isinstance(agent, Agent):
+        return lambda obs, starts: agent.predict(obs, None, None, deterministic)[0]
+    state = None
+
+    def choose(obs: Any, starts: Any) -> Any:
+        nonlocal state
+        action, state = agent.predict(
+            obs, state=state, episode_start=np.atleast_1d(starts), deterministic=deterministic
+        )
+        return np.asarray(action)[()]  # Toy-text envs refuse SB3's 0-d array, but take a scalar.
+
+    return choose
+
+
+def _play_one_env(choose: Choose, source: Source, n_episodes: int, limit: float) -> list[Episode]:
+    exchange, step, episodes = source.exchange, source.step, []
+    reward = exchange.rewards.data
+    terminated, truncated = exchange.terminated.data, exchange.truncated.data
     for _ in range(n_episodes):
         total, length, ended = 0.0, 0, False
         while not ended and length < limit:
-            # [()] turns SB3's 0-d action, which toy-text envs refuse, into a scalar.
-            source.step(agent.predict(source.observation, deterministic=deterministic)[0][()])
-            total, length, ended = (
-                total + rewards[0],
-                length + 1,
-                bool(terminated[0] or truncated[0]),
-            )
+            step(choose(source.observation, length == 0))
+            total += reward[0]
+            length += 1
+            ended = bool(terminated[0] or truncated[0])
         episodes.append((exchange.take_return(0, total, length), length, not ended))
         if not ended:
             source.start(exchange, None)
     return episodes
 
 
-def _play_many_envs(
-    agent: Any, source: Source, n_episodes: int, deterministic: bool, limit: int
-) -> list[tuple[float, int, bool]]:
+def _play_many_envs(choose: Choose, source: Source, n_episodes: int, limit: float) -> list[Episode]:
     """Each env plays a fixed share, since the first episodes to end would be the short ones."""
-    exchange, n_envs, episodes = source.exchange, source.n_envs, []
+    exchange, n_envs = source.exchange, source.n_envs
+    episodes: list[Episode] = []
     owed = (n_episodes + np.arange(n_envs)) // n_envs
     totals, lengths = np.zeros(n_envs), np.zeros(n_envs, np.int64)
-    resetting, overdue = np.zeros((2, n_envs), np.bool_)
-    while owed.any():
-        if (overdue | (owed == 0)).all():  # A vector env can only be reset as a whole.
-            source.start(exchange, None)
-            totals[:] = lengths[:] = resetting[:] = overdue[:] = False
-        source.step(agent.predict(source.observation, deterministic=deterministic)[0])
-        totals += exchange.rewards
-        lengths += ~resetting
+    live, overdue = np.ones(n_envs, np.bool_), np.zeros(n_envs, np.bool_)
+    while len(episodes) < n_episodes:
+        source.step(choose(source.observation, lengths == 0))
+        np.add(totals, exchange.rewards, out=totals, where=live)
+        lengths += live
         ended = exchange.terminated | exchange.truncated
-        for env in np.flatnonzero(ended | (lengths == limit)):
+        live = ~ended if exchange.resets_next_step else live
+        finished = (ended | (lengths == limit)).nonzero()[0].tolist()
+        for env in finished:
             total = exchange.take_return(env, totals[env], lengths[env])
             if owed[env] and not overdue[env]:
                 episodes.append((total, lengths[env], not ended[env]))
                 owed[env] -= 1
             totals[env], lengths[env], overdue[env] = 0.0, 0, not ended[env]
-        resetting = ended & exchange.resets_next_step
+        if finished and owed.any() and overdue[owed > 0].all():
+            source.start(exchange, None)  # A vector env can only be reset as a whole.
+            totals[:], lengths[:], live[:], overdue[:] = 0.0, 0, True, False
     return episodes

@@ -9,32 +9,39 @@ import numpy as np
 from pg_agents.training.sources import Source
 from pg_agents.training.stream import Stream
 
-# These never look at a step's arrays, so those need not be built, and the loop can stay compiled.
-_STOCK_CALLBACKS_WITHOUT_LOCALS = {
+# These look at neither the steps nor the rollouts, so the loop can stay compiled and need not stop.
+_INCURIOUS_STOCK_CALLBACKS = {
     "CallbackList",
     "CheckpointCallback",
     "EvalCallback",
     "EveryNTimesteps",
+    "LogEveryNTimesteps",
     "ProgressBarCallback",
     "StopTrainingOnNoModelImprovement",
     "StopTrainingOnRewardThreshold",
 }
 
 
-def _reads_locals(callback: Any) -> bool:
-    kind = type(callback)
-    if kind.__module__ != "stable_baselines3.common.callbacks":
-        return getattr(callback, "reads_locals", True)
-    if kind.__name__ == "LogEveryNTimesteps":  # Its child is one of its own methods.
-        return False
-    children = [*getattr(callback, "callbacks", []), getattr(callback, "callback", None)]
-    return kind.__name__ not in _STOCK_CALLBACKS_WITHOUT_LOCALS or any(
-        _reads_locals(child) for child in children if child is not None
-    )
+def _curious(callback: Any) -> list[Any]:
+    """Among a callback and its children, those that may look at more than the step count."""
+    module, name = type(callback).__module__, type(callback).__name__
+    if module != "stable_baselines3.common.callbacks" or name not in _INCURIOUS_STOCK_CALLBACKS:
+        return [callback]
+    if name == "LogEveryNTimesteps":  # Its child is one of its own methods.
+        return []
+    children = [getattr(callback, role, None) for role in ("callback", "callback_on_new_best")]
+    children += getattr(callback, "callbacks", [])
+    return [one for child in children if child is not None for one in _curious(child)]
 
 
 class Callbacks:
-    """Whatever was passed as ``callback``: an object, a function, or a list of either."""
+    """Whatever was passed as ``callback``: an object, a function, or a list of either.
+
+    Attributes:
+        reads_locals: Whether any needs each step's arrays. One that does not can say so with a
+            false attribute of this name.
+        sees_rollouts: Whether any must be told when a rollout starts and ends.
+    """
 
     def __init__(self, callback: Any) -> None:
         given = list(callback) if isinstance(callback, list | tuple) else [callback]
@@ -47,7 +54,9 @@ class Callbacks:
                 )
         self._objects = [one for one in given if hasattr(one, "on_step")]
         self._on_steps = [getattr(one, "on_step", None) or self._adapt(one) for one in given]
-        self.reads_locals = any(map(_reads_locals, given))
+        curious = [found for one in given for found in _curious(one)]
+        self.reads_locals = any(getattr(one, "reads_locals", True) for one in curious)
+        self.sees_rollouts = bool(curious)
         self.locals: dict[str, Any] = {}
 
     def __bool__(self) -> bool:
@@ -89,22 +98,23 @@ class Callbacks:
 
 def step_locals(source: Source, stream: Stream) -> dict[str, Any]:
     """The latest step under the names that SB3's rollout loop uses."""
-    exchange, actions = stream.exchange, source.actions
-    new_obs, infos = source.step_as_sb3()
-    dones = exchange.terminated | exchange.truncated
-    ended = dones.nonzero()[0].tolist()
-    if ended:
+    exchange, observations, actions = stream.exchange, source.observations, source.actions
+    dones, infos = exchange.terminated | exchange.truncated, source.infos()
+    if ended := dones.nonzero()[0].tolist():
         episodes = stream.history.table(last=len(ended)).tolist()
         for env, (total, length, _) in zip(ended, episodes, strict=True):
-            infos[env].setdefault("episode", {"r": total, "l": int(length)})
-            infos[env].setdefault("TimeLimit.truncated", not exchange.terminated[env])
+            info = infos[env]
+            info.setdefault("episode", {"r": total, "l": int(length)})
+            info.setdefault("TimeLimit.truncated", not exchange.terminated[env])
+            info.setdefault("terminal_observation", observations.read_one(exchange.next_obs[env]))
     clipped = actions.read(exchange.env_actions)
     drawn = clipped
     if actions.sizes is None:
         scaler = stream.model.action_scaler
         drawn = np.reshape(scaler.centre + scaler.radius * stream.algorithm.actions, clipped.shape)
+    new_obs = exchange.next_obs if exchange.resets_next_step else exchange.obs
     return {
-        "new_obs": new_obs,
+        "new_obs": observations.read(new_obs),
         "rewards": exchange.rewards.copy(),
         "dones": dones,
         "infos": infos,

@@ -4,37 +4,37 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from pg_agents.core.struct import Struct
 from pg_agents.envs.dynamics import CompiledEnv, Dynamics
 from pg_agents.training.actor import EXPLORE
 from pg_agents.training.learner import UPDATE_DUE, Learner
+from pg_agents.training.wrapping import is_time_limit, layers, time_limits
 
 _NO_LIMIT = 2**62
-
-
-def _layers(env: Any) -> list[Any]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+_CHECKERS = OrderEnforcing, PassiveEnvChecker
 
 
 def _runs_compiled(env: Any) -> bool:
     """Whether skipping Python's `step` changes nothing: only ``gym.make`` has touched the env."""
-    *wrappers, core = layers = _layers(env)
+    *wrappers, core = layers(env)
     return (
         isinstance(core, CompiledEnv)
         and type(core).__module__.startswith("pg_agents.envs.")
         and core.render_mode != "human"
-        and all(type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for layer in wrappers)
-        and not any({"step", "reset"} & vars(layer).keys() for layer in layers)
+        and all(type(w) in _CHECKERS or is_time_limit(w) for w in wrappers)
+        and not any(map(_is_patched, layers(env)))
     )
+
+
+def _is_patched(env: Any) -> bool:
+    return "step" in vars(env) or "reset" in vars(env)
 
 
 def compiled_envs(env: Any) -> list[gym.Env] | None:
     """The envs to step in compiled code, or None where Python must step them."""
-    plain_vector = (
-        type(env) is gym.vector.SyncVectorEnv and not {"step", "reset"} & vars(env).keys()
-    )
+    plain_vector = type(env) is gym.vector.SyncVectorEnv and not _is_patched(env)
     envs = env.envs if plain_vector else [env]
     if all(map(_runs_compiled, envs)) and len({type(one.unwrapped) for one in envs}) == 1:
         return envs
@@ -58,9 +58,7 @@ class CompiledLoop(Struct):
     def __init__(self, learner: Learner, envs: list[Any], stops_for_updates: bool) -> None:
         self.learner, self.stops_for_updates = learner, stops_for_updates
         self.dynamics = tuple(env.unwrapped.dynamics for env in envs)
-        self.timers = [
-            [layer for layer in _layers(env) if type(layer) is TimeLimit] for env in envs
-        ]
+        self.timers = [time_limits(env) for env in envs]
         self.elapsed, self.limits = np.zeros(len(envs), np.int64), np.full(len(envs), _NO_LIMIT)
         for index, env in enumerate(envs):
             env.unwrapped.attach_generator()

@@ -13,7 +13,7 @@ class History:
 
     def extend(self, episodes: np.ndarray) -> None:
         """Add rows of (return, length, timestep)."""
-        self._values.frombytes(np.asarray(episodes, np.float64).tobytes())
+        self._values.frombytes(np.asarray(episodes, np.float64).ravel().view(np.uint8).data)
 
     def table(self, last: int | None = None) -> np.ndarray:
         """Rows of (return, length, timestep), for all the episodes or for the `last` few."""

@@ -16,6 +16,7 @@ from pg_agents.core.step_rules import PlainAscent
 from pg_agents.core.struct import Struct, compiled
 from pg_agents.training.actor import DESCRIBE, MODE, SAMPLE, Actor
 from pg_agents.training.model import Model
+from pg_agents.training.stream import describe_refusal
 
 _BUFFER_VALUES = 2**16  # Batches go through in pieces of about this size.
 
@@ -70,6 +71,7 @@ class Predictor:
         self._act = compiled(self.actor.act, int, int)
         self._write_one = model.observations.writer(self.actor.exchange.obs)
         self._read_one = model.actions.reader(self.actor.exchange.env_actions)
+        self._scalar_action = isinstance(model.actions.space, Discrete)
         self._lock = threading.RLock()
 
     def predict(self, observation: Any, deterministic: bool) -> Any:
@@ -81,13 +83,10 @@ class Predictor:
                     return self._read_one()
             except BadObservation:
                 pass  # The general way explains it.
-        actions = self.actor.exchange.env_actions
-        return self._answer(
-            observation,
-            purpose,
-            lambda n: self.model.actions.read(actions[:n]),
-            isinstance(self.model.actions.space, Discrete),
-        )
+        return self._answer(observation, purpose, self._read_actions, self._scalar_action)
+
+    def _read_actions(self, n: int) -> np.ndarray:
+        return self.model.actions.read(self.actor.exchange.env_actions[:n])
 
     def distribution(self, observation: Any) -> Categorical | Normal:
         rows = self._answer(observation, DESCRIBE, lambda n: self.actor.descriptions[:n].copy())
@@ -138,7 +137,10 @@ class Predictor:
                 try:
                     self._act(n, purpose)
                 except BadObservation as error:
-                    raise BadObservation(f"the observation {error}: {observation!r:.200}") from None
+                    values = buffer[0] if count is None else buffer[:n]
+                    raise BadObservation(
+                        f"the observation {describe_refusal(error, values)}"
+                    ) from None
                 pieces.append(read(n))
         result = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         if count is None:

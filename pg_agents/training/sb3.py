@@ -10,17 +10,20 @@ from pg_agents.extras import require
 
 
 def sb3_in_use() -> bool:
-    return "stable_baselines3" in sys.modules
+    return sys.modules.get("stable_baselines3") is not None
 
 
 def as_vec_env(env: gym.Env, on_reset: Callable[[], None]) -> Any:
     """A `DummyVecEnv` around a plain env. Training goes on stepping the env directly."""
-    vec_env = require("stable_baselines3.common.vec_env", "sb3").DummyVecEnv([lambda: env])
+    try:
+        vec_env = require("stable_baselines3.common.vec_env", "sb3").DummyVecEnv([lambda: env])
+    except NotImplementedError:  # SB3 takes no nested spaces, but its callbacks want `num_envs`.
+        vec_env = gym.vector.SyncVectorEnv([lambda: env])
     reset = vec_env.reset
 
-    def reset_and_tell() -> Any:
+    def reset_and_tell(**options: Any) -> Any:
         on_reset()
-        return reset()
+        return reset(**options)
 
     vec_env.reset = reset_and_tell
     return vec_env

@@ -1,8 +1,8 @@
 """One stream of true transitions out of a `gym.Env`, a Gymnasium `VectorEnv` or an SB3 `VecEnv`."""
 
-import copy
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -11,8 +11,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pg_agents.training.exchange import Exchange
 from pg_agents.training.spaces import Actions, Observations
+from pg_agents.training.wrapping import find_vec_normalize, is_vec_env, time_limits
 
 MAX_ENVS = 65_536
+_WHOLE_EPISODE = 2**62  # The length of a report that covers its episode, however long that was.
 
 
 class Source:
@@ -20,6 +22,7 @@ class Source:
 
     Attributes:
         observation: What to act on next, as the env gave it.
+        chosen_actions: Gives the exchange's actions, in the form that `step` takes.
         successes: The ``is_success`` of the latest episodes, where the env reports it.
     """
 
@@ -34,21 +37,22 @@ class Source:
     def start(self, exchange: Exchange, seed: int | None) -> None:
         """Reset the env, and write to `exchange` from now on."""
         self.exchange = exchange
+        self.chosen_actions: Callable[[], Any] = partial(self.actions.read, exchange.env_actions)
         self._reset(seed)
 
     def _reset(self, seed: int | None) -> None:
         raise NotImplementedError
 
-    def chosen_actions(self) -> Any:
-        """The exchange's actions, in the form that `step` takes."""
-        return self.actions.read(self.exchange.env_actions)
-
     def step(self, actions: Any) -> None:
         raise NotImplementedError
 
-    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
-        """The new observations and the infos of the latest step, as a `VecEnv` gives them."""
+    def infos(self) -> list[dict[str, Any]]:
+        """Each env's info from the latest step."""
         raise NotImplementedError
+
+    def clocks(self) -> list[int]:
+        """How far each time limit has run. A change shows that someone has used the env."""
+        return [timer._elapsed_steps for timer in time_limits(self.env)]
 
     def _note_ending(self, env: int, info: Mapping[str, Any]) -> None:
         report = info.get("episode")
@@ -59,7 +63,7 @@ class Source:
             self.successes.append(bool(info["is_success"]))
 
     def _restart_row(self, env: int, last_observation: Any) -> None:
-        """`next_obs` holds the first observation of a new episode, where the old one's should be."""
+        """`next_obs` holds a new episode's first observation, in place of the old one's last."""
         self.exchange.obs[env] = self.exchange.next_obs[env]
         self.observations.write(last_observation, self.exchange.next_obs[env:], None)
 
@@ -71,9 +75,8 @@ class StepWriter:
         self.exchange, self.observations = exchange, observations
         self._write_obs = observations.writer(exchange.obs)
         self._write_next_obs = observations.writer(exchange.next_obs)
-        self._reward, self._terminated, self._truncated = map(
-            memoryview, (exchange.rewards, exchange.terminated, exchange.truncated)
-        )
+        self._reward, self._terminated = exchange.rewards.data, exchange.terminated.data
+        self._truncated = exchange.truncated.data
 
     def write_obs(self, observation: Any) -> None:
         if not self._write_obs(observation):
@@ -84,7 +87,7 @@ class StepWriter:
             self.observations.write(observation, self.exchange.next_obs, None)
         try:
             self._reward[0] = reward
-        except TypeError:
+        except (TypeError, ValueError):
             array = np.asarray(reward)
             if array.size != 1 or array.dtype.kind not in "biuf":
                 raise ValueError(f"the reward should be one number, not {reward!r:.200}") from None
@@ -98,7 +101,7 @@ class SingleSource(Source):
 
     def _reset(self, seed: int | None) -> None:
         self._writer = StepWriter(self.exchange, self.observations)
-        self.chosen_actions = self.actions.reader(self.exchange.env_actions)  # type: ignore[method-assign]
+        self.chosen_actions = self.actions.reader(self.exchange.env_actions)
         self._begin_episode(self.env.reset(seed=seed))
 
     def _begin_episode(self, result: Any) -> None:
@@ -109,23 +112,21 @@ class SingleSource(Source):
 
     def step(self, actions: Any) -> None:
         result = self.env.step(actions)
-        if len(result) != 5:
+        try:
+            self.observation, reward, terminated, truncated, self._info = result
+        except (TypeError, ValueError):
             raise ValueError(
-                f"step() should return (obs, reward, terminated, truncated, info), not {len(result)} values"
-            )
-        self.observation, reward, terminated, truncated, self._info = result
+                "step() should return (obs, reward, terminated, truncated, info), "
+                f"not {result!r:.200}"
+            ) from None
         self._writer.write_step(self.observation, reward, terminated, truncated)
         if terminated or truncated:
             if self._info:
                 self._note_ending(0, self._info)
-            self._last_observation = copy.copy(self.observation)
             self._begin_episode(self.env.reset())
 
-    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
-        info = dict(self._info)
-        if self.exchange.ended(0):
-            info["terminal_observation"] = self._last_observation
-        return self.observations.batch_of_one(self.observation), [info]
+    def infos(self) -> list[dict[str, Any]]:
+        return [dict(self._info)]
 
 
 class VectorSource(Source):
@@ -133,7 +134,7 @@ class VectorSource(Source):
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env, env.num_envs, env.single_observation_space, env.single_action_space)
-        # Sync and async envs of one class share a metadata dict, so their own attribute comes first.
+        # A wrapper's metadata can be stale, so the env's own attribute comes first.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
@@ -146,18 +147,16 @@ class VectorSource(Source):
         exchange = self.exchange
         self.observation, rewards, terminated, truncated, self._info = self.env.step(actions)
         self.observations.write(self.observation, exchange.next_obs, self.n_envs)
-        exchange.rewards[:], exchange.terminated[:], exchange.truncated[:] = (
-            rewards,
-            terminated,
-            truncated,
-        )
+        exchange.rewards[:] = rewards
+        exchange.terminated[:], exchange.truncated[:] = terminated, truncated
         if self.mode == AutoresetMode.NEXT_STEP and not self._info:
             return
         ended = exchange.terminated | exchange.truncated
         for env in np.flatnonzero(ended).tolist():
-            self._note_ending(env, self._info_of(env))
+            info = self._info_of(env)
+            self._note_ending(env, info)
             if self.mode == AutoresetMode.SAME_STEP:
-                self._restart_row(env, self._info["final_obs"][env])
+                self._restart_row(env, info["final_obs"])
         if self.mode == AutoresetMode.DISABLED and ended.any():
             self.observation, _ = self.env.reset(options={"reset_mask": ended})
             self.observations.write(self.observation, exchange.obs, self.n_envs)
@@ -166,12 +165,8 @@ class VectorSource(Source):
         info = dict(self._info[env]) if isinstance(self._info, list) else _pick(self._info, env)
         return info | info.pop("final_info", {})
 
-    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
-        infos = [self._info_of(env) for env in range(self.n_envs)]
-        for info in infos:
-            if "final_obs" in info:
-                info["terminal_observation"] = info["final_obs"]
-        return self.observation, infos
+    def infos(self) -> list[dict[str, Any]]:
+        return [self._info_of(env) for env in range(self.n_envs)]
 
 
 def _pick(info: Mapping[str, Any], env: int) -> dict[str, Any]:
@@ -205,12 +200,12 @@ class VecEnvSource(Source):
         self.observations.write(self.observation, exchange.next_obs, self.n_envs)
         exchange.rewards[:], exchange.terminated[:], exchange.truncated[:] = rewards, dones, False
         if self._normalizer is not None:
-            self._raw_returns += self._normalizer.old_reward
+            self._raw_returns += self._normalizer.get_original_reward()
         for env in exchange.terminated.nonzero()[0].tolist():
             info = self._infos[env]
             if self._normalizer is not None:  # Stands in for a Monitor, if there is none.
-                self._note_ending(env, {"episode": {"r": self._raw_returns[env], "l": 2**62}})
-                self._raw_returns[env] = 0.0
+                exchange.reported_returns[env], self._raw_returns[env] = self._raw_returns[env], 0
+                exchange.reported_lengths[env] = _WHOLE_EPISODE
             self._note_ending(env, info)
             if "terminal_observation" in info:
                 self._restart_row(env, info["terminal_observation"])
@@ -219,37 +214,25 @@ class VecEnvSource(Source):
             else:
                 exchange.obs[env] = exchange.next_obs[env]
 
-    def step_as_sb3(self) -> tuple[Any, list[dict[str, Any]]]:
-        return self.observation, self._infos
-
-
-def is_vec_env(env: Any) -> bool:
-    return not isinstance(env, gym.Env | VectorEnv) and hasattr(env, "env_method")
-
-
-def _vec_env_layers(env: Any) -> Iterator[Any]:
-    while is_vec_env(env):
-        yield env
-        env = vars(env).get("venv")
-
-
-def find_vec_normalize(env: Any) -> Any:
-    """The `VecNormalize` among an SB3 env's wrappers, or None."""
-    return next((layer for layer in _vec_env_layers(env) if "norm_reward" in vars(layer)), None)
+    def infos(self) -> list[dict[str, Any]]:
+        return self._infos
 
 
 def open_source(env: Any) -> Source:
     """A source for an env of any supported kind, or for an id."""
     if isinstance(env, str):
         env = gym.make(env)
+        if "rgb_array" in env.metadata.get("render_modes", ()):
+            env.unwrapped.render_mode = "rgb_array"  # As in SB3, `get_env().render()` then works.
     if isinstance(env, gym.Env):
         return SingleSource(env)
     if isinstance(env, VectorEnv):
         return VectorSource(env)
-    if is_vec_env(env) and not isinstance(env, type):
+    if is_vec_env(env):
         return VecEnvSource(env)
     raise TypeError(
-        f"env should be an id, a gymnasium.Env, a Gymnasium VectorEnv or an SB3 VecEnv, not {env!r:.200}"
+        "env should be an id, a gymnasium.Env, a Gymnasium VectorEnv or an SB3 VecEnv, "
+        f"not {env!r:.200}"
     )
 
 

@@ -27,19 +27,18 @@ class Leaf(NamedTuple):
         return "the observation" + "".join(f"[{key!r}]" for key in self.path)
 
     def read(self, observation: Any) -> np.ndarray:
+        part = observation
         try:
             for key in self.path:
-                observation = observation[key]
-            value = np.asarray(observation)
+                part = part[key]
+            value = np.asarray(part)
             if value.dtype.kind not in "biuf":
                 raise TypeError
         except (LookupError, TypeError, ValueError):
-            pair = isinstance(observation, tuple) and isinstance(
-                observation[-1:] and observation[-1], dict
-            )
+            pair = isinstance(observation, tuple) and list(map(type, observation[1:])) == [dict]
             hint = ". reset() returns (obs, info): pass only obs" if pair else ""
             raise ValueError(
-                f"{self.name} should be in {self.space}, but got {observation!r:.200}{hint}"
+                f"{self.name} should be in {self.space}, but got {part!r:.200}{hint}"
             ) from None
         return value
 
@@ -54,10 +53,18 @@ def _categories(space: Any) -> tuple[list[int], list[int]]:
     return np.ravel(sizes).tolist(), np.ravel(space.start).tolist()
 
 
+def _feature_count(space: Any) -> int:
+    return sum(_categories(space)[0]) if _is_categorical(space) else math.prod(space.shape)
+
+
+def _parts(space: Any) -> dict[Any, Any]:
+    """What a Dict or a Tuple holds, by key or position."""
+    return space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+
+
 def _arrays_in(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, part in parts:
+        for key, part in _parts(space).items():
             yield from _arrays_in(part, (*path, key))
     elif isinstance(space, _ARRAY_SPACES):
         yield path, space
@@ -75,10 +82,8 @@ class Observations:
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
         arrays = list(_arrays_in(space))
-        dense = sum(math.prod(part.shape) for _, part in arrays if not _is_categorical(part))
-        count = dense + sum(
-            sum(_categories(part)[0]) for _, part in arrays if _is_categorical(part)
-        )
+        dense = sum(_feature_count(part) for _, part in arrays if not _is_categorical(part))
+        count = sum(_feature_count(part) for _, part in arrays)
         if not 0 < count <= MAX_FEATURES:
             raise ValueError(
                 f"the observation space {space} has {count:,} features; "
@@ -119,7 +124,6 @@ class Observations:
 
     def arrays(self, observation: Any, count: int | None) -> list[tuple[slice, np.ndarray]]:
         """The columns and the checked values of each leaf, with a row per observation."""
-        _check_tuples(self.space, observation)
         found = []
         for leaf in self.leaves:
             value = leaf.read(observation)
@@ -131,6 +135,8 @@ class Observations:
                 )
             width = leaf.columns.stop - leaf.columns.start
             found.append((leaf.columns, value.reshape(1 if count is None else count, width)))
+        if self.leaves[0].path:
+            _check_tuples(self.space, observation)
         return found
 
     def write(self, observation: Any, rows: np.ndarray, count: int | None) -> None:
@@ -145,38 +151,45 @@ class Observations:
         leaves = {leaf.path: leaf for leaf in self.leaves}
         return _writer(self.space, (), leaves, rows[0])
 
-    def batch_of_one(self, observation: Any, space: Any = None) -> Any:
-        """A copy of `observation` as a vector env would return it."""
-        space = self.space if space is None else space
-        if isinstance(space, spaces.Dict):
-            return {key: self.batch_of_one(observation[key], space[key]) for key in space.spaces}
-        if isinstance(space, spaces.Tuple):
-            return tuple(map(self.batch_of_one, observation, space.spaces))
-        return np.array([observation], space.dtype)
+    def read(self, rows: np.ndarray) -> Any:
+        """A new batch of observations, as a vector env would return it."""
+        return self._assemble(lambda leaf: rows[:, leaf.columns].reshape(-1, *leaf.space.shape))
+
+    def read_one(self, row: np.ndarray) -> Any:
+        return self._assemble(lambda leaf: row[leaf.columns].reshape(leaf.space.shape)[()])
+
+    def _assemble(self, values_of: Callable[[Leaf], np.ndarray]) -> Any:
+        arrays = (values_of(leaf).astype(leaf.space.dtype) for leaf in self.leaves)
+
+        def build(space: Any) -> Any:
+            if isinstance(space, _ARRAY_SPACES):
+                return next(arrays)
+            built = {key: build(part) for key, part in _parts(space).items()}
+            return built if isinstance(space, spaces.Dict) else tuple(built.values())
+
+        return build(self.space)
 
 
 def _check_tuples(space: Any, observation: Any) -> None:
-    if (
-        isinstance(space, spaces.Tuple)
-        and np.iterable(observation)
-        and len(observation) != len(space)
-    ):  # type: ignore[arg-type]
+    """Reading the leaves finds a part that is missing, but not one too many."""
+    if isinstance(space, spaces.Tuple) and len(observation) != len(space):
         raise ValueError(
             f"the observation should have {len(space)} parts for the space {space}, "
             f"but got {observation!r:.200}"
         )
+    for key, part in _parts(space).items():
+        if not isinstance(part, _ARRAY_SPACES):
+            _check_tuples(part, observation[key])
 
 
 def _writer(
     space: Any, path: tuple[Any, ...], leaves: dict[Any, Leaf], row: np.ndarray
 ) -> Callable[[Any], bool]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        kind, keys = (
-            (dict, list(space.spaces))
-            if isinstance(space, spaces.Dict)
-            else (tuple, list(range(len(space))))
-        )
-        parts = [(key, _writer(space[key], (*path, key), leaves, row)) for key in keys]
+        kind: Any = dict if isinstance(space, spaces.Dict) else tuple
+        parts = [
+            (key, _writer(part, (*path, key), leaves, row)) for key, part in _parts(space).items()
+        ]
 
         def write_parts(observation: Any) -> bool:
             if not isinstance(observation, kind) or len(observation) != len(parts):
@@ -191,12 +204,15 @@ def _writer(
 
         return write_parts
     shape, target = space.shape, row[leaves[path].columns].reshape(space.shape)
-    cell = memoryview(row[leaves[path].columns])  # type: ignore[arg-type]
+    cell: Any = row[leaves[path].columns].data
 
     def write_number(observation: Any) -> bool:
         if not isinstance(observation, int | np.integer):
             return False
-        cell[0] = observation
+        try:
+            cell[0] = observation
+        except ValueError:  # Too large for a float.
+            return False
         return True
 
     def write_array(observation: Any) -> bool:
@@ -219,14 +235,16 @@ class Actions:
         sizes: The number of options in each choice; None for a Box.
     """
 
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: spaces.Space) -> None:
         if not isinstance(space, _ARRAY_SPACES):
             raise ValueError(
                 f"the action space {space} is not supported. Use Discrete, MultiDiscrete, "
-                "MultiBinary or Box: gymnasium.wrappers.TransformAction can map one of them to yours"
+                "MultiBinary or Box: gymnasium.wrappers.TransformAction can map one to yours"
             )
+        if not 0 < _feature_count(space) <= MAX_FEATURES:
+            raise ValueError(f"the action space {space} must have 1 to {MAX_FEATURES:,} values")
         self.space: Any = space
-        self.width = math.prod(self.space.shape)
+        self.width = math.prod(space.shape or ())
         self.sizes: list[int] | None = None
         if isinstance(space, spaces.Box):
             self.low, self.high = (np.array(b, np.float64).ravel() for b in (space.low, space.high))
@@ -235,11 +253,7 @@ class Actions:
             self.sizes, starts = _categories(space) if _is_categorical(space) else bits
             self.low = np.array(starts, np.float64)
             self.high = self.low + self.sizes - 1
-        if not 0 < (sum(self.sizes) if self.sizes else self.width) <= MAX_FEATURES:
-            raise ValueError(
-                f"the action space {space} must have from 1 to {MAX_FEATURES:,} values"
-            )
-        self.rounded = isinstance(space, spaces.Box) and space.dtype.kind != "f"
+        self.rounded = isinstance(space, spaces.Box) and self.space.dtype.kind != "f"
 
     def scaler(self, normalize: bool) -> ActionScaler:
         """With `normalize`, [-1, 1] maps onto a Box's bounds, or starts from its only bound."""
@@ -259,11 +273,7 @@ class Actions:
 
     def reader(self, rows: np.ndarray) -> Callable[[], Any]:
         """A quick way to get a new action from ``rows[0]``."""
-        dtype, cell, first = (
-            self.space.dtype,
-            memoryview(rows[0]),
-            rows[0].reshape(self.space.shape),
-        )
+        dtype, cell, first = self.space.dtype, rows[0].data, rows[0].reshape(self.space.shape)
         if isinstance(self.space, spaces.Discrete):
             scalar = dtype.type
             return lambda: scalar(cell[0])

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Stream:
 
     @functools.cached_property
     def update(self) -> Callable[[bool], None]:
-        return compiled(self.learner.update, bool, long=True)
+        return self.explained(compiled(self.learner.update, bool, long=True))
 
     @property
     def history(self) -> History:
@@ -59,7 +59,11 @@ class Stream:
 
     def set_budget(self, total_steps: float = math.inf, total_episodes: float = math.inf) -> None:
         self.learner.total_steps, self.learner.total_episodes = total_steps, total_episodes
-        self.algorithm.progress = self.learner.progress()
+        self.algorithm.progress = self.learner.progress() if self.has_budget() else 0.0
+
+    def has_budget(self) -> bool:
+        learner = self.learner
+        return learner.steps < learner.total_steps and learner.episodes < learner.total_episodes
 
     def make_room(self) -> None:
         _ = self.history
@@ -69,7 +73,21 @@ class Stream:
     def check_policy(self) -> None:
         """Try the weights once, so that a last step that broke them does not go unnoticed."""
         if self.model.actions.sizes is None:
-            self._act(self.n_envs, DESCRIBE)
+            self.explained(self._act)(self.n_envs, DESCRIBE)
+
+    def explained(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        """`kernel`, with its errors explained.
+
+        Catch them around nothing wider: an env or a callback may use an agent of its own.
+        """
+
+        def call(*arguments: Any) -> Any:
+            try:
+                return kernel(*arguments)
+            except KERNEL_ERRORS as error:
+                self.explain(error)
+
+        return call
 
     def explain(self, error: Exception) -> NoReturn:
         """Raise a kernel's error again with the step and the value, and undo a divergence."""
@@ -83,21 +101,31 @@ class Stream:
                 f"training diverged at step {step}: {whose}{error}. The agent keeps its last good "
                 "weights. Try a smaller learning rate"
             ) from None
-        name, env, value = self._find_bad_input()
+        name, env, value = self._find_bad_input(error)
         where = f" from env {env}" if self.n_envs > 1 else ""
         step += 1 + int(self.exchange.live[:env].sum())
         raise type(error)(
-            f"the {name}{where} at step {step} {error}: {value}. Nothing was learnt from it"
+            f"the {name}{where} at step {step} {describe_refusal(error, value)}. "
+            "Nothing was learnt from it"
         ) from None
 
-    def _find_bad_input(self) -> tuple[str, int, object]:
+    def _find_bad_input(self, error: Exception) -> tuple[str, int, np.ndarray]:
         exchange = self.exchange
-        for env in range(self.n_envs):
-            if not abs(exchange.rewards[env]) <= LARGEST_INPUT:
-                return "reward", env, exchange.rewards[env]
-            for rows in exchange.next_obs, exchange.obs:
+        if isinstance(error, BadReward):
+            env = int(np.argmin(np.abs(exchange.rewards) <= LARGEST_INPUT))
+            return "reward", env, exchange.rewards[env]
+        for rows in exchange.obs, exchange.next_obs:  # The second is empty before the first step.
+            for env in range(self.n_envs):
                 try:
                     self.model.scaler.check(rows, env)
-                except BadObservation:
-                    return "observation", env, np.array2string(rows[env], threshold=20)
+                except BadObservation as found:
+                    if found.args == error.args:
+                        return "observation", env, rows[env]
         raise AssertionError("a kernel refused input that is good")
+
+
+def describe_refusal(error: Exception, values: np.ndarray) -> str:
+    """Why a kernel refused some numbers, and what they were."""
+    too_large = np.isfinite(values).all() and np.abs(values).max() > LARGEST_INPUT
+    cause = f"is too large (the limit is {LARGEST_INPUT:.2g})" if too_large else error
+    return f"{cause}: {np.array2string(np.asarray(values), threshold=20)}"

@@ -1,0 +1,57 @@
+"""Gymnasium's spaces as JSON and arrays, for checkpoints."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+
+def describe_space(space: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """A space as JSON. Its arrays are added to `arrays`, and stand in the JSON by name."""
+
+    def stored(array: np.ndarray) -> str:
+        arrays[name := str(len(arrays))] = array
+        return name
+
+    if isinstance(space, spaces.Dict):
+        parts = [[key, describe_space(part, arrays)] for key, part in space.spaces.items()]
+        return {"type": "Dict", "parts": parts}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "parts": [describe_space(part, arrays) for part in space.spaces]}
+    if isinstance(space, spaces.Box):
+        return {"type": "Box", "low": stored(space.low), "high": stored(space.high)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": stored(space.nvec), "start": stored(space.start)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    return {
+        "type": "Discrete",
+        "n": int(space.n),
+        "start": int(space.start),
+        "dtype": str(space.dtype),
+    }
+
+
+def rebuild_space(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> spaces.Space:
+    """Each array is taken out of `arrays`, so that a small file cannot use a large one often."""
+    match description:
+        case {"type": "Dict", "parts": parts}:
+            return spaces.Dict([(_key(key), rebuild_space(part, arrays)) for key, part in parts])
+        case {"type": "Tuple", "parts": parts}:
+            return spaces.Tuple(rebuild_space(part, arrays) for part in parts)
+        case {"type": "Box", "low": low, "high": high}:
+            low, high = arrays.pop(low), arrays.pop(high)
+            return spaces.Box(low, high, dtype=low.dtype.type)
+        case {"type": "MultiDiscrete", "nvec": nvec, "start": start}:
+            nvec, start = arrays.pop(nvec), arrays.pop(start)
+            return spaces.MultiDiscrete(nvec, nvec.dtype.type, start=start)
+        case {"type": "MultiBinary", "n": n}:
+            return spaces.MultiBinary(n)
+        case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
+            return spaces.Discrete(n, start=start, dtype=dtype)
+    raise ValueError(f"it describes an unknown space, {description!r:.100}")
+
+
+def _key(key: Any) -> Any:
+    """JSON turns a tuple into a list."""
+    return tuple(map(_key, key)) if isinstance(key, list) else key

@@ -1,0 +1,130 @@
+"""Small envs and agents for the tests of the interface."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import pg_agents as pg
+
+CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
+TWO = spaces.Discrete(2)
+every_agent = pytest.mark.parametrize("name", pg.AGENTS)
+continuous_agents = pytest.mark.parametrize("name", CONTINUOUS)
+
+
+def make(name, env=None, **settings):
+    """A small agent that learns quickly, whatever the defaults are."""
+    small = {"seed": 0, "learning_rate": 3e-3, "policy_kwargs": {"net_arch": [16]}}
+    if settings.get("baseline", True):
+        small["critic_learning_rate"] = 3e-3
+    small |= {
+        "TrajectoryREINFORCE": {"n_steps": 16},
+        "REINFORCE": {"n_steps": 16, "batch_size": 16},
+        "A2C": {"n_steps": 16},
+        "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},
+    }.get(name, {})
+    return getattr(pg, name)(env=env, **small | settings)
+
+
+def state_of(agent):
+    """All that has been learnt, in a form that `==` compares bit for bit."""
+    groups = agent.get_parameters().items()
+    arrays = {(group, key): a.tobytes() for group, named in groups for key, a in named.items()}
+    return arrays, agent.num_timesteps, agent.history.table().tobytes()
+
+
+class Guess(gym.Env):
+    """One step: shows one of two `clues`, and pays 1 for the matching one of the `answers`."""
+
+    def __init__(self, observation_space=TWO, clues=(0, 1), action_space=TWO, answers=(0, 1)):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.clues, self.answers = clues, answers
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.which = int(self.np_random.random() < 0.5)
+        return self.clues[self.which], {}
+
+    def step(self, action):
+        assert self.action_space.contains(action) and action.dtype == self.action_space.dtype
+        answer = self.answers[self.which]
+        if isinstance(self.action_space, spaces.Box):
+            reward = 1 - np.abs(action - np.asarray(answer, float)).mean()
+        else:
+            reward = np.mean(action == np.asarray(answer))
+        return self.clues[self.which], float(reward), True, False, {}
+
+
+class Walk(gym.Env):
+    """A noisy walk that pays for going right. It ends by falling off, or is cut after `limit`.
+
+    Args:
+        in_place: Return the same array every time.
+        faults: From a count of steps to a function that changes that step's result.
+    """
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+
+    def __init__(self, continuous=False, limit=7, edge=3.0, in_place=False, faults=None):
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
+        self.continuous, self.limit, self.edge, self.in_place = continuous, limit, edge, in_place
+        self.faults, self.state = faults or {}, np.zeros(2, np.float32)
+        self.steps, self.seeds, self.episodes = 0, [], []
+
+    def observation(self):
+        return self.state if self.in_place else self.state.copy()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seeds += [seed] * (seed is not None)
+        self.state[:], self.total = (self.np_random.random() - 0.5, 0), 0.0
+        return self.observation(), {}
+
+    def step(self, action):
+        move = float(action[0]) if self.continuous else 2.0 * int(action) - 1
+        self.state += (move + self.np_random.random() - 0.5, 1)
+        self.steps, self.total = self.steps + 1, self.total + move
+        terminated = bool(abs(self.state[0]) > self.edge)
+        truncated = bool(self.state[1] >= self.limit)
+        if terminated or truncated:
+            self.episodes.append((self.total, int(self.state[1])))
+        result = self.observation(), move, terminated, truncated, {}
+        return self.faults[self.steps](*result) if self.steps in self.faults else result
+
+
+def endless(**options):
+    return Walk(limit=np.inf, edge=np.inf, **options)
+
+
+def play(agent, env, steps, obs):
+    """The user's own loop. Returns the observation to go on from."""
+    for _ in range(steps):
+        obs, reward, terminated, truncated, _ = env.step(agent.act(obs))
+        agent.observe(reward, obs, terminated, truncated)
+        if terminated or truncated:
+            obs, _ = env.reset()
+    return obs
+
+
+def start_python(code, folder, **environment):
+    """A new interpreter in `folder`, which can import the package and these toys."""
+    paths = [str(Path(pg.__file__).parents[1]), str(Path(__file__).parent)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", code], cwd=folder, env=environment, **pipes)
+
+
+def finish(process):
+    """The standard output and error of a process that must succeed."""
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == 0, err
+    return out, err
