@@ -135,11 +135,13 @@ def test_a_state_that_does_not_fit_is_refused(state):
         gym.make("pg_agents/CartPole-v1").unwrapped.state = state
 
 
-def test_a_subclass_can_restate_a_constant_of_acrobot():
+def test_a_class_can_restate_a_constant_of_acrobot():
     class Light(AcrobotEnv):
         LINK_MASS_2 = 0.2
 
+    Light()
+    Light.dt = 0.1
     theirs = gym.make("Acrobot-v1").unwrapped
-    theirs.LINK_MASS_2 = 0.2
+    theirs.LINK_MASS_2, theirs.dt = 0.2, 0.1
     compare_steps(Light(), theirs, steps=20)
     assert AcrobotEnv().LINK_MASS_2 == 1.0

@@ -124,22 +124,18 @@ class AcrobotEnv(ClassicEnv, acrobot.AcrobotEnv):
         "nips", lambda name: name == "nips", lambda nips: "nips" if nips else "book"
     )
 
-    # Gymnasium keeps these constants in its class, where our properties would hide them.
-    _constants: ClassVar[dict[str, Any]] = {
-        name: getattr(acrobot.AcrobotEnv, name)
-        for name, member in dict(vars()).items()
-        if isinstance(member, property)
+    _PARAMETERS: ClassVar[dict[str, property]] = {
+        name: member for name, member in dict(vars()).items() if isinstance(member, property)
     }
-
-    def __init_subclass__(cls) -> None:
-        """A subclass may restate a constant, as a subclass of Gymnasium's would."""
-        restated = vars(cls).keys() & cls._constants.keys()
-        cls._constants = cls._constants | {name: vars(cls)[name] for name in restated}
-        for name in restated:
-            delattr(cls, name)
+    _restated: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, render_mode: str | None = None) -> None:
-        self.dynamics = Acrobot()
-        for name, value in self._constants.items():
-            setattr(self, name, value)
+        self.dynamics, cls = Acrobot(), type(self)
+        # Gymnasium keeps these constants in its class, so users restate them in theirs. That
+        # would hide the property, and leave the dynamics unaware.
+        for name, member in self._PARAMETERS.items():
+            if not isinstance(getattr(cls, name), property):
+                cls._restated = cls._restated | {name: getattr(cls, name)}
+                setattr(cls, name, member)
+            setattr(self, name, cls._restated.get(name, getattr(acrobot.AcrobotEnv, name)))
         super().__init__(self.dynamics, render_mode)

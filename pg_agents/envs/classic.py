@@ -36,7 +36,7 @@ class ClassicEnv(CompiledEnv):
         self._set_start(self.START)
 
     @property
-    def state(self) -> np.ndarray:
+    def state(self) -> Any:
         """As in Gymnasium: changing it in place takes effect, and a step makes a new array."""
         self._state_is_held = True
         return self.dynamics.state
@@ -75,4 +75,4 @@ class ClassicEnv(CompiledEnv):
         require("pygame", "viz")
         artist = copy.copy(self)  # It takes the surfaces, which could not be pickled.
         artist.render_mode = "rgb_array"
-        return super(CompiledEnv, artist).render()  # type: ignore[safe-super]
+        return super(CompiledEnv, artist).render()  # type: ignore[return-value]

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.envs.dynamics import flag
-from pg_agents.envs.tabular import RIGHT, Outcome, TabularEnv
+from pg_agents.envs.tabular import LEFT, RIGHT, Outcome, TabularEnv
 
 SWAPPED, GOAL = 1, 3
 
@@ -38,24 +38,25 @@ class ShortCorridorEnv(TabularEnv):
 
     def __init__(self, observe_cell: bool = False, render_mode: str | None = None) -> None:
         seen = flag("observe_cell", observe_cell)
-        observations = [[cell if seen else 1] for cell in range(GOAL + 1)]
-        super().__init__([1, 0, 0, 0], observations, render_mode)
-        self.observation_space = (
-            gym.spaces.Discrete(GOAL + 1) if seen else gym.spaces.Box(0.0, 1.0, (1,), np.float32)
-        )
+        cells = range(GOAL + 1)
+        table = [[[_move(cell, action)] for action in (LEFT, RIGHT)] for cell in cells]
+        observations = [[cell if seen else 1] for cell in cells]
+        space = gym.spaces.Discrete(len(cells)) if seen else gym.spaces.Box(0.0, 1.0, (1,))
+        super().__init__(table, [1, 0, 0, 0], observations, space, render_mode)
 
     @property
     def observe_cell(self) -> bool:
         return isinstance(self.observation_space, gym.spaces.Discrete)
 
-    def outcomes(self, cell: int, action: int) -> list[Outcome]:
-        if cell == GOAL:
-            return [Outcome(1.0, GOAL, 0.0, True)]
-        goes_right = (action == RIGHT) != (cell == SWAPPED)
-        next_cell = cell + 1 if goes_right else max(cell - 1, 0)
-        return [Outcome(1.0, next_cell, -1.0, next_cell == GOAL)]
-
     def draw(self) -> np.ndarray:
         from pg_agents.envs.drawing import draw_corridor
 
         return draw_corridor(self)
+
+
+def _move(cell: int, action: int) -> Outcome:
+    if cell == GOAL:
+        return Outcome(1.0, GOAL, 0.0, True)
+    goes_right = (action == RIGHT) != (cell == SWAPPED)
+    next_cell = cell + 1 if goes_right else max(cell - 1, 0)
+    return Outcome(1.0, next_cell, -1.0, next_cell == GOAL)

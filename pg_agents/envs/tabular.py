@@ -23,13 +23,14 @@ class Outcome(NamedTuple):
 
 
 class Tabular(Dynamics):
-    """The arrays of outcomes have the row ``2 * s + a``, and a column for each outcome.
+    """The arrays of outcomes have the row ``s * n_actions + a``, and a column for each outcome.
 
     Attributes:
         starts: The chance of starting in each state, as the only row.
         observations: A row for each state.
     """
 
+    n_actions: int
     starts: np.ndarray
     probabilities: np.ndarray
     next_states: np.ndarray
@@ -44,7 +45,7 @@ class Tabular(Dynamics):
 
     def step(self) -> None:
         self.previous = int(self.state[0])
-        row = 2 * self.previous + int(self.action[0])
+        row = self.n_actions * self.previous + int(self.action[0])
         outcome = self._choose(self.probabilities, row)
         self.reward, self.terminated = self.rewards[row, outcome], self.endings[row, outcome]
         self._enter(self.next_states[row, outcome])
@@ -65,9 +66,10 @@ class Tabular(Dynamics):
 
 
 class TabularEnv(CompiledEnv):
-    """A row of cells with two actions. A subclass gives `outcomes`, as many for every move.
+    """Any finite MDP.
 
     Args:
+        table: ``table[s][a]`` lists the outcomes of action a in state s.
         starts: The chance of starting in each state.
         observations: What the agent sees in each state, as a list of numbers.
     """
@@ -75,20 +77,22 @@ class TabularEnv(CompiledEnv):
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(
-        self, starts: Sequence[float], observations: Sequence[Any], render_mode: str | None
+        self,
+        table: Sequence[Sequence[Sequence[Any]]],
+        starts: Any,
+        observations: Any,
+        observation_space: gym.Space,
+        render_mode: str | None = None,
     ) -> None:
         rules = Tabular(1, len(observations[0]))
-        table = np.array([self.outcomes(s, a) for s in range(len(starts)) for a in (LEFT, RIGHT)])
-        rules.probabilities, rules.next_states, rules.rewards, rules.endings = (
-            np.array(table[..., k], kind) for k, kind in enumerate((float, np.int64, float, bool))
-        )
-        rules.starts, rules.previous = np.array([starts], float), NO_MOVE
+        rules.n_actions, rules.previous = len(table[0]), NO_MOVE
+        rules.probabilities, rules.next_states, rules.rewards, rules.endings = _columns(table)
+        rules.starts = np.zeros((1, len(table)))
         rules.observations = np.array(observations, np.float32)
         super().__init__(rules, render_mode)
-        self.action_space = gym.spaces.Discrete(2)
-
-    def outcomes(self, cell: int, action: int) -> list[Outcome]:
-        raise NotImplementedError
+        self.initial_state_distrib = starts
+        self.observation_space = observation_space
+        self.action_space = gym.spaces.Discrete(rules.n_actions)
 
     @property
     def P(self) -> Mapping[int, Mapping[int, tuple[Outcome, ...]]]:
@@ -98,7 +102,8 @@ class TabularEnv(CompiledEnv):
         rows = [
             tuple(map(Outcome, *row)) for row in zip(*(c.tolist() for c in columns), strict=True)
         ]
-        by_state = (dict(enumerate(rows[row : row + 2])) for row in range(0, len(rows), 2))
+        n = rules.n_actions
+        by_state = (dict(enumerate(rows[row : row + n])) for row in range(0, len(rows), n))
         return MappingProxyType(dict(enumerate(map(MappingProxyType, by_state))))
 
     @property
@@ -108,7 +113,13 @@ class TabularEnv(CompiledEnv):
 
     @initial_state_distrib.setter
     def initial_state_distrib(self, chances: Any) -> None:
-        self.dynamics.starts[0] = checked_distribution(chances, self.dynamics.starts.shape[1])
+        array, size = np.array(chances, np.float64), len(self.initial_state_distrib)
+        if not (array.shape == (size,) and _is_distribution(array)):
+            raise ValueError(
+                f"initial_state_distrib should be {size} probabilities that sum to 1, "
+                f"not {chances!r:.200}"
+            )
+        self.dynamics.starts[0] = array / array.sum()
 
     @property
     def s(self) -> int:
@@ -129,11 +140,24 @@ class TabularEnv(CompiledEnv):
         return int(row[0]) if type(self.observation_space) is gym.spaces.Discrete else row.copy()
 
 
-def checked_distribution(chances: Any, size: int) -> np.ndarray:
-    array = np.array(chances, np.float64)
-    if not (array.shape == (size,) and (array >= 0).all() and abs(array.sum() - 1) < 1e-6):
-        raise ValueError(
-            f"initial_state_distrib should be {size} probabilities that sum to 1, "
-            f"not {chances!r:.200}"
-        )
-    return array / array.sum()
+def _is_distribution(chances: np.ndarray) -> Any:
+    return (chances >= 0).all(axis=-1) & (abs(chances.sum(axis=-1) - 1) < 1e-6)
+
+
+def _columns(table: Sequence[Sequence[Sequence[Any]]]) -> tuple[np.ndarray, ...]:
+    """The table's checked arrays. Short lists are filled up with outcomes that cannot happen."""
+    rows = [outcomes for actions in table for outcomes in actions]
+    longest = max(map(len, rows))
+    padded = [[*row, *[(0.0, *row[-1][1:])] * (longest - len(row))] for row in rows]
+    chances, next_states, rewards, endings = np.array(padded, np.float64).transpose(2, 0, 1).copy()
+    demands = {
+        "probabilities that sum to 1": _is_distribution(chances),
+        "next states that exist": np.isin(next_states, range(len(table))).all(axis=1),
+        "finite rewards": np.isfinite(rewards).all(axis=1),
+    }
+    for demand, met in demands.items():
+        if not met.all():
+            s, a = divmod(int(met.argmin()), len(table[0]))
+            raise ValueError(f"P[{s}][{a}] should have {demand}, but is {table[s][a]!r:.200}")
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances, next_states.astype(np.int64), rewards, endings != 0

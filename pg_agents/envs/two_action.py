@@ -35,12 +35,13 @@ class TwoActionEnv(TabularEnv):
     """
 
     def __init__(self, render_mode: str | None = None) -> None:
+        table = [
+            [[_move(1 - SLIP, cell, way), _move(SLIP, cell, 1 - way)] for way in (LEFT, RIGHT)]
+            for cell in range(len(POSITIONS))
+        ]
         starts = [1 / len(POSITIONS)] * len(POSITIONS)
-        super().__init__(starts, [[x, 1.0] for x in POSITIONS], render_mode)
-        self.observation_space = gym.spaces.Box(-1.0, 1.0, (2,), np.float32)
-
-    def outcomes(self, cell: int, action: int) -> list[Outcome]:
-        return [_move(1 - SLIP, cell, action), _move(SLIP, cell, 1 - action)]
+        space = gym.spaces.Box(-1.0, 1.0, (2,), np.float32)
+        super().__init__(table, starts, [[x, 1.0] for x in POSITIONS], space, render_mode)
 
     def draw(self) -> np.ndarray:
         from pg_agents.envs.drawing import draw_two_action

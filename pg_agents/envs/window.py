@@ -18,15 +18,22 @@ class Window:
     def show(self, frame: np.ndarray, frames_per_second: float) -> None:
         pygame = self.pygame
         picture = pygame.surfarray.make_surface(frame.swapaxes(0, 1))
-        if self.window is None:
+        if not self._is_open():
             pygame.display.init()
             self.window = pygame.Window(self.title, picture.get_size())
-            # Closing one of Gymnasium's own envs shuts pygame down. The next frame then reopens.
             pygame.register_quit(self.close)
         self.window.get_surface().blit(picture, (0, 0))
         pygame.event.pump()
         self.clock.tick(frames_per_second)
         self.window.flip()
+
+    def _is_open(self) -> bool:
+        """Closing one of Gymnasium's own envs shuts pygame down, and every window with it."""
+        try:
+            return self.window is not None and self.window.get_surface() is not None
+        except self.pygame.error:
+            self.close()
+            return False
 
     def close(self) -> None:
         if self.window is not None:
