@@ -1,0 +1,119 @@
+"""Reading an env's table, once it is sure that the table tells the whole truth."""
+
+import copy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.spaces import Discrete
+
+from pg_agents.envs.tabular import TabularEnv
+
+TRIAL_STEPS = 2_000
+_STEP_BY_THEIR_TABLE = (TabularEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
+# By name, so that SB3 need not be imported. A time limit is the caller's `horizon` instead.
+_ONLOOKERS = {
+    "gymnasium.core.Wrapper",
+    "gymnasium.wrappers.common.OrderEnforcing",
+    "gymnasium.wrappers.common.PassiveEnvChecker",
+    "gymnasium.wrappers.common.RecordEpisodeStatistics",
+    "gymnasium.wrappers.common.TimeLimit",
+    "gymnasium.wrappers.rendering.HumanRendering",
+    "gymnasium.wrappers.rendering.RecordVideo",
+    "gymnasium.wrappers.rendering.RenderCollection",
+    "stable_baselines3.common.monitor.Monitor",
+}
+
+
+def read_mdp(env: Any) -> TabularEnv:
+    """A private, compiled env with the table of `env`, which is left as it is."""
+    core = _unwrap(gym.make(env) if isinstance(env, str) else env)
+    name, space = type(core).__name__, core.observation_space
+    ours = isinstance(core, TabularEnv)
+    numbered = [core.action_space] if ours else [core.action_space, space]
+    if not (
+        hasattr(core, "P")
+        and hasattr(core, "initial_state_distrib")
+        and all(isinstance(one, Discrete) and one.start == 0 for one in numbered)
+    ):
+        raise ValueError(
+            f"{name} is not a finite MDP with a known table. It needs Discrete observations and "
+            "actions that start at 0, and the attributes P and initial_state_distrib, as "
+            "FrozenLake has"
+        )
+    known = next((kind for kind in _STEP_BY_THEIR_TABLE if isinstance(core, kind)), None)
+    if known and (method := _overridden(core, known)):
+        raise ValueError(f"{name} overrides {method}, so its table P may no longer describe it")
+    if known is TaxiEnv and core.fickle_passenger and core.fickle_probability > 0:
+        raise ValueError("Taxi's table P leaves out the fickle_passenger: make the env without one")
+
+    observations = core.dynamics.observations if ours else np.arange(space.n)[:, None]
+    table = _rows(core.P, len(observations), core.action_space.n)
+    mdp = TabularEnv(table, core.initial_state_distrib, observations, space)
+    if not known and _overridden(core, gym.Env):
+        _try_out(copy.deepcopy(core), mdp)
+    return mdp
+
+
+def _unwrap(env: Any) -> Any:
+    if type(env).__name__ == "DummyVecEnv" and env.num_envs == 1:  # As `agent.get_env` gives.
+        env = env.envs[0]
+    if not isinstance(env, gym.Env):
+        raise TypeError(
+            f"env should be an id or a single gymnasium.Env, not {env!r:.200}. "
+            "For a vector env, pass its id or one of its envs"
+        )
+    while isinstance(env, gym.Wrapper):
+        kind = next(k for k in type(env).__mro__ if f"{k.__module__}.{k.__name__}" in _ONLOOKERS)
+        if _overridden(env, kind):
+            raise ValueError(
+                f"the wrapper {type(env).__name__} may change the task, and the env's table P "
+                "would not show it. For the task without wrappers, pass env.unwrapped"
+            )
+        env = env.env
+    return env
+
+
+def _overridden(env: Any, kind: type) -> str | None:
+    """Which of `step` and `reset`, if either, is not that of the class `kind`."""
+    for name in "step", "reset":
+        if getattr(getattr(env, name), "__func__", None) is not getattr(kind, name):
+            return name
+    return None
+
+
+def _rows(table: Any, n_states: int, n_actions: int) -> list[list[list[Any]]]:
+    def outcomes(s: int, a: int) -> list[Any]:
+        try:
+            listed = list(table[s][a])
+            if set(map(len, listed)) == {4}:
+                return listed
+        except (LookupError, TypeError):
+            pass
+        raise ValueError(f"P[{s}][{a}] should list (probability, next state, reward, terminated)")
+
+    return [[outcomes(s, a) for a in range(n_actions)] for s in range(n_states)]
+
+
+def _try_out(env: gym.Env, mdp: TabularEnv) -> None:
+    """Walk at random through an env of unknown make, and refuse it if it leaves its table."""
+    table, name, state = mdp.P, type(env).__name__, None
+    actions = np.random.default_rng(0).integers(mdp.dynamics.n_actions, size=TRIAL_STEPS)
+    for step, action in enumerate(actions.tolist()):
+        if state is None:
+            state = int(env.reset(seed=step)[0])
+            if state not in table or mdp.initial_state_distrib[state] == 0:
+                raise ValueError(f"{name} started in {state}, against its initial_state_distrib")
+        next_state, reward, terminated, truncated, _ = env.step(action)
+        if not any(
+            outcome.probability > 0
+            and (outcome.next_state, outcome.terminated) == (next_state, terminated)
+            and abs(outcome.reward - float(reward)) <= 1e-6 * abs(outcome.reward)
+            for outcome in table[state][action]
+        ):
+            raise ValueError(
+                f"{name} does not follow its table: P[{state}][{action}] lacks the step to "
+                f"{next_state} with reward {reward} and terminated={terminated}"
+            )
+        state = None if terminated or truncated else int(next_state)
