@@ -1,4 +1,4 @@
-"""Stopwatches. They need only the standard library, because the peers' environment uses them too."""
+"""Stopwatches. They need only the standard library, since the peers' Python uses them too."""
 
 import statistics
 import time

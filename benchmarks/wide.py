@@ -5,7 +5,7 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -95,6 +95,10 @@ def record(agent: Any, env: Any, folder: Path, frames: int = 50) -> Work:
     return ours if isinstance(agent, pg.Agent) else theirs
 
 
+def cartpole() -> gym.Env:
+    return gym.make(CARTPOLE)
+
+
 @dataclass(frozen=True)
 class Case:
     """One row of a table.
@@ -104,10 +108,10 @@ class Case:
     """
 
     name: str
-    env: Callable[[], Any] = partial(gym.make, CARTPOLE)
+    env: Callable[[], Any] = cartpole
     interface: Callable[[Any, Any, Path], Work] = learn
     sb3_env: Callable[[], Any] | None = None
-    net_arch: list[int] | None = field(default=None, kw_only=True)
+    net_arch: list[int] | None = None
 
 
 def vector(name: str, env_id: str, n_envs: int, mode: str) -> Case:

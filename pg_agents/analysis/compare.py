@@ -15,6 +15,7 @@ from pg_agents.agents import settings as checks
 from pg_agents.analysis.comparison import Comparison
 from pg_agents.analysis.runs import Failure, Run, keep, kept_runs
 from pg_agents.analysis.trial import Trial, attempt
+from pg_agents.files import check_writable
 
 Outcomes = Iterator[tuple[int, Run | Failure | int]]
 
@@ -66,17 +67,17 @@ def compare(
     folder, kept = None, dict[tuple[str, int], list[Run]]()
     if output is not None:
         folder = Path(checks.folder("output", output)).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
+        check_writable(folder / "a run")
         for run in kept_runs(folder):
             kept.setdefault((run.name, run.seed), []).append(run)
 
     # Seed by seed, so that a comparison that is cut short has some runs of every agent.
     order = [(name, seed) for seed in seeds for name in agents]
     earlier = [kept.get(key, []) for key in order]
+    shared = spec, total_timesteps, n_eval_episodes, score
     trials = [
-        Trial(name, agents[name], seed, spec, total_timesteps, n_eval_episodes, score, setups)
+        Trial(name, agents[name], seed, *shared, kept=[run.setup for run in runs])
         for (name, seed), runs in zip(order, earlier, strict=True)
-        for setups in [[run.setup for run in runs]]
     ]
     outcomes: dict[tuple[str, int], Run | Failure] = {}
     reused, changes = 0, dict[str, None]()

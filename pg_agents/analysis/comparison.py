@@ -13,6 +13,7 @@ import numpy as np
 
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.extras import require
+from pg_agents.files import replacing
 
 RESAMPLES = 10_000
 _FIGURES = (
@@ -187,9 +188,10 @@ class Comparison:
     def to_csv(self, path: str | os.PathLike[str], per_run: bool = False) -> None:
         """Write `summary`, or else `per_run`. A figure that does not exist is left empty."""
         rows = self.per_run() if per_run else self.summary()
-        file = Path(path).expanduser()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("w", newline="", encoding="utf-8") as stream:
+        with (
+            replacing(Path(path).expanduser()) as file,
+            file.open("w", newline="", encoding="utf-8") as stream,
+        ):
             # Quoted, so that no part of a name starts a cell where ";" is taken as the separator.
             csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows(
                 [list(rows[0]), *([_csv_cell(value) for value in row.values()] for row in rows)]

@@ -1,5 +1,6 @@
 """All that decides a run's result, as plain data, so that a kept run can be matched to it."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -8,16 +9,19 @@ from collections.abc import Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from pg_agents.agents.base import Agent
-from pg_agents.analysis.env_layers import chain, members
 from pg_agents.core.compiler import _source_digest
 from pg_agents.core.schedule import Schedule
+from pg_agents.training.origin import origin_of
+from pg_agents.training.wrapping import layers, single_envs
 
 _WITHOUT_EFFECT = {"self", "env", "venv", "env_fns", "policy", "verbose", "tensorboard_log"}
 _SCHEDULES = {"learning_rate", "clip_range", "clip_range_vf"}
-_MAX_DEPTH = 8
+_VERSIONED = {"abc", "builtins", "gymnasium", "pg_agents", "stable_baselines3", "typing"}
+_MAX_DEPTH = 10
 
 
 def digest(data: bytes) -> str:
@@ -48,12 +52,39 @@ def plain(value: Any, depth: int = _MAX_DEPTH) -> Any:
     if isinstance(value, CodeType):
         return digest(value.co_code + repr(inner((value.co_consts, value.co_names))).encode())
     if isinstance(value, FunctionType):
-        uses = inspect.getclosurevars(value)
-        numbers = {k: v for k, v in uses.globals.items() if isinstance(v, int | float | str)}
-        return inner((value.__code__, value.__defaults__, {**uses.nonlocals, **numbers}))
+        # Not `getclosurevars`: it takes attribute names for globals, which a worker may not have.
+        names = {op.argval for op in dis.get_instructions(value) if op.opname == "LOAD_GLOBAL"}
+        constants = _scalars({name: value.__globals__.get(name) for name in sorted(names)})
+        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        return inner((value.__code__, value.__defaults__, enclosed, constants))
     if isinstance(value, functools.partial):
         return inner((value.func, value.args, value.keywords))
     return {"class": getattr(value, "__name__", type(value).__name__), **inner(_arguments(value))}
+
+
+def _scalars(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if isinstance(value, int | float | str)}
+
+
+def _users_code(instance: Any) -> list[Any]:
+    """The methods and constants of those of its classes that no version number vouches for."""
+    return [
+        {
+            name: member
+            for name, member in vars(base).items()
+            if isinstance(member, FunctionType)
+            or (isinstance(member, int | float | str) and not name.startswith("__"))
+        }
+        for base in type(instance).__mro__
+        if base.__module__.partition(".")[0] not in _VERSIONED
+    ]
+
+
+def _describe_layer(layer: Any) -> list[Any]:
+    code = _users_code(layer)
+    # A user's wrapper may hold its arguments under any name. An env's are in its spec.
+    held = _scalars(vars(layer)) if code and isinstance(layer, gym.Wrapper) else {}
+    return [layer, held, code]
 
 
 def _arguments(instance: Any) -> dict[str, Any]:
@@ -86,5 +117,13 @@ def describe_agent(agent: Any, env: Any) -> dict[str, Any]:
         weights = agent.policy.parameters_to_vector()
     if agent.seed is not None:  # Rounded, because the last bits differ between machines.
         settings["initial weights"] = f"{weights @ np.cos(np.arange(len(weights))):.3g}"
-    layers = [layer for one in (env, *members(env)[:1]) for layer in chain(one)]
-    return plain({"algorithm": type(agent), **settings, "n_envs": agent.n_envs, "wrappers": layers})
+    first = [one for one in single_envs(env)[:1] if one is not env]
+    seen = [_describe_layer(layer) for one in (env, *first) for layer in layers(one)]
+    return plain(
+        {
+            "algorithm": [type(agent), _users_code(agent)],
+            **settings,
+            "n_envs": agent.n_envs,
+            "env or wrappers": [seen, origin_of(env).wrappers],
+        }
+    )

@@ -2,7 +2,6 @@
 
 import json
 import re
-import uuid
 import warnings
 import zipfile
 import zlib
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.analysis.fingerprint import digest
+from pg_agents.files import replacing
 
 _CURVES = ("returns", "timesteps", "seconds")
 
@@ -68,14 +68,9 @@ def keep(run: Run, folder: Path) -> None:
     header = {key: value for key, value in vars(run).items() if key not in _CURVES}
     key = digest(json.dumps([run.name, run.setup], sort_keys=True).encode())
     label = re.sub(r"[^A-Za-z0-9]+", "_", run.name)[:40]
-    partial = folder / f".{uuid.uuid4().hex}.partial"
-    try:
-        with partial.open("xb") as file:
-            curves = {name: getattr(run, name) for name in _CURVES}
-            np.savez_compressed(file, header=json.dumps(header), **curves)
-        partial.replace(folder / f"{label}-seed{run.seed}-{key}.npz")
-    finally:
-        partial.unlink(missing_ok=True)
+    curves = {name: getattr(run, name) for name in _CURVES}
+    with replacing(folder / f"{label}-seed{run.seed}-{key}.npz") as path, path.open("wb") as file:
+        np.savez_compressed(file, header=json.dumps(header), **curves)
 
 
 def kept_runs(folder: Path) -> list[Run]:

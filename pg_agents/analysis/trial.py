@@ -17,12 +17,13 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from pg_agents.agents.base import Agent
-from pg_agents.analysis.env_layers import RawReturns, chain, freeze_statistics, members
 from pg_agents.analysis.evaluate import evaluate
 from pg_agents.analysis.fingerprint import describe_agent, plain
+from pg_agents.analysis.raw_returns import RawReturns
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.training.compiled_loop import compiled_envs
-from pg_agents.training.sources import env_spec
+from pg_agents.training.origin import origin_of
+from pg_agents.training.wrapping import find_vec_normalize, layers, single_envs
 
 EVALUATION_SEEDS_FROM = 2**30  # Clear of the seeds that training gives to its envs.
 SECONDS_PER_READING = 0.02
@@ -94,7 +95,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     cpu_seconds = time.process_time() - cpu_began
     steps, seconds = np.transpose(readings)
 
-    freeze_statistics(env)
+    _freeze_statistics(env)
     if trial.score is None:
         player = _FreshNoise(agent) if _has_frozen_noise(agent) else agent
         seed = EVALUATION_SEEDS_FROM + trial.seed
@@ -132,12 +133,12 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
             f"make_agent(env, seed) should return one of our agents or an SB3 model, "
             f"not {agent!r:.100}"
         )
-    used = env_spec((members(env) or [env])[0]) or trial.spec
-    wanted = plain({k: v for k, v in trial.spec.kwargs.items() if k != "render_mode"})
-    if used.id != trial.spec.id or plain({k: used.kwargs.get(k) for k in wanted}) != wanted:
+    used, wanted = origin_of(env), origin_of(task)
+    if used.id not in (None, wanted.id) or used.kwargs not in (None, wanted.kwargs):
         raise ValueError(
             f"the agent would train on {used.id} {used.kwargs}, but the comparison is on "
-            f"{trial.spec.id} {trial.spec.kwargs}. For more copies, use gym.make(env.spec)"
+            f"{wanted.id} {wanted.kwargs}. Make copies with gym.make(env.spec), and give keywords "
+            "or max_episode_steps in env_kwargs"
         )
     return agent, env
 
@@ -146,11 +147,20 @@ def _report_raw_returns(agent: Any, env: Any, task: gym.Env) -> Any:
     """See to it that returns are the task's own, even where a wrapper changes the rewards."""
     if env is task or compiled_envs(env):
         return env  # Nothing changes them, and a wrapper would cost the compiled loop.
-    own_layers = len(chain(task))
     if isinstance(env, gym.Env):
-        agent.set_env(env := RawReturns(env, own_layers))
-    members(env)[:] = [RawReturns(one, own_layers) for one in members(env)]
+        agent.set_env(env := RawReturns(env, task))
+    else:
+        single_envs(env)[:] = [RawReturns(one, task) for one in single_envs(env)]
     return env
+
+
+def _freeze_statistics(env: Any) -> None:
+    """Stop the wrappers that scale observations from adapting to the evaluation."""
+    if normalizer := find_vec_normalize(env):
+        normalizer.training = False
+    for layer in (layer for one in (env, *single_envs(env)) for layer in layers(one)):
+        if hasattr(type(layer), "update_running_mean"):
+            layer.update_running_mean = False
 
 
 class _StandIn(gym.Env):
@@ -231,8 +241,8 @@ class _FreshNoise:
         every = model.sde_sample_freq
         self.every = every if every > 0 else getattr(model, "n_steps", 1)
 
-    def predict(self, observation: Any, deterministic: bool) -> Any:
+    def predict(self, observation: Any, **options: Any) -> Any:
         if self.calls % self.every == 0:
             self.model.policy.reset_noise(self.model.n_envs)
         self.calls += 1
-        return self.model.predict(observation, deterministic=deterministic)
+        return self.model.predict(observation, **options)
