@@ -213,6 +213,13 @@ def test_a_dead_worker_loses_no_other_run():
     assert result.final_returns["lives"] == alone.final_returns["lives"]
 
 
+def test_a_worker_can_start_envs_in_processes_of_their_own():
+    agents = {"a": lambda env, seed: REINFORCE(gym.make_vec(env.spec.id, 2, "async"), seed)}
+    in_one_process = {"a": lambda env, seed: REINFORCE(gym.make_vec(env.spec.id, 2, "sync"), seed)}
+    (run,) = compare(agents, CARTPOLE, 200, seeds=1, n_jobs=2).runs
+    assert run.final_return == compare(in_one_process, CARTPOLE, 200, seeds=1).runs[0].final_return
+
+
 def test_a_dask_cluster_gives_the_local_results(tmp_path):
     def make_theirs(env, seed):
         return sb3.A2C("MlpPolicy", env, seed=seed, n_steps=32)

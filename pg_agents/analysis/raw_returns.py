@@ -3,17 +3,18 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from pg_agents.training.wrapping import layers
 
 
 class _Tally(gym.Wrapper):
     def reset(self, **options: Any) -> Any:
-        self.total, self.length = 0.0, 0
+        self.total, self.length = np.float64(0), 0
         return self.env.reset(**options)
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action)
+        result: Any = self.env.step(action)
         self.total, self.length = self.total + result[1], self.length + 1
         return result
 
@@ -37,6 +38,6 @@ class RawReturns(gym.Wrapper):
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if terminated or truncated:
-            report = {"r": float(self.tally.total), "l": self.tally.length}
+            report = {"r": np.asarray(self.tally.total).item(), "l": self.tally.length}
             info = {**info, "episode": {**info.get("episode", {}), **report}}
         return observation, reward, terminated, truncated, info

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import multiprocessing
 import sys
 import threading
 import time
@@ -65,6 +66,9 @@ def attempt(index: int, trial: Trial) -> tuple[int, Run | Failure | int]:
 
 def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     began = time.perf_counter()
+    if multiprocessing.get_start_method(allow_none=True) == "loky":
+        # joblib's workers default to a method that subprocess vector envs cannot start with.
+        multiprocessing.set_start_method(None, force=True)
     gym.registry.setdefault(trial.spec.id, trial.spec)  # A worker has not seen the user's own envs.
     task = cleanup.enter_context(gym.make(trial.spec))
     agent, env = _build(trial, task)
