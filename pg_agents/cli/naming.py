@@ -105,6 +105,6 @@ def typed_env_id(text: str) -> str:
     return f"{module}:{name}"
 
 
-def env_label(env_id: str, env_args: Iterable[str]) -> str:
-    """With keywords, the label is no id. So a checkpoint never leads to the env without them."""
-    return f"{env_id} with {', '.join(env_args)}" if env_args else env_id
+def kept_keywords(agent: Any, env_id: str) -> dict[str, Any]:
+    """The keywords that a saved agent's env was made with, if `env_id` names that env."""
+    return (agent.env_kwargs or {}) if env_id.rpartition(":")[2] == agent.env_id else {}

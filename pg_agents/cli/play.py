@@ -1,6 +1,6 @@
 """``pg-agents evaluate`` and ``pg-agents watch``: the commands that play a saved agent."""
 
-import contextlib
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -28,17 +28,24 @@ def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _env_id(agent: Any, file: str, typed: str | None) -> str:
+def _env_maker(
+    agent: Any, file: str, typed: str | None, env_args: tuple[str, ...]
+) -> Callable[..., gym.Env]:
+    keywords = parse_settings(env_args)
     if typed is not None:
-        return naming.typed_env_id(typed)
-    if agent.env_id is None:
-        raise click.UsageError(f"{file} does not name its env. Give it with --env")
-    if agent.env_id not in gym.registry:  # gym.make would import any module that the file names.
-        raise click.UsageError(
-            f"{file} was trained on {agent.env_id!r:.200}, which is not a built-in id. "
-            "Give the env with --env ID or --env module:ID, and any keywords with --env-arg"
-        )
-    return agent.env_id
+        env_id = naming.typed_env_id(typed)
+        return functools.partial(gym.make, env_id, **naming.kept_keywords(agent, env_id) | keywords)
+
+    def remake(**more: Any) -> gym.Env:
+        try:
+            return agent.make_env(**keywords | more)  # It never imports a module that a file names.
+        except ValueError as error:
+            cause = str(error).removesuffix(". Import its package first")
+            raise click.ClickException(
+                f"{file}: {cause}. Name one with --env ID or --env module:ID"
+            ) from error
+
+    return remake
 
 
 @click.command(short_help="Print the mean return of a saved agent.")
@@ -49,12 +56,11 @@ def evaluate(
 ) -> None:
     """Play the agent saved in FILE, and print its mean return."""
     agent = pg_agents.load(file)
-    env_id = _env_id(agent, file, env)
-    with gym.make(env_id, **parse_settings(env_args)) as made:
+    with _env_maker(agent, file, env, env_args)() as made:
         result = pg_agents.evaluate(agent, made, episodes, **options)
     click.echo(
         f"mean return {result.mean:.6g}, std {result.std:.4g}, "
-        f"mean length {result.lengths.mean():.6g} ({episodes:,} episodes of {naming.env_label(env_id, env_args)})"
+        f"mean length {result.lengths.mean():.6g}, over {episodes:,} episodes"
     )
 
 
@@ -78,8 +84,7 @@ def watch(
     from pg_agents.viz.stage import make_drawable
 
     agent = pg_agents.load(file)
-    made = make_drawable(_env_id(agent, file, env), **parse_settings(env_args))
-    with contextlib.closing(made):
+    with make_drawable(_env_maker(agent, file, env, env_args)) as made:
         if record is None:
             returns = pg_agents.watch(agent, made, episodes, **options)
             click.echo(

@@ -74,7 +74,12 @@ def train(
         raise click.UsageError("--resume keeps the saved algorithm, so leave out --algo")
     algorithm = naming.algorithm_name(algo or "ppo", naming.ALGORITHMS)
     settings, keywords = naming.agent_settings(assignments), parse_settings(env_args)
-    env_id, path = naming.typed_env_id(env_id), _checked_path(out, force)
+    env_id = naming.typed_env_id(env_id)
+    if resume:
+        agent = pg_agents.load(resume, **{"seed": seed} | settings)
+        keywords = naming.kept_keywords(agent, env_id) | keywords
+    else:
+        agent = naming.make_agent(algorithm, settings, None, seed)
     with contextlib.ExitStack() as stack:
         env = (
             gym.make(env_id, **keywords)
@@ -82,11 +87,8 @@ def train(
             else gym.make_vec(env_id, n_envs, vectorization_mode="sync", **keywords)
         )
         stack.callback(env.close)
-        if resume:
-            agent = pg_agents.load(resume, env, **{"seed": seed} | settings)
-        else:
-            agent = naming.make_agent(algorithm, settings, env, seed)
-        agent.env_id = naming.env_label(env_id, env_args)
+        agent.set_env(env)
+        path = _checked_path(out, force)
         view = stack.enter_context(pg_agents.LiveView()) if live else None
         first_step, began = agent.num_timesteps, time.perf_counter()
         try:

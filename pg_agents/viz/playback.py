@@ -12,7 +12,7 @@ import numpy as np
 
 from pg_agents.agents import settings as checks
 from pg_agents.agents.base import Agent
-from pg_agents.viz.stage import layers
+from pg_agents.training.wrapping import time_limits
 
 STEPS_WITHOUT_A_LIMIT = 1000
 DEFAULT_FPS = 30
@@ -85,8 +85,7 @@ def play(
     """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
     ours = isinstance(agent, Agent)
     has_critic = ours and hasattr(agent, "w")
-    timed = any(hasattr(layer, "_max_episode_steps") for layer in layers(env))
-    limit = max_episode_steps or (None if timed else STEPS_WITHOUT_A_LIMIT)
+    limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)
     for episode in itertools.islice(itertools.count(1), n_episodes):
         observation, _ = env.reset(seed=seed if episode == 1 else None)
         scene = Scene(env, episode)

@@ -12,8 +12,9 @@ from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
 from pg_agents.envs.tabular import RIGHT
 from pg_agents.envs.two_action import POSITIONS, TwoActionEnv
 from pg_agents.extras import require
+from pg_agents.training.wrapping import layers
 from pg_agents.viz.curves import Curve, on_one_grid, trailing_mean
-from pg_agents.viz.stage import layers, staged
+from pg_agents.viz.stage import staged
 
 _BEST = {"color": "black", "linestyle": "--", "linewidth": 1.2, "label": "best"}
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import copy
-import dataclasses
-from collections.abc import Iterator
+import functools
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -14,7 +15,8 @@ from gymnasium.vector import VectorEnv
 
 from pg_agents.agents.base import Agent
 from pg_agents.extras import require
-from pg_agents.training.sources import find_vec_normalize, is_vec_env
+from pg_agents.training.origin import origin_of
+from pg_agents.training.wrapping import find_vec_normalize, is_vec_env, layers, overlap
 
 MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
 
@@ -32,12 +34,6 @@ _BYSTANDERS = {
     "VecMonitor",
     "VecVideoRecorder",
 }
-_VECTOR_KEYWORDS = {"num_envs", "vectorization_mode", "vector_kwargs", "wrappers"}
-
-
-def layers(env: gym.Env) -> list[Any]:
-    """The wrappers from the outside in, then the env itself."""
-    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
 @contextlib.contextmanager
@@ -47,11 +43,13 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
     None means the agent's own env. Only a stand-in is closed afterwards.
     """
     require("pygame", "viz")  # Before the env imports it, with a greeting and its own advice.
+    # Or SDL turns SIGTERM into a closed window, and `kill` no longer ends the program.
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     if not hasattr(agent, "predict"):
         raise TypeError(f"the first argument should be an agent, not {agent!r:.100}")
     with contextlib.ExitStack() as stack:
         if not _ready(agent, env):
-            env = _stand_in(_own_env(agent) if env is None else env)
+            env = _stand_in(agent, env)
             stack.callback(_close, env)
         if isinstance(agent, Agent):
             agent.check_spaces(env.observation_space, env.action_space)
@@ -65,27 +63,15 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
 def _ready(agent: Any, env: Any) -> bool:
     if not (isinstance(env, gym.Env) and env.render_mode == "rgb_array"):
         return False
-    if not (isinstance(agent, Agent) and agent._learning):
-        return True
-    training = agent.get_env().unwrapped
-    return all(one.unwrapped is not env.unwrapped for one in getattr(training, "envs", [training]))
+    return not (isinstance(agent, Agent) and agent._learning and overlap(env, agent.get_env()))
 
 
-def _own_env(agent: Any) -> Any:
-    env = agent.get_env() if hasattr(agent, "get_env") else None
-    if env is not None:
-        return env
-    env_id = getattr(agent, "env_id", None)
-    if env_id not in gym.registry:  # gym.make would import any module that a checkpoint names.
-        raise ValueError(
-            f"the agent has no env, and its env id {env_id!r} is not registered: pass env"
-        )
-    return env_id
-
-
-def _stand_in(env: Any) -> gym.Env:
+def _stand_in(agent: Any, env: Any) -> gym.Env:
+    env = agent.get_env() if env is None and hasattr(agent, "get_env") else env
+    if env is None and isinstance(agent, Agent):
+        return make_drawable(agent.make_env)
     if isinstance(env, str):
-        return make_drawable(env)
+        return make_drawable(functools.partial(gym.make, env))
     if isinstance(env, gym.Env):
         return _copy(env)
     if isinstance(env, VectorEnv) or is_vec_env(env):
@@ -93,15 +79,13 @@ def _stand_in(env: Any) -> gym.Env:
     raise TypeError(f"env should be an id or an env, not {env!r:.100}")
 
 
-def make_drawable(id_or_spec: Any, **keywords: Any) -> gym.Env:
-    keywords["render_mode"] = "rgb_array"
+def make_drawable(make: Callable[..., gym.Env]) -> gym.Env:
     try:
-        return gym.make(id_or_spec, **keywords)
+        return make(render_mode="rgb_array")
     except TypeError as error:
         if "unexpected keyword argument 'render_mode'" not in str(error):
             raise
-        name = getattr(id_or_spec, "id", id_or_spec)
-        raise ValueError(f"{name} cannot be drawn: it takes no render_mode") from error
+        raise ValueError("the env cannot be drawn: it takes no render_mode") from error
 
 
 def _copy(env: gym.Env) -> gym.Env:
@@ -136,30 +120,28 @@ def _pygame_twin(value: Any) -> Any:
 
 
 def _one_of_many(env: Any) -> gym.Env:
-    normalizer, layer = find_vec_normalize(env), env
-    while layer is not env.unwrapped:
+    normalizer, (*outer, core) = find_vec_normalize(env), layers(env)
+    for layer in outer:
         if layer is not normalizer and type(layer).__name__ not in _BYSTANDERS:
             raise ValueError(
                 f"one env cannot be taken out of a {type(layer).__name__}. {MAKE_IT_YOURSELF}"
             )
-        layer = layer.venv if is_vec_env(layer) else layer.env
-    one = _copy(layer.envs[0]) if hasattr(layer, "envs") else make_drawable(_single_spec(layer))
+    if hasattr(core, "envs"):
+        one = _copy(core.envs[0])
+    else:
+        origin = _single_origin(core)
+        one = make_drawable(functools.partial(gym.make, origin.id, **origin.kwargs))
     if normalizer is None:
         return one
     return wrappers.TransformObservation(one, normalizer.normalize_obs, env.observation_space)
 
 
-def _single_spec(env: Any) -> Any:
-    """How to make one env of a vector whose envs are out of reach."""
-    spec = env.get_attr("spec")[0] if hasattr(env, "get_attr") else env.spec
-    kept = [one for one in getattr(spec, "additional_wrappers", ()) if one.name not in _BYSTANDERS]
-    if spec is None or any(one.kwargs is None for one in kept):
+def _single_origin(env: Any) -> Any:
+    """How one env was made, in a vector whose envs are out of reach."""
+    origin = origin_of(env)
+    if origin.kwargs is None or set(origin.wrappers) - _BYSTANDERS:
         raise ValueError(f"the envs in a {type(env).__name__} cannot be copied. {MAKE_IT_YOURSELF}")
-    keywords = {key: value for key, value in spec.kwargs.items() if key not in _VECTOR_KEYWORDS}
-    limit = keywords.pop("max_episode_steps", spec.max_episode_steps)
-    return dataclasses.replace(
-        spec, kwargs=keywords, max_episode_steps=limit, additional_wrappers=tuple(kept)
-    )
+    return origin
 
 
 def _close(env: gym.Env) -> None:

@@ -1,0 +1,268 @@
+import csv
+import math
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import gymnasium as gym
+import numpy as np
+import pytest
+import stable_baselines3
+import torch
+from click.testing import CliRunner
+from viewing import read_gif
+
+import pg_agents as pg
+from pg_agents.cli import main, naming
+from pg_agents.cli.values import Count, parse_settings, parse_value
+
+OWN_ENV = """
+import pathlib, signal
+import gymnasium as gym
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Own(CartPoleEnv):
+    def __init__(self, at_step_50=None):
+        super().__init__()
+        self.steps, self.event = 0, at_step_50
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 50 and self.event == "crash":
+            raise KeyError("oops")
+        if self.steps == 50 and self.event == "rival":
+            pathlib.Path("agent.zip").write_text("a rival's")
+        elif self.steps == 50 and self.event:
+            signal.raise_signal(getattr(signal, self.event))
+        return super().step(action)
+
+gym.register("Own-v0", Own, max_episode_steps=20)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("own_envs.py").write_text(OWN_ENV)
+    yield
+    forget_own_env()
+
+
+def forget_own_env():
+    sys.modules.pop("own_envs", None)
+    gym.registry.pop("Own-v0", None)
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "pg_agents", "train", "--help"]
+    source = {"PYTHONPATH": str(Path(pg.__file__).parents[1])}
+    result = subprocess.run(
+        command, capture_output=True, text=True, check=True, env=os.environ | source
+    )
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "--set" in result.stdout and "click" in imported
+    assert not imported & {"numba", "scipy", "torch", "pygame", "matplotlib", "joblib", "PIL"}
+
+
+def test_train_evaluate_and_watch_agree_with_the_library():
+    result = run("train CartPole-v1 --steps 1e3 --seed 3 --out runs/a --set gamma=0.9")
+    assert "100%" in result.stderr and "a.zip" in result.stdout
+    agent = pg.PPO(env="CartPole-v1", seed=3, gamma=0.9).learn(1000)
+    np.testing.assert_array_equal(pg.load("runs/a.zip").theta, agent.theta)
+    expected = pg.evaluate(agent, "CartPole-v1", 4, seed=1)
+    assert f"return {expected.mean:.6g}," in run("evaluate runs/a --episodes 4 --seed 1").stdout
+    shown = run("watch runs/a --episodes 1 --seed 1 --fps 1e4").stdout
+    assert shown == f"returns: {expected.returns[0]:g}\n"
+    run("watch runs/a --record out/a.gif --max-episode-steps 3")
+    assert len(read_gif("out/a.gif")[0]) == 4
+
+
+def test_budgets_many_envs_and_resuming():
+    run("train CartPole-v1 --episodes 3 --seed 0 --live")
+    assert len(pg.load("agent").history) == 3
+    run("train CartPole-v1 --steps 99 --n-envs 4 --seed 0 -f")
+    steps = pg.load("agent").num_timesteps
+    assert 99 <= steps < 99 + 4
+    run("train CartPole-v1 --steps 50 --resume agent --set gamma=0.5 -o more")
+    assert (pg.load("more").num_timesteps, pg.load("more").gamma) == (steps + 50, 0.5)
+
+
+@pytest.mark.parametrize("name", pg.AGENTS)
+def test_every_agent_can_be_named(name):
+    algorithm = naming.algorithm_name(name, naming.ALGORITHMS)
+    assert type(naming.make_agent(algorithm, {}, None, 0)) is getattr(pg, name)
+
+
+def test_presets_and_real_sb3_models_can_be_named():
+    book = naming.make_agent("reinforce:textbook", {"learning_rate": 0.5}, None, 0)
+    assert (book.policy, book.baseline, book.learning_rate) == ("LinearPolicy", False, 0.5)
+    assert naming.algorithm_name("PPO:like_sb3", naming.ALGORITHMS) == "ppo:like-sb3"
+    assert naming.make_agent("ppo:like-sb3", {}, None, 0).n_steps == 2048
+    settings = naming.agent_settings(["activation_fn=relu", "n_steps=1e2"])
+    model = naming.make_agent("sb3-a2c", settings, gym.make("CartPole-v1"), 7)
+    assert type(model) is stable_baselines3.A2C
+    assert (model.policy.activation_fn, model.n_steps, model.seed) == (torch.nn.ReLU, 100, 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1e-3", 0.001),
+        ("1e3", 1000),
+        ("1.0", 1.0),
+        ("-.5", -0.5),
+        ("2**-13", 2**-13),
+        ("1/4", 0.25),
+        ("inf", math.inf),
+        ("True", True),
+        ("false", False),
+        ("none", None),
+        ("None", None),
+        ("[64,64]", [64, 64]),
+        ("64, 64", [64, 64]),
+        ("{pi: [8], 'vf': []}", {"pi": [8], "vf": []}),
+        ('{"ortho_init": false}', {"ortho_init": False}),
+        ("dict(net_arch=[8], activation_fn=relu)", {"net_arch": [8], "activation_fn": "relu"}),
+        ("'2024'", "2024"),
+        *((text, text) for text in ["8x8", "runs/a", "2026-11-12", "a#b", "", "exit(1)", "a=b"]),
+    ],
+)
+def test_values_are_read_as_people_type_them(text, value):
+    assert repr(parse_value(text)) == repr(value)
+
+
+def test_settings_nest_and_merge():
+    typed = ["policy_kwargs={bias: no}", "policy-kwargs.net_arch.pi=[8]", "log_std_init=-1"]
+    expected = {"bias": False, "net_arch": {"pi": [8]}, "log_std_init": -1}
+    assert naming.agent_settings(typed) == {"policy_kwargs": expected}
+    assert parse_settings(["a=1", "a = 2"]) == {"a": 2}
+
+
+def test_counts_are_read_as_people_type_them():
+    for text in "100000", "100_000", "100,000", "1e5", "100k", "0.1M":
+        assert Count().convert(text, None, None) == 100_000
+    for text in "0", "-5", "1.5", "1,5", "nan", "inf", "1e999", "lots", "":
+        with pytest.raises(click.BadParameter):
+            Count().convert(text, None, None)
+
+
+def test_an_env_in_this_folder_is_imported_only_when_the_user_names_it():
+    run("train own_envs:Own-v0 --steps 100 --env-arg max_episode_steps=3")
+    forget_own_env()
+    assert "--env" in run("evaluate agent.zip", 1).stderr
+    agent = pg.load("agent")
+    agent.env_id = "own_envs:Own-v0"
+    agent.save("named")
+    for command in "evaluate named", "watch named --record a.gif":
+        assert "--env" in run(command, 1).stderr
+    assert "own_envs" not in sys.modules
+    assert "return 3," in run("evaluate agent.zip --env own_envs.py:Own-v0").stdout
+    assert "takes no render_mode" in run("watch agent.zip --env own_envs:Own-v0", 1).stderr
+
+
+def test_the_env_keywords_of_training_are_used_again():
+    run("train CartPole-v1 --steps 10 --seed 0 --env-arg max_episode_steps=3")
+    assert "return 3," in run("evaluate agent").stdout
+    assert "return 2," in run("evaluate agent --env-arg max_episode_steps=2").stdout
+    run("train CartPole-v1 --steps 100 --resume agent -f")
+    assert pg.load("agent").history.lengths.max() == 3
+
+
+@pytest.mark.parametrize("signal", ["SIGINT", "SIGTERM"])
+def test_an_interruption_saves(signal):
+    result = run(f"train own_envs:Own-v0 --env-arg at_step_50={signal}", 130)
+    assert "Interrupted" in result.stdout and pg.load("agent").num_timesteps == 49
+
+
+def test_a_crash_is_placed_and_loses_neither_the_old_agent_nor_the_new():
+    Path("agent.zip").write_text("old")
+    result = run("train own_envs:Own-v0 --env-arg at_step_50=crash -qf", 1)
+    assert result.stderr.splitlines()[-1] == "Error: own_envs.py, line 14: KeyError('oops')"
+    assert Path("agent.zip").read_text() == "old"
+    assert pg.load("agent-unfinished").num_timesteps == 49
+    with pytest.raises(KeyError):
+        run("--debug train own_envs:Own-v0 --env-arg at_step_50=crash -f")
+
+
+def test_a_file_that_appears_during_training_is_kept():
+    run("train own_envs:Own-v0 --env-arg at_step_50=rival --steps 60")
+    assert Path("agent.zip").read_text() == "a rival's" and pg.load("agent-2").num_timesteps == 60
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian", "trian"),
+        ("--nonsense", "--nonsense"),
+        ("train", "ENV"),
+        ("train CartPol-v1", "CartPole"),
+        ("train Taxi-v3", "Taxi-v4"),
+        ("train missing:Own-v0", "missing"),
+        ("train a:b:c", "module:id"),
+        ("train CartPole-v1 --algo dqn", "actor-critic"),
+        ("train CartPole-v1 --algo ppo:textbook", "ppo:like-sb3"),
+        ("train CartPole-v1 --algo reinforce:textbook", "--set learning_rate"),
+        ("train Pendulum-v1 --algo all-actions", "Discrete"),
+        ("train CartPole-v1 --steps lots", "--steps"),
+        ("train CartPole-v1 --set gamma", "key=value"),
+        ("train CartPole-v1 --set gama=1", "'gamma'"),
+        ("train CartPole-v1 --set gamma=2", "at most 1"),
+        ("train CartPole-v1 --set net_arch=[64,", "brackets"),
+        ("train CartPole-v1 --env-arg colour=red", "colour"),
+        ("train CartPole-v1 --resume saved --algo a2c", "--resume"),
+        # Found before training, or the progress bar would add a line.
+        ("train CartPole-v1 --out saved", "--force"),
+        ("train CartPole-v1 --out own_envs.py/agent", "cannot write"),
+        (f"train CartPole-v1 --out {'long' * 100}", "too long"),
+        ("train CartPole-v1 --out runs/", "name a file"),
+        ("compare CartPole-v1 --out own_envs.py/runs", "cannot write"),
+        ("evaluate missing.zip", "missing.zip"),
+        ("evaluate own_envs.py", "not a zip"),
+        ("evaluate saved --env Pendulum-v1", "observation space"),
+        ("evaluate wrapped", "ClipReward. Name one with --env"),
+        ("watch saved --record run.avi", ".gif or .mp4"),
+        ("compare CartPole-v1 --algo ppo,ppo", "twice"),
+        ("compare CartPole-v1 --algo ppo,a2c --set n_epochs=2", "a2c: "),
+        ("compare CartPole-v1 --set seed=1", "--seeds"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_changes_nothing(line, message):
+    pg.PPO(env="CartPole-v1").save("saved")
+    pg.PPO(env=gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5)).save("wrapped")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code != 0 and not result.stdout
+    assert result.stderr.count("\n") == 1 and message in result.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_compare_sets_each_agent_apart_and_writes_its_files():
+    result = run(
+        "compare CartPole-v1 --algo ppo,lr0.0=ppo --algo sb3-a2c --steps 200 --seeds 2 -j 1 -o out "
+        "--eval-episodes 3 --set gamma=0.9 --set lr0.0.learning_rate=0"
+    )
+    with open("out/results.csv", newline="") as file:
+        _, *rows = csv.reader(file)
+    assert [row[0] for row in rows] == ["ppo", "lr0.0", "sb3-a2c"]
+    assert Path("out/curves.png").read_bytes().startswith(b"\x89PNG") and "sb3-a2c" in result.stdout
+    makers = {
+        "ppo": lambda env, seed: pg.PPO(env=env, seed=seed, gamma=0.9),
+        "lr0.0": lambda env, seed: pg.PPO(env=env, seed=seed, gamma=0.9, learning_rate=0),
+    }
+    pg.compare(makers, "CartPole-v1", 200, 2, 1, output="out", n_eval_episodes=3)
+    assert len(list(Path("out").glob("*.npz"))) == 6  # The same settings, so no new runs.
+
+
+def test_compare_fails_if_a_run_does():
+    line = "compare own_envs:Own-v0 --algo ppo --env-arg at_step_50=crash --seeds 2 -j 1 -q"
+    assert "2 of 2 runs failed" in run(line, 1).stderr
