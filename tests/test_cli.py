@@ -133,6 +133,7 @@ def test_presets_and_real_sb3_models_can_be_named():
         ("{pi: [8], 'vf': []}", {"pi": [8], "vf": []}),
         ('{"ortho_init": false}', {"ortho_init": False}),
         ("dict(net_arch=[8], activation_fn=relu)", {"net_arch": [8], "activation_fn": "relu"}),
+        ("dict(activation_fn=nn.ReLU)", {"activation_fn": "ReLU"}),
         ("'2024'", "2024"),
         *((text, text) for text in ["8x8", "runs/a", "2026-11-12", "a#b", "", "exit(1)", "a=b"]),
     ],

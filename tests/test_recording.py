@@ -66,6 +66,13 @@ def test_a_gif_plays_at_the_right_speed(gif, fps):
     assert frames[-1][0, 0, 0] == 59 * 7 % 256
 
 
+def test_keeping_fewer_steps_keeps_the_speed_and_the_ending(gif):
+    env = Counter(length=7)
+    pg.record(agent_for(env), env, gif, every=3, panel=False)
+    frames, durations = read_gif(gif)
+    assert [frame[0, 0, 0] // 7 for frame in frames] == [0, 3, 6, 7] and durations == [60] * 4
+
+
 def test_a_picture_that_stands_still_keeps_its_time(gif):
     env = Counter()
     env.render = lambda: np.full((4, 4, 4), 255, np.uint8)

@@ -59,6 +59,8 @@ def _value(node: ast.expr | None) -> Any:
             return value
         case ast.Name(word):
             return _WORDS.get(word.lower(), word)
+        case ast.Attribute(owner, name) if ast.unparse(owner) in ("nn", "th.nn", "torch.nn"):
+            return name  # An activation_fn, as SB3's users write it.
         case ast.UnaryOp(ast.USub(), operand):
             return -_value(operand)
         case ast.BinOp(left, ast.Pow(), right):

@@ -43,6 +43,13 @@ class Scene:
             picture: Any = self.env.render()
         except NotImplementedError:
             picture = None
+        except Exception as error:
+            if "OpenGL" not in str(error):
+                raise
+            raise RuntimeError(
+                f"{env_name(self.env)} draws with OpenGL, which did not start. For MuJoCo with no "
+                "screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa, or use xvfb-run"
+            ) from error
         if np.ndim(picture) != 3 or np.shape(picture)[2] not in (3, 4):
             raise ValueError(
                 f'{env_name(self.env)} cannot be drawn: with render_mode="rgb_array", render() '

@@ -124,7 +124,7 @@ def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
             _plot_action_by_context(ax, core.target, policy)
         else:
             _plot_density(ax, core.target, policy(np.ones(1, np.float32)))
-    ax.legend(frameon=False, ncols=3, loc="lower right", bbox_to_anchor=(1, 1))
+    ax.legend()
     return ax
 
 

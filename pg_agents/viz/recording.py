@@ -28,6 +28,7 @@ def record(
     fps: float | None = None,
     max_episode_steps: int | None = None,
     panel: bool = True,
+    every: int = 1,
 ) -> Path:
     """Write what `watch` would show to a GIF or an MP4, and return its path.
 
@@ -36,6 +37,7 @@ def record(
     Args:
         path: It ends in ``.gif`` or ``.mp4``. Missing folders are made.
         panel: False records the env's picture alone, at its own size.
+        every: Keep one step in so many, and each episode's last: a smaller file, at the same speed.
 
     The other arguments are those of `watch`.
     """
@@ -47,9 +49,11 @@ def record(
     n_episodes, deterministic, seed, limit = check_options(
         checks.whole(1)("n_episodes", n_episodes), deterministic, seed, max_episode_steps
     )
-    panel = checks.flag("panel", panel)
+    panel, every = checks.flag("panel", panel), checks.whole(1)("every", every)
     with staged(agent, env) as env, borrowed(agent, env, seed):
-        fps, scenes = frame_rate(env, fps), play(agent, env, n_episodes, deterministic, seed, limit)
+        fps = frame_rate(env, fps) / every
+        played = play(agent, env, n_episodes, deterministic, seed, limit)
+        scenes = (scene for scene in played if scene.step % every == 0 or scene.ending)
         images = (draw_frame(agent, scene) for scene in scenes) if panel else _pictures(scenes)
         with replacing(path) as partial:
             WRITERS[path.suffix.lower()](partial, images, fps)

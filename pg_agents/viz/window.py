@@ -35,6 +35,9 @@ class Window:
             pygame.display.init()
         except pygame.error as error:
             raise NoScreen(f"there is no screen for a window ({error}). {advice}") from error
+        if pygame.display.get_driver() == "x11":
+            # Or SDL shows frames through OpenGL, and ends up drawing into MuJoCo's context.
+            os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
         self.visible = pygame.display.get_driver() not in ("dummy", "offscreen")
         if not (self.visible or os.environ.get("SDL_VIDEODRIVER")):
             raise NoScreen(f"there is no screen for a window. {advice}")
