@@ -21,7 +21,9 @@ from toys import Guess, Walk, every_agent, make, state_of
 
 import pg_agents as pg
 
-pytestmark = pytest.mark.filterwarnings("ignore:Evaluation environment is not wrapped")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Evaluation environment is not wrapped", "ignore:rich is experimental"
+)
 
 
 def same_step(n):
@@ -108,6 +110,8 @@ def test_sb3s_quick_start_runs():
     obs, *_ = env.step(model.predict(env.reset(), deterministic=True)[0])
     assert obs.shape == (1, 4) and env.render("rgb_array").shape == (400, 600, 3)
     assert model.learn(env, 20).get_env().envs == env.envs
+    del model.env  # As RL Zoo does after a trial.
+    assert model.get_env() is None
 
 
 def test_using_the_agents_own_env_restarts_its_episode_or_warns():

@@ -5,14 +5,14 @@ import io
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+
+from pg_agents.files import replacing
 
 FORMAT_VERSION = 1
 MAX_ARRAY_BYTES = 8 * 2**30
@@ -46,25 +46,14 @@ def write(file: Any, header: dict[str, Any], arrays: Arrays) -> None:
     if sum(array.nbytes for group in arrays.values() for array in group.values()) > MAX_ARRAY_BYTES:
         raise ValueError(f"the agent passes the checkpoint limit of {MAX_ARRAY_BYTES >> 30} GiB")
     document = {"format": "pg_agents", "format_version": FORMAT_VERSION, **header}
-    text = json.dumps(document, indent=1, allow_nan=False)
+    text = json.dumps(document, indent=1, allow_nan=False, default=np.generic.item)
     if len(text) > MAX_JSON_BYTES:
         raise ValueError(f"the agent's {HEADER} passes the limit of {MAX_JSON_BYTES >> 20} MiB")
     if not _is_path(file):
         _write_zip(file, text, arrays)
         return
-    path = checkpoint_path(file).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
-    try:
-        with partial.open("xb") as stream:
-            if path.exists():
-                shutil.copymode(path, partial)
-            _write_zip(stream, text, arrays)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(checkpoint_path(file)) as partial, partial.open("wb") as stream:
+        _write_zip(stream, text, arrays)
 
 
 def _write_zip(stream: IO[bytes], header: str, arrays: Arrays) -> None:

@@ -100,7 +100,7 @@ class OwnLoop:
     def _step_arrays(self) -> dict[str, np.ndarray]:
         learner, algorithm = self.stream.learner, self.stream.algorithm
         owners = {
-            self.exchange: ("obs", "next_obs", "terminated"),
+            self.exchange: ("obs", "next_obs", "terminated", "live"),
             learner: ("returns", "lengths", "discounted_sums"),
             algorithm: ("actions", "log_probs", "discounts"),
             algorithm.policy: ("noise", "noise_age"),

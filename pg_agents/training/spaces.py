@@ -125,8 +125,7 @@ class Observations:
     def arrays(self, observation: Any, count: int | None) -> list[tuple[slice, np.ndarray]]:
         """The columns and the checked values of each leaf, with a row per observation."""
         found = []
-        for leaf in self.leaves:
-            value = leaf.read(observation)
+        for leaf, value in [(leaf, leaf.read(observation)) for leaf in self.leaves]:
             shape = leaf.space.shape if count is None else (count, *leaf.space.shape)
             if value.shape != shape:
                 raise ValueError(
