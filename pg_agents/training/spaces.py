@@ -158,15 +158,15 @@ class Observations:
         return self._assemble(lambda leaf: row[leaf.columns].reshape(leaf.space.shape)[()])
 
     def _assemble(self, values_of: Callable[[Leaf], np.ndarray]) -> Any:
-        arrays = (values_of(leaf).astype(leaf.space.dtype) for leaf in self.leaves)
+        arrays = [values_of(leaf).astype(leaf.space.dtype) for leaf in self.leaves]
+        return _nest(self.space, iter(arrays)) if self.leaves[0].path else arrays[0]
 
-        def build(space: Any) -> Any:
-            if isinstance(space, _ARRAY_SPACES):
-                return next(arrays)
-            built = {key: build(part) for key, part in _parts(space).items()}
-            return built if isinstance(space, spaces.Dict) else tuple(built.values())
 
-        return build(self.space)
+def _nest(space: Any, arrays: Iterator[np.ndarray]) -> Any:
+    if isinstance(space, _ARRAY_SPACES):
+        return next(arrays)
+    parts = {key: _nest(part, arrays) for key, part in _parts(space).items()}
+    return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
 
 
 def _check_tuples(space: Any, observation: Any) -> None:
