@@ -45,6 +45,18 @@ def test_the_modes_agree_where_the_envs_end_together(name):
 
 
 @every_mode
+def test_arrays_changed_in_place_give_the_same_weights_as_copies(mode):
+    shared, copies = (make("A2C").learn(walks(2, mode, in_place=flag), 99) for flag in (1, 0))
+    assert state_of(shared) == state_of(copies)
+
+
+def test_a_vector_env_must_give_a_reward_for_each_env():
+    env = wrappers.vector.TransformReward(walks(2), lambda rewards: rewards[:1])
+    with pytest.raises(ValueError, match="the rewards should be 2 numbers"):
+        make("A2C").learn(env, 10)
+
+
+@every_mode
 def test_async_envs_give_what_sync_ones_do(mode):
     env = walks(2, mode, AsyncVectorEnv)
     try:

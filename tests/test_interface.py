@@ -195,6 +195,8 @@ def test_assigning_a_setting_takes_effect(name):
     assert state_of(agent.learn(100)) == state_of(wanted.learn(100))
     agent.learning_rate, theta = 0, agent.theta
     assert (agent.learn(100, reset_num_timesteps=False).theta == theta).all()
+    agent.lr_schedule = lambda progress: progress / 1000
+    assert agent.learning_rate(0.5) == wanted.lr_schedule(0.5) * 5 == pytest.approx(5e-4)
     with pytest.raises(ValueError, match="gamma"):
         agent.gamma = 1.5
     with pytest.raises(ValueError, match="normalize is fixed"):
@@ -323,6 +325,8 @@ def test_calls_out_of_order_raise_and_can_be_put_right(name):
     agent.act(obs)
     with pytest.raises(RuntimeError, match=r"twice in a row.*forget_action"):
         agent.act(obs)
+    with pytest.raises(ValueError, match="should each be True or False"):
+        agent.observe(1.0, obs, False, {"the old": "info"})
     agent.observe(1.0, obs, False, False)
     with pytest.raises(RuntimeError, match="must follow an act"):
         agent.observe(1.0, obs, False, False)

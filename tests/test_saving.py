@@ -79,6 +79,18 @@ def test_a_copy_keeps_its_class_its_attributes_and_an_env_of_its_own():
     assert (type(Tagged.load(file)), type(pg.load(file))) == (Tagged, pg.A2C)
 
 
+def test_an_env_that_holds_its_agent_holds_the_copy_in_the_copy():
+    env = Walk()
+    env.opponent = make("A2C", env)
+    twin = copy.deepcopy(env.opponent)
+    assert twin._source.env.opponent is twin
+
+
+def test_a_copy_remembers_the_id_that_its_env_forgets():
+    twin = copy.deepcopy(make("A2C", gym.make("LunarLander-v3", gravity=-5.0)))
+    assert (twin.env_id, twin.env_kwargs) == ("LunarLander-v3", {"gravity": -5.0})
+
+
 def test_paths_follow_sb3s_rules(tmp_path):
     agent = make("A2C", Walk())
     for given, written in ("a/b/c", "a/b/c.zip"), ("d.zip", "d.zip"), ("é f.v2", "é f.v2"):

@@ -32,9 +32,10 @@ def same_step(n):
 
 @every_agent
 def test_a_vec_env_gives_what_gymnasiums_does(name):
-    env = DummyVecEnv([Walk] * 3)
+    env = DummyVecEnv([lambda: Walk(in_place=True)] * 3)
     agent = make(name).learn(env, 300)
     assert agent.get_env() is agent.env is env and agent.n_envs == 3
+    assert [type(one) for one in env.envs] == [Walk] * 3
     assert state_of(agent) == state_of(make(name).learn(same_step(3), 300))
 
 

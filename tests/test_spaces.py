@@ -34,6 +34,7 @@ OBSERVATIONS = {
     "multi": (MultiDiscrete([[2, 3]], start=[[1, -1]]), (np.array([[1, -1]]), np.array([[1, 1]]))),
     "bits": (MultiBinary([2, 2]), pair((2, 2), np.int8, 0, 1)),
     "tuple": (Tuple([Discrete(2), Discrete(5)]), ((1, 0), (1, 4))),
+    "empty part": (Tuple([Box(0, 1, (0,)), Discrete(2)]), ((np.zeros(0), 0), (np.zeros(0), 1))),
     "nested": (NESTED, (nested(4), nested(6))),
 }
 ACTIONS = {
@@ -103,6 +104,15 @@ def test_a_discrete_action_goes_straight_into_a_toy_text_env(name):
 def test_learns_blackjack(name):
     agent = make(name, learning_rate=1e-3).learn("Blackjack-v1", 5000)
     assert agent.distribution((20, 10, 0)).probs[0] > 0.75  # Stick on 20.
+
+
+@pytest.mark.parametrize("kind", OBSERVATIONS)
+def test_a_callback_gets_each_kind_of_observation_in_its_own_form(kind):
+    space, (clue, _) = OBSERVATIONS[kind]
+    seen = {}
+    make("A2C").learn(Guess(space, (clue, clue)), 1, lambda values, _: seen.update(values) is None)
+    np.testing.assert_equal(seen["new_obs"], batch_of(space, [clue]))
+    np.testing.assert_equal(seen["infos"][0]["terminal_observation"], clue)
 
 
 def test_a_dict_in_another_order_is_the_same_space():

@@ -1,6 +1,7 @@
 """An agent's model: building it, asking it questions, and reading and writing its weights."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -10,6 +11,7 @@ from pg_agents.agents import settings as checks
 from pg_agents.agents.configurable import Configurable
 from pg_agents.core.network import Network
 from pg_agents.core.random import Random
+from pg_agents.core.schedule import Schedule
 from pg_agents.core.step_rules import Adam, PlainAscent, RMSProp
 from pg_agents.training import parameters
 from pg_agents.training.algorithm import Algorithm
@@ -102,6 +104,16 @@ class Modelled(Configurable):
     @property
     def action_space(self) -> gym.Space:
         return self._model.actions.space
+
+    @property
+    def lr_schedule(self) -> Callable[[float], float]:
+        """`learning_rate` as a function of the progress remaining, under SB3's name."""
+        rate = self._settings["learning_rate"]
+        return rate if callable(rate) else Schedule(np.full(1, rate))
+
+    @lr_schedule.setter
+    def lr_schedule(self, schedule: Callable[[float], float]) -> None:
+        self._change_setting("learning_rate", schedule)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         """Restart the agent's own generators. No global one is ever touched."""

@@ -183,15 +183,32 @@ def reduce(agent: "Agent") -> tuple[Any, ...]:
     """For `pickle` and `copy`: the checkpoint, the user's attributes, and the env if it pickles."""
     saved = io.BytesIO()
     save(agent, saved)
-    env = agent._source and agent._source.env
-    try:  # SB3's wrappers pickle, but do not come back whole.
-        pickled_env = cloudpickle.dumps(None if is_vec_env(env) else env)
-    except Exception:  # Open files, pipes and windows each fail in their own way.
-        pickled_env = pickle.dumps(None)
     ours = {*vars(getattr(pg_agents, str(_algorithm_name(type(agent))))()), "_predictor"}
     added = {name: value for name, value in vars(agent).items() if name not in ours}
-    return _rebuild, (type(agent), saved.getvalue(), pickled_env), added
+    return _rebuild, (type(agent), saved.getvalue(), _pickled_env(agent)), added
 
 
-def _rebuild(cls: type, saved: bytes, env: bytes) -> "Agent":
-    return load_as(cls, io.BytesIO(saved), pickle.loads(env))
+def _pickled_env(agent: "Agent") -> bytes | None:
+    if agent._source is None or is_vec_env(agent._source.env):
+        return None  # SB3's wrappers pickle, but do not come back whole.
+    pickler = cloudpickle.Pickler(stream := io.BytesIO())
+    pickler.persistent_id = lambda part: "agent" if part is agent else None  # As in self-play.
+    try:
+        pickler.dump(agent._source.env)
+    except Exception:  # Open files, pipes and windows each fail in their own way.
+        return None
+    return stream.getvalue()
+
+
+def _rebuild(cls: type, saved: bytes, env: bytes | None) -> "Agent":
+    agent = load_as(cls, io.BytesIO(saved))
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, name: str) -> "Agent":
+            return agent
+
+    if env is not None:
+        origin = agent.env_id, agent.env_kwargs  # Box2D's and MuJoCo's envs forget their spec.
+        agent.set_env(Unpickler(io.BytesIO(env)).load())
+        agent.env_id, agent.env_kwargs = origin
+    return agent

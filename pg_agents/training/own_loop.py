@@ -59,6 +59,11 @@ class OwnLoop:
         if not self.awaits_outcome:
             raise RuntimeError("observe was called out of order: each one must follow an act")
         try:
+            if terminated not in (False, True) or truncated not in (False, True):
+                raise ValueError(
+                    "terminated and truncated should each be True or False, "
+                    f"not {terminated!r:.100} and {truncated!r:.100}"
+                )
             self._writer.write_step(observation, reward, terminated, truncated)
         except ValueError:
             self._refuse_outcome()

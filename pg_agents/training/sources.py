@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pg_agents.training.exchange import Exchange
 from pg_agents.training.spaces import Actions, Observations
-from pg_agents.training.wrapping import find_vec_normalize, is_vec_env, time_limits
+from pg_agents.training.wrapping import careful_step, find_vec_normalize, is_vec_env, time_limits
 
 MAX_ENVS = 65_536
 _WHOLE_EPISODE = 2**62  # The length of a report that covers its episode, however long that was.
@@ -53,6 +53,14 @@ class Source:
     def clocks(self) -> list[int]:
         """How far each time limit has run. A change shows that someone has used the env."""
         return [timer._elapsed_steps for timer in time_limits(self.env)]
+
+    def _write_batch(self, rewards: Any, terminated: Any, truncated: Any) -> None:
+        exchange, rewards = self.exchange, np.asarray(rewards)
+        if rewards.shape != (self.n_envs,) or rewards.dtype.kind not in "biuf":
+            raise ValueError(f"the rewards should be {self.n_envs} numbers, not {rewards!r:.200}")
+        self.observations.write(self.observation, exchange.next_obs, self.n_envs)
+        exchange.rewards[:] = rewards
+        exchange.terminated[:], exchange.truncated[:] = terminated, truncated
 
     def _note_ending(self, env: int, info: Mapping[str, Any]) -> None:
         report = info.get("episode")
@@ -137,6 +145,7 @@ class VectorSource(Source):
         # A wrapper's metadata can be stale, so the env's own attribute comes first.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._step = careful_step(env) if self.mode == AutoresetMode.SAME_STEP else env.step
 
     def _reset(self, seed: int | None) -> None:
         self.exchange.resets_next_step = self.mode == AutoresetMode.NEXT_STEP
@@ -145,10 +154,8 @@ class VectorSource(Source):
 
     def step(self, actions: Any) -> None:
         exchange = self.exchange
-        self.observation, rewards, terminated, truncated, self._info = self.env.step(actions)
-        self.observations.write(self.observation, exchange.next_obs, self.n_envs)
-        exchange.rewards[:] = rewards
-        exchange.terminated[:], exchange.truncated[:] = terminated, truncated
+        self.observation, rewards, terminated, truncated, self._info = self._step(actions)
+        self._write_batch(rewards, terminated, truncated)
         if self.mode == AutoresetMode.NEXT_STEP and not self._info:
             return
         ended = exchange.terminated | exchange.truncated
@@ -185,7 +192,7 @@ class VecEnvSource(Source):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env, env.num_envs, env.observation_space, env.action_space)
-        self._normalizer = find_vec_normalize(env)
+        self._step, self._normalizer = careful_step(env), find_vec_normalize(env)
 
     def _reset(self, seed: int | None) -> None:
         if seed is not None:
@@ -196,9 +203,8 @@ class VecEnvSource(Source):
 
     def step(self, actions: Any) -> None:
         exchange = self.exchange
-        self.observation, rewards, dones, self._infos = self.env.step(actions)
-        self.observations.write(self.observation, exchange.next_obs, self.n_envs)
-        exchange.rewards[:], exchange.terminated[:], exchange.truncated[:] = rewards, dones, False
+        self.observation, rewards, dones, self._infos = self._step(actions)
+        self._write_batch(rewards, dones, False)
         if self._normalizer is not None:
             self._raw_returns += self._normalizer.get_original_reward()
         for env in exchange.terminated.nonzero()[0].tolist():

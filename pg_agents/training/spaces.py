@@ -152,7 +152,8 @@ class Observations:
 
     def read(self, rows: np.ndarray) -> Any:
         """A new batch of observations, as a vector env would return it."""
-        return self._assemble(lambda leaf: rows[:, leaf.columns].reshape(-1, *leaf.space.shape))
+        n = len(rows)
+        return self._assemble(lambda leaf: rows[:, leaf.columns].reshape(n, *leaf.space.shape))
 
     def read_one(self, row: np.ndarray) -> Any:
         return self._assemble(lambda leaf: row[leaf.columns].reshape(leaf.space.shape)[()])

@@ -1,5 +1,7 @@
 """Looking through the wrappers of Gymnasium's and SB3's envs."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -45,6 +47,37 @@ def overlap(first: Any, second: Any) -> bool:
         return {id(layers(one)[-1]) for one in single_envs(env) or [env]}
 
     return not cores(first).isdisjoint(cores(second))
+
+
+class _CopiesLastObservation(gym.Wrapper):
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        return (copy.deepcopy(result[0]), *result[1:]) if result[2] or result[3] else result
+
+
+def careful_step(env: Any) -> Callable[[Any], Any]:
+    """The `step` of a vector env that resets within the step.
+
+    Both libraries keep an episode's last observation without copying it, so an env that reuses its
+    array overwrites it in `reset`. Where the envs are in reach, copying ones stand in for the step.
+    """
+    holder = layers(env)[-1]
+    if type(holder).__name__ not in ("DummyVecEnv", "SyncVectorEnv"):
+        return env.step
+    wrapped: list[gym.Env] = []
+    stand_ins: list[gym.Env] = []
+
+    def step(actions: Any) -> Any:
+        envs = holder.envs
+        if envs != wrapped:
+            wrapped[:], stand_ins[:] = envs, map(_CopiesLastObservation, envs)
+        try:
+            holder.envs = stand_ins
+            return env.step(actions)
+        finally:
+            holder.envs = envs
+
+    return step
 
 
 def find_vec_normalize(env: Any) -> Any:
