@@ -127,10 +127,11 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
     with archive.open(member) as stream:
         if np.lib.format.read_magic(stream) != (1, 0):
             raise ValueError(f"{member.filename} is not in version 1.0 of NumPy's format")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
         if dtype.kind not in "biuf":
             raise ValueError(f"{member.filename} holds {dtype} values, which are not plain numbers")
-        if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
+        size = math.prod(shape) * dtype.itemsize
+        if size != member.file_size - stream.tell():
             raise ValueError(f"{member.filename} claims the shape {shape}, which is not its size")
-        stream.seek(0)
-        return np.lib.format.read_array(stream, allow_pickle=False)
+        values = np.frombuffer(stream.read(size), dtype)
+        return values.reshape(shape, order="F" if by_columns else "C")

@@ -3,6 +3,7 @@
 The weights carry the names that SB3 gives them, so an SB3 model's parameters can be set here.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,11 +13,13 @@ from pg_agents.core.gaussian import Gaussian
 from pg_agents.training.model import Model
 
 Parameters = dict[str, dict[str, np.ndarray]]
-Slot = tuple[Callable[[], Any], Callable[[np.ndarray], None]]
+Slot = tuple[Callable[[], Any], Callable[[np.ndarray], None]]  # Reads a copy; writes.
 
 
-def _in_array(array: np.ndarray, place: Any = ...) -> Slot:
-    return lambda: array[place], lambda value: array.__setitem__(place, value)
+def _in_array(array: np.ndarray, place: np.ndarray | None = None) -> Slot:
+    if place is None:
+        return array.copy, functools.partial(np.copyto, array)
+    return functools.partial(array.take, place), functools.partial(array.__setitem__, place)
 
 
 def _in_field(struct: Any, name: str) -> Slot:
@@ -50,7 +53,7 @@ def _slots(model: Model) -> dict[str, dict[str, Slot]]:
 
 def get_parameters(model: Model) -> Parameters:
     return {
-        group: {name: np.array(read()) for name, (read, _) in slots.items()}
+        group: {name: np.asarray(read()) for name, (read, _) in slots.items()}
         for group, slots in _slots(model).items()
     }
 
@@ -66,7 +69,7 @@ def checked(name: str, value: Any, like: Any) -> np.ndarray:
         raise ValueError(f"{name} should be numbers, not {value!r:.200}") from None
     if array.shape != like.shape:
         raise ValueError(f"{name} should have shape {like.shape}, not {array.shape}")
-    if not (np.isfinite(given.astype(np.float64)).all() and np.isfinite(array).all()):
+    if not np.isfinite(array if array.dtype.kind == "f" else given.astype(np.float64)).all():
         raise ValueError(f"{name} should be finite in {like.dtype}")
     return array
 

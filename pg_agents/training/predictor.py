@@ -66,7 +66,8 @@ class Predictor:
     def __init__(self, model: Model, random: Random) -> None:
         self.model = model
         policy = model.build_policy(PlainAscent(), shares=model.policy.network)
-        rows = max(16, _BUFFER_VALUES // (16 + model.observations.width + policy.description_size))
+        row_values = 16 + model.observations.width + policy.description_size
+        rows = max(CHUNK, _BUFFER_VALUES // row_values)
         self.actor = model.actor(policy, random, rows)
         self._act = compiled(self.actor.act, int, int)
         self._write_one = model.observations.writer(self.actor.exchange.obs)

@@ -145,7 +145,8 @@ class VectorSource(Source):
         # A wrapper's metadata can be stale, so the env's own attribute comes first.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self._step = careful_step(env) if self.mode == AutoresetMode.SAME_STEP else env.step
+        same_step = self.mode == AutoresetMode.SAME_STEP
+        self._step: Callable[[Any], Any] = careful_step(env) if same_step else env.step
 
     def _reset(self, seed: int | None) -> None:
         self.exchange.resets_next_step = self.mode == AutoresetMode.NEXT_STEP
@@ -240,8 +241,3 @@ def open_source(env: Any) -> Source:
         "env should be an id, a gymnasium.Env, a Gymnasium VectorEnv or an SB3 VecEnv, "
         f"not {env!r:.200}"
     )
-
-
-def env_spec(env: Any) -> Any:
-    """How the env, or the first of many, was made. None if that is not known."""
-    return env.get_attr("spec", [0])[0] if is_vec_env(env) else env.spec
