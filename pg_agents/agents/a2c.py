@@ -1,7 +1,7 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
 from pg_agents.agents import settings as checks
-from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm
+from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm, RolloutLength
 from pg_agents.agents.settings import Setting
 from pg_agents.core.step_rules import PlainAscent, RMSProp
 
@@ -14,7 +14,8 @@ class A2CUpdate(RolloutAlgorithm):
         rows = self.experience.rows[: self.experience.list_closed()]
         self.estimate_advantages(rows)
         self.explain_variance(rows)
-        self.add_gradients(rows)
+        self.add_policy_gradient(rows)
+        self.add_critic_gradient(rows)
         self.step()
         self.experience.discard_closed()
         self.updates += 1
@@ -42,7 +43,7 @@ class A2C(RolloutAgent):
 
     learning_rate = checks.policy_rate(1e-3)
     critic_learning_rate = checks.critic_rate(None)
-    n_steps = Setting(64, checks.whole(1))
+    n_steps = RolloutLength(total=64, least=8)
     gae_lambda = Setting(0.9, checks.number(0, 1))
     normalize_advantage = Setting(False, checks.flag)
     use_rms_prop = Setting(False, checks.flag, fixed=True)

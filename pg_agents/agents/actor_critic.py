@@ -29,12 +29,10 @@ class ActorCriticUpdate(Online):
 
     def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
         super().__init__(actor, critic, reward_scaler)
-        if (
-            len(actor.envs) * (critic.weights.nbytes + actor.policy.network.weights.nbytes)
-            > MAX_BYTES
-        ):
+        n_envs = len(actor.envs)
+        if n_envs * (critic.weights.nbytes + actor.policy.network.weights.nbytes) > MAX_BYTES:
             raise ValueError(
-                f"traces for {len(actor.envs):,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
+                f"traces for {n_envs:,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
             )
         self.z_w = tuple(critic.gradient.blank() for _ in actor.envs)
         self.z_theta = tuple(actor.policy.network.gradient.blank() for _ in actor.envs)
@@ -82,7 +80,7 @@ class ActorCritic(OnlineAgent):
 
     Args:
         trace_decay: The traces' lambda. 0 is the one-step algorithm.
-        discounted_gradient: Weight step t by gamma^t, as the gradient of the discounted return does.
+        discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
     """
 
     algorithm = ActorCriticUpdate

@@ -49,7 +49,7 @@ class AllActionsActorCritic(OnlineAgent):
     """Learns q(s, a), and moves the policy by every action's value, not just the one taken.
 
     Args:
-        discounted_gradient: Weight step t by gamma^t, as the gradient of the discounted return does.
+        discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
     """
 
     algorithm = AllActionsUpdate

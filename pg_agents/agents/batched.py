@@ -56,9 +56,8 @@ class Batched(Algorithm):
         experience.filled[0] = experience.n_filled = filled
         for name, column in self.in_flight().items():
             column[...] = checked(name, arrays[name], column)
-        experience.closed[0] = experience.n_closed = max(
-            np.flatnonzero(arrays["ends"]) + 1, default=0
-        )
+        last_end = max(np.flatnonzero(arrays["ends"]).tolist(), default=-1)
+        experience.closed[0] = experience.n_closed = last_end + 1
         indices = experience.features.indices[:filled]
         if ((indices < 0) | (indices >= experience.layout.categories)).any():
             raise ValueError("a stored observation is outside the observation space")

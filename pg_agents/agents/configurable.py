@@ -33,7 +33,8 @@ class Configurable:
     policy_kwargs = Setting(None, checks.policy_kwargs, fixed=True)
     normalize = Setting(True, checks.flag, fixed=True)
     noise_correlation = Setting(0.0, checks.number(0, 1))
-    correlated_steps = Setting(50_000, checks.whole(0))
+    correlated_steps = Setting(30_000, checks.whole(0))
+    std_rate_factor = Setting(20.0, checks.number(0))
     dtype = Setting("float32", checks.one_of("float32", "float64"), fixed=True)
     seed = Setting(None, checks.optional(checks.whole(0, 2**128)))
     verbose = Setting(
@@ -98,12 +99,12 @@ class Configurable:
         self._settings[name] = value
 
     def _copy_settings_into(self, struct: Struct) -> None:
-        """Set each field of `struct`, and of its actor, that is named like a setting."""
+        """Set each field of `struct`, and of its actor or network, that is named like a setting."""
         for name, setting in self.declared_settings().items():
             if name in struct._fields and name != "policy":
                 setattr(struct, name, setting.to_field(self._settings[name]))
-        if "actor" in struct._fields:
-            self._copy_settings_into(struct.actor)  # type: ignore[attr-defined]
+        for part in struct._fields.keys() & {"actor", "network"}:
+            self._copy_settings_into(getattr(struct, part))
 
 
 def _signature(declared: dict[str, Setting]) -> inspect.Signature:

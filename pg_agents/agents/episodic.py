@@ -34,8 +34,8 @@ class Episodic(Batched):
         if longest > MAX_EPISODE_LENGTH:
             raise ValueError(
                 f"an episode has not ended in {MAX_EPISODE_LENGTH:,} steps, and this agent learns "
-                "only from whole episodes. Give the env a time limit (gymnasium.wrappers.TimeLimit), "
-                "or use an agent that bootstraps"
+                "only from whole episodes. Give the env a time limit "
+                "(gymnasium.wrappers.TimeLimit), or use an agent that bootstraps"
             )
         experience.reserve(
             int(experience.filled.max()) + min(longest + 16, MAX_EPISODE_LENGTH - longest)

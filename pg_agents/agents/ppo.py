@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pg_agents.agents import settings as checks
-from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm
+from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm, RolloutLength
 from pg_agents.agents.settings import Scheduled, Setting
 from pg_agents.core.network import Network
 from pg_agents.core.scaling import RewardScaler
@@ -70,7 +70,8 @@ class PPOUpdate(RolloutAlgorithm):
         for first in range(0, len(rows), self.batch_size):
             batch = rows[first : first + self.batch_size]
             self.kl = self.clipped = 0
-            self.add_gradients(batch)
+            self.add_policy_gradient(batch)
+            self.add_critic_gradient(batch)
             self._tally(len(batch))
             kl_total += self.kl / len(batch)
             self.approx_kl = kl_total / (1 + first // self.batch_size)
@@ -141,12 +142,14 @@ class PPO(RolloutAgent):
 
     learning_rate = checks.policy_rate(3e-4)
     critic_learning_rate = checks.critic_rate(None)
-    n_steps = Setting(2048, checks.whole(1))
+    n_steps = RolloutLength(total=2048, least=16)
     batch_size = Setting(64, checks.whole(1))
     n_epochs = Setting(10, checks.whole(1))
     gae_lambda = Setting(0.95, checks.number(0, 1))
     clip_range = Scheduled(0.2)
     clip_range_vf = Scheduled(None, for_none=math.inf)
-    normalize_advantage = Setting(True, checks.flag)
+    normalize_advantage = Setting(False, checks.flag)
     target_kl = Setting(None, checks.limit, for_none=math.inf)
     recompute_advantages = Setting(True, checks.flag)
+    std_rate_factor = Setting(1.0, checks.number(0))
+    noise_correlation = Setting(0.9, checks.number(0, 1))

@@ -1,5 +1,7 @@
 """REINFORCE: Williams (1992); Sutton and Barto, sections 13.3 and 13.4."""
 
+import math
+
 import numpy as np
 
 from pg_agents.agents import settings as checks
@@ -16,10 +18,12 @@ class ReinforceUpdate(Episodic):
         w += alpha_w delta grad v(s_t)
         theta += alpha gamma^t delta psi_t
 
-    With a `batch_size` above 1, the steps are shuffled and taken that many at a time.
+    With a `batch_size` above 1, the steps are shuffled and taken that many at a time. With
+    `max_importance`, psi_t is weighted by how much likelier a_t has become since it was taken.
     """
 
     batch_size: int
+    max_importance: float
 
     def update(self) -> None:
         experience, size = self.experience, self.batch_size
@@ -50,10 +54,19 @@ class ReinforceUpdate(Episodic):
                 delta -= critic.outputs[i, 0]
                 critic.d_outputs[i, 0] = delta
             policy.select(i)
-            policy.add_score(experience.actions, t, experience.discounts[t] * delta)
+            weight = self._importance(t) * experience.discounts[t] * delta
+            policy.add_score(experience.actions, t, weight)
         policy.network.backward()
         if self.baseline:
             critic.backward()
+
+    def _importance(self, t: int) -> float:
+        """Without this, steps on stale actions with a negative delta can run away."""
+        if self.max_importance == 0.0:
+            return 1.0
+        log_ratio = self.policy.log_prob(self.experience.actions, t) - self.experience.log_probs[t]
+        ratio = math.exp(log_ratio)
+        return ratio if ratio < self.max_importance else self.max_importance
 
 
 class REINFORCE(EpisodicAgent):
@@ -63,15 +76,21 @@ class REINFORCE(EpisodicAgent):
         baseline: Subtract a learnt v(s) from each return.
         n_steps: Whole episodes are collected until they hold this many steps.
         batch_size: Steps per gradient step.
-        discounted_gradient: Weight step t by gamma^t, as the gradient of the discounted return does.
+        max_importance: The cap on a step's importance weight. None gives every step a weight of 1.
+        discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
         bootstrap: With a baseline, add v(s') to the return of an episode that was cut short.
     """
 
     algorithm = ReinforceUpdate
-    TEXTBOOK = EpisodicAgent.TEXTBOOK | {"batch_size": 1, "discounted_gradient": True}
+    TEXTBOOK = EpisodicAgent.TEXTBOOK | {
+        "batch_size": 1,
+        "discounted_gradient": True,
+        "max_importance": None,
+    }
 
-    learning_rate = checks.policy_rate(1e-3)
-    critic_learning_rate = checks.critic_rate(1e-3)
+    learning_rate = checks.policy_rate(2e-3)
+    critic_learning_rate = checks.critic_rate(3e-3)
     n_steps = Setting(200, checks.whole(1))
     batch_size = Setting(64, checks.whole(1))
+    max_importance = Setting(2.0, checks.limit, for_none=0.0)
     discounted_gradient = Setting(False, checks.flag)

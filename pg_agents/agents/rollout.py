@@ -12,6 +12,7 @@ from pg_agents.agents.settings import Setting
 from pg_agents.core.compiler import kernel
 from pg_agents.core.network import CHUNK, clip_factor
 from pg_agents.core.step_rules import Adam, PlainAscent
+from pg_agents.core.struct import Struct
 
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
@@ -66,36 +67,40 @@ class RolloutAlgorithm(Batched):
         unexplained = mean_and_std(self.experience.advantages, rows)[1]
         self.explained_variance = 1.0 - (unexplained / spread) ** 2.0 if spread > 0.0 else math.nan
 
-    def add_gradients(self, batch: np.ndarray) -> None:
-        experience, policy, critic = self.experience, self.policy, self.critic
-        centre, std, share = 0.0, 1.0, 1.0 / len(batch)
+    def add_policy_gradient(self, batch: np.ndarray) -> None:
+        experience, policy, share = self.experience, self.policy, 1.0 / len(batch)
+        centre, std = 0.0, 1.0
         if self.normalize_advantage and len(batch) > 1:
             centre, std = mean_and_std(experience.advantages, batch)
             std += 1e-8
-        policy_loss = value_loss = entropy_loss = 0.0
+        policy_loss = entropy_loss = 0.0
         for start in range(0, len(batch), CHUNK):
             rows = batch[start : start + CHUNK]
             policy.network.forward(experience.features, rows)
             for i in range(len(rows)):
                 t = rows[i]
                 policy.select(i)
-                objective, d_log_prob = self.policy_objective(
-                    t, (experience.advantages[t] - centre) / std
-                )
+                advantage = (experience.advantages[t] - centre) / std
+                objective, d_log_prob = self.policy_objective(t, advantage)
                 policy.add_score(experience.actions, t, share * d_log_prob)
                 if self.ent_coef != 0.0:
                     policy.add_entropy_gradient(share * self.ent_coef)
                 policy_loss -= share * objective
                 entropy_loss -= share * policy.entropy()
             policy.network.backward()
+        self.policy_loss, self.entropy_loss = policy_loss, entropy_loss
 
-            critic.forward(experience.features, rows)
+    def add_critic_gradient(self, batch: np.ndarray) -> None:
+        critic, share, value_loss = self.critic, 1.0 / len(batch), 0.0
+        for start in range(0, len(batch), CHUNK):
+            rows = batch[start : start + CHUNK]
+            critic.forward(self.experience.features, rows)
             for i in range(len(rows)):
                 error, slope = self.value_error(rows[i], np.float64(critic.outputs[i, 0]))
                 critic.d_outputs[i, 0] = share * self.vf_coef * 2.0 * error * slope
                 value_loss += share * error * error
             critic.backward()
-        self.policy_loss, self.value_loss, self.entropy_loss = policy_loss, value_loss, entropy_loss
+        self.value_loss = value_loss
 
     def step(self) -> None:
         actor, critic = self.policy.network, self.critic
@@ -118,6 +123,20 @@ def mean_and_std(values: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     return mean, math.sqrt(squares / (len(rows) - 1))
 
 
+class RolloutLength(Setting):
+    """Steps per env. By default the envs share `total` steps, and each takes at least `least`."""
+
+    def __init__(self, total: int, least: int) -> None:
+        super().__init__(None, checks.optional(checks.whole(1)), for_none=0)
+        self.total, self.least = total, least
+
+    def __get__(self, agent: Any, owner: Any = None) -> Any:
+        return self if agent is None else self.for_envs(super().__get__(agent), agent.n_envs)
+
+    def for_envs(self, value: int | None, n_envs: int) -> int:
+        return value or max(self.least, self.total // n_envs)
+
+
 class RolloutAgent(Agent):
     """The keywords that SB3 has mean what they mean there.
 
@@ -130,6 +149,7 @@ class RolloutAgent(Agent):
         "gamma": 0.99,
         "normalize": False,
         "noise_correlation": 0.0,
+        "std_rate_factor": 1.0,
         "ent_coef": 0.0,
         "vf_coef": 0.5,
         "max_grad_norm": 0.5,
@@ -162,6 +182,12 @@ class RolloutAgent(Agent):
         }
         options |= checks.policy_kwargs("policy_kwargs", overrides.pop("policy_kwargs", None))
         return cls(policy, env, policy_kwargs=options, **cls.LIKE_SB3 | overrides)
+
+    def _copy_settings_into(self, struct: Struct) -> None:
+        super()._copy_settings_into(struct)
+        if isinstance(struct, RolloutAlgorithm):
+            length: Any = self.declared_settings()["n_steps"]
+            struct.n_steps = length.for_envs(self._settings["n_steps"], len(struct.rewards))
 
     def _make_rule(self) -> PlainAscent:
         return Adam(1e-5)

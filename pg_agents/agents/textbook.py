@@ -11,6 +11,7 @@ class TextbookAgent(Agent):
         "normalize": False,
         "optimizer": "sgd",
         "dtype": "float64",
+        "std_rate_factor": 1.0,
     }
 
     @classmethod

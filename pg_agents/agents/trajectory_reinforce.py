@@ -67,6 +67,6 @@ class TrajectoryREINFORCE(EpisodicAgent):
 
     algorithm = TrajectoryUpdate
 
-    learning_rate = checks.policy_rate(2e-3)
+    learning_rate = checks.policy_rate(1e-3)
     critic_learning_rate = checks.critic_rate(1e-2)
     n_steps = Setting(200, checks.whole(1))

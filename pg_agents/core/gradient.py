@@ -45,7 +45,7 @@ class Gradient(Struct):
     def mark_nonzero_rows(self) -> None:
         _, rows, row_size, _ = self.shape
         table = self.values[len(self.values) - rows * row_size :].reshape(rows, row_size)
-        for row in np.flatnonzero(table.any(axis=1)):
+        for row in np.flatnonzero(table.any(axis=1)).tolist():
             self.mark(row)
 
     def mark(self, row: int) -> None:
@@ -72,11 +72,12 @@ class Gradient(Struct):
         self.n_spans = 1
 
     def squared_norm(self) -> float:
-        values, squares = lanes(self.values), spread(self.values, 0.0)
+        values = lanes(self.values)
+        a = b = c = spread(self.values, 0.0)  # Three sums take turns, so that none waits.
         for span in range(self.n_spans):
             for i in range(self.spans[span, 0], self.spans[span, 1]):
-                squares += values[i] * values[i]
-        result = np.float64(total(squares))
+                a, b, c = b, c, a + values[i] * values[i]
+        result = np.float64(total(a + b + c))
         if not result < math.inf:
             raise DivergenceError("the gradient is not finite")
         return result

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -18,6 +19,8 @@ from pg_agents.core.compiler import primitive
 from pg_agents.core.views import ViewType, make_view, open_view
 
 LANE_BYTES = 64
+# AVX-512 holds a group in one register, and has registers to spare for wider sums.
+WIDE_BYTES = 128 if get_host_cpu_features().get("avx512f") else LANE_BYTES
 _INDEX = ir.IntType(32)
 
 
@@ -36,9 +39,9 @@ def zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 class LanesType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element, self.count = element, 8 * LANE_BYTES // element.bitwidth
-        super().__init__(f"lanes_{element}")
+    def __init__(self, element: Any, size: int = LANE_BYTES) -> None:
+        self.element, self.count = element, 8 * size // element.bitwidth
+        super().__init__(f"lanes_{self.count}_{element}")
 
 
 @register_model(LanesType)
@@ -99,23 +102,29 @@ def _call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **options:
     return builder.call(function, arguments, **options)
 
 
-def _lanes_in_python(array: np.ndarray) -> np.ndarray:
-    group = LANE_BYTES // array.itemsize
-    return array.reshape(*array.shape[:-1], array.shape[-1] // group, group)
+def _grouping(size: int) -> Any:
+    def in_python(array: np.ndarray) -> np.ndarray:
+        group = size // array.itemsize
+        return array.reshape(*array.shape[:-1], array.shape[-1] // group, group)
+
+    @primitive(in_python)
+    def grouped(typing_context: Any, array: Any) -> Any:
+        assert not array.transposed
+        view = ViewType(LanesType(array.dtype, size), array.ndim)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data, *shape, last = open_view(builder, arguments[0])
+            data = builder.bitcast(data, context.get_data_type(view.dtype).as_pointer())
+            groups = builder.udiv(last, last.type(view.dtype.count))
+            return make_view(builder, data, [*shape, groups])
+
+        return view(array), generate
+
+    return grouped
 
 
-@primitive(_lanes_in_python)
-def lanes(typing_context: Any, array: Any) -> Any:
-    """A view of a C-ordered array with its last axis, which must be padded, cut into groups."""
-    assert not array.transposed
-    view = ViewType(LanesType(array.dtype), array.ndim)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, *shape, last = open_view(builder, arguments[0])
-        data = builder.bitcast(data, context.get_data_type(view.dtype).as_pointer())
-        return make_view(builder, data, [*shape, builder.udiv(last, last.type(view.dtype.count))])
-
-    return view(array), generate
+# A view of a C-ordered array with its last axis, which must be padded, cut into groups.
+lanes, wide_lanes = _grouping(LANE_BYTES), _grouping(WIDE_BYTES)
 
 
 @primitive(lambda array, value: np.full(LANE_BYTES // array.itemsize, value, array.dtype))
@@ -129,10 +138,10 @@ def spread(typing_context: Any, array: Any, value: Any) -> Any:
     return kind(array, value), generate
 
 
-@primitive(lambda matrix, group, index: _lanes_in_python(matrix[:, index])[group])
-def column(typing_context: Any, matrix: Any, group: Any, index: Any) -> Any:
-    """``lanes(matrix.T)[index, group]``."""
-    kind = LanesType(matrix.dtype)
+@primitive(lambda matrix, group, index, like: matrix[:, index].reshape(-1, like.shape[-1])[group])
+def column(typing_context: Any, matrix: Any, group: Any, index: Any, like: Any) -> Any:
+    """``lanes(matrix.T)[index, group]``, with groups as wide as those of `like`."""
+    kind = like.dtype
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data, _, width = open_view(builder, arguments[0])
@@ -144,7 +153,7 @@ def column(typing_context: Any, matrix: Any, group: Any, index: Any) -> Any:
             result = builder.insert_element(result, value, _INDEX(lane))
         return result
 
-    return kind(matrix, types.int64, types.int64), generate
+    return kind(matrix, types.int64, types.int64, like), generate
 
 
 @primitive(lambda group: float(group.sum()))

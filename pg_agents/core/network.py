@@ -11,7 +11,7 @@ from pg_agents.core.compiler import answer_signals, kernel
 from pg_agents.core.errors import DivergenceError
 from pg_agents.core.features import Features
 from pg_agents.core.gradient import Gradient
-from pg_agents.core.lanes import flush_tiny, lanes, padded, spread, total, zeros
+from pg_agents.core.lanes import WIDE_BYTES, flush_tiny, lanes, padded, spread, total, zeros
 from pg_agents.core.products import dot_products, product, product_with_transpose
 from pg_agents.core.step_rules import PlainAscent
 from pg_agents.core.struct import Struct
@@ -40,6 +40,7 @@ class Network(Struct):
         outputs: A row for each row given to `forward`.
         d_outputs: The objective's derivative by each output. `forward` zeroes it.
         d_free: The same for the free parameters. `backward` zeroes it.
+        std_rate_factor: How many times further a step moves them than it moves a weight.
         previous: Each weight as it was before its last step, for when training diverges.
         version: Changes whenever the weights do.
     """
@@ -55,6 +56,7 @@ class Network(Struct):
     table: np.ndarray
     free: np.ndarray
     d_free: np.ndarray
+    std_rate_factor: float
     input: Features
     one_row: np.ndarray
     rows: int
@@ -81,14 +83,15 @@ class Network(Struct):
         self.gradient = Gradient(size, len(stored.table) * sparse, stored.table.shape[1], dtype)
         self.table, self.has_bias = stored.table, architecture.bias
         self.free, self.d_free = stored.free, zeros(stored.free.shape, dtype)
-        self.activation = architecture.activation
+        self.activation, self.std_rate_factor = architecture.activation, 1.0
         self.input = Features(architecture.inputs, CHUNK, dtype)
         self.one_row = np.zeros(1, np.int64)
         self.layers = tuple(_layers(architecture, stored, self.input.dense))
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
         depth = max(CHUNK, architecture.inputs.dense, *architecture.widths)
-        self.panel = zeros(padded(depth, dtype) * padded(1, dtype), dtype)
-        self.zero_row = zeros((1, padded(depth, dtype)), dtype)
+        wide = WIDE_BYTES // dtype.itemsize
+        self.panel = zeros(padded(depth, dtype) * wide, dtype)
+        self.zero_row = zeros((1, math.ceil(padded(depth, dtype) / wide) * wide), dtype)
 
     def read(self) -> np.ndarray:
         """A copy of the weights, in public order."""
@@ -165,11 +168,7 @@ class Network(Struct):
         for index in range(last, -1, -1):
             layer = self.layers[index]
             if self.has_bias:
-                d_bias = lanes(same_place(layer.bias, self.weights, gradient.values))
-                d_outputs = lanes(layer.d_outputs)
-                for i in range(n):
-                    for j in range(d_bias.shape[1]):
-                        d_bias[0, j] += d_outputs[i, j]
+                _add_rows(same_place(layer.bias, self.weights, gradient.values), layer.d_outputs, n)
             left, right, matrix = layer.inputs, layer.d_outputs, layer.matrix
             if index == last:
                 left, right = right, left
@@ -215,12 +214,20 @@ class Network(Struct):
                 previous[i] = weight = weights[i]
                 weights[i] = weight = weight + rate * self.rule.direction(i, gradient, epsilon)
                 squares += weight * weight + gradient * gradient
+        if len(self.free) > 0 and self.std_rate_factor != 1.0:
+            self._extend_free_step()
         if direction.n_spans > 1:
             direction.release_zero_rows()
         self.version[0] += 1
         if not total(squares) < LARGEST_SQUARED_NORM:
             self.diverged = True
             raise DivergenceError("weights or their gradient passed 1e15")
+
+    def _extend_free_step(self) -> None:
+        free, before = lanes(self.free), lanes(same_place(self.free, self.weights, self.previous))
+        for k in range(len(free)):
+            for j in range(free.shape[1]):
+                free[k, j] = before[k, j] + self.std_rate_factor * (free[k, j] - before[k, j])
 
 
 def _layers(architecture: Architecture, stored: Storage, inputs: np.ndarray) -> Iterator[Layer]:
@@ -246,6 +253,16 @@ def _add_row(target: np.ndarray, target_row: int, source: np.ndarray, source_row
     target_lanes, source_lanes = lanes(target), lanes(source)
     for j in range(target_lanes.shape[1]):
         target_lanes[target_row, j] += source_lanes[source_row, j]
+
+
+@kernel
+def _add_rows(target: np.ndarray, source: np.ndarray, rows: int) -> None:
+    target_lanes, source_lanes = lanes(target), lanes(source)
+    for j in range(target_lanes.shape[1]):
+        result = target_lanes[0, j]
+        for i in range(rows):
+            result += source_lanes[i, j]
+        target_lanes[0, j] = result
 
 
 @kernel

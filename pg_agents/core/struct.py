@@ -161,7 +161,7 @@ def _unbox(struct: StructType, address: Any, c: Any) -> Any:
 class _Members(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
+    def generic_resolve(self, struct: StructType, name: str) -> Any:  # type: ignore[override]
         method = getattr(struct.cls, name, None)
         if isinstance(method, FunctionType):
             return types.BoundFunction(_method_template(method), struct)
@@ -175,6 +175,7 @@ def _method_template(method: FunctionType) -> type:
 
     class Method(AbstractTemplate):
         key = (StructType, method)
+        this: StructType
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             self.context.refresh()

@@ -136,7 +136,7 @@ def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     actor = model.actor(model.policy, Random(rng), 1)
     algorithm: Any = agent.algorithm(actor, model.critic, model.reward_scaler)
     agent._copy_settings_into(algorithm)
-    algorithm.max_grad_norm = math.inf
+    algorithm.max_grad_norm, algorithm.n_steps = math.inf, getattr(agent, "n_steps", 1)
     algorithm.n_epochs = 1  # At fixed weights, PPO's further epochs would repeat the first.
     algorithm.make_room()
     return Stream(model, algorithm, History())

@@ -30,6 +30,7 @@ class Actor(Struct):
     actions: np.ndarray
     log_probs: np.ndarray
     keeps_log_probs: bool
+    max_importance: float
     descriptions: np.ndarray
     envs: np.ndarray
     noise_correlation: float
@@ -74,7 +75,7 @@ class Actor(Struct):
                 policy.select(env - first)
                 if purpose == EXPLORE:
                     policy.explore(self.actions, env, self.random, self._correlation())
-                    if self.keeps_log_probs:
+                    if self.keeps_log_probs or self.max_importance > 0.0:
                         self.log_probs[env] = policy.log_prob(self.actions, env)
                 elif purpose == SAMPLE:
                     policy.sample(self.actions, env, self.random)

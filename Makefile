@@ -1,0 +1,35 @@
+# Each command sets up what it needs in .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench bench-peers
+
+demo: $(VENV)/.viz
+	$(BIN)/pg-agents train CartPole-v1 --algo ppo --seed 0 --out output/cartpole.zip --force
+	$(BIN)/pg-agents evaluate output/cartpole.zip --seed 0
+	$(BIN)/pg-agents watch output/cartpole.zip --seed 0 --record output/cartpole.gif
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Where they are set, these two variables slow the peers' matrix products.
+bench: $(VENV)/.dev
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+# The JAX peers, which `make bench` includes once they are there.
+bench-peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -r benchmarks/peers-requirements.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.viz $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
+	touch $@
