@@ -83,7 +83,7 @@ def exact_return(agent: Any, env: Any) -> float:
     return pg.exact.expected_return(agent, env, horizon=env.spec.max_episode_steps)
 
 
-def train(task: Task, agents: dict[str, Any], options: Options) -> None:
+def train(task: Task, agents: dict[str, Any], options: Options) -> list[Run]:
     result = pg.compare(
         agents,
         task.env_id,
@@ -95,27 +95,28 @@ def train(task: Task, agents: dict[str, Any], options: Options) -> None:
         score=exact_return if task.exact else None,
     )
     progress(f"{result}\n")
+    return result.runs
 
 
-def latest_runs(task: Task, folder: Path) -> dict[str, list[Run]]:
-    """For each agent, the kept runs that were made like its newest, apart from the seed."""
+def latest_runs(task: Task, folder: Path, current: list[Run]) -> dict[str, list[Run]]:
+    """For each agent, the kept runs that were made like its `current` ones, or else its newest."""
 
     def kind(run: Run) -> dict[str, Any]:
         return run.setup | {"seed": None, "initial weights": None}
 
     runs = [r for r in kept_runs(folder / task.name) if r.setup["total_timesteps"] == task.steps]
-    newest = {run.name: kind(run) for run in runs}
+    newest = {run.name: kind(run) for run in runs + current}
     return {
         name: [run for run in runs if run.name == name and kind(run) == wanted]
         for name, wanted in newest.items()
     }
 
 
-def tables(folder: Path) -> Iterator[str]:
+def tables(folder: Path, current: dict[str, list[Run]]) -> Iterator[str]:
     """The median returns of all the runs kept in `folder`, and then the targets."""
     columns, returns, targets = (*pg.AGENTS, *PEERS), [], []
     for task in TASKS:
-        runs = latest_runs(task, folder)
+        runs = latest_runs(task, folder, current.get(task.name, []))
         finals = {name: [run.final_return for run in runs[name]] for name in runs}
         cells = {name: f"{figure(np.median(one))} ({len(one)})" for name, one in finals.items()}
         returns.append([task.name, f"{task.steps:,}", *(cells.get(name, "-") for name in columns)])
@@ -130,6 +131,7 @@ def tables(folder: Path) -> Iterator[str]:
 
 
 def measure(options: Options) -> Iterator[str]:
+    current = {}
     for task in TASKS:
         if options.tasks and task.name not in options.tasks:
             continue
@@ -142,5 +144,5 @@ def measure(options: Options) -> Iterator[str]:
             if not options.agents or name in options.agents
         }
         if agents:
-            train(task, agents, options)
-    yield from tables(options.runs)
+            current[task.name] = train(task, agents, options)
+    yield from tables(options.runs, current)

@@ -15,7 +15,7 @@ import pg_agents as pg
 from benchmarks.options import Options, progress
 from benchmarks.peers import FASTEST_XLA_FLAGS, ROLLOUT
 from benchmarks.processes import Skipped, peer, run_fresh, run_python
-from benchmarks.timing import Work, calling, training
+from benchmarks.timing import Sample, Timer, Work, calling, training
 from benchmarks.workloads import idle_eval_callback, sb3_model
 from pg_agents.analysis.comparison import figure, markdown_table
 
@@ -88,7 +88,7 @@ def textbook_corridor(options: Options) -> list[float]:
     return options.timer.rates(training(agent, 10**6), stepping("FrozenLake-v1"))
 
 
-def default_run(algorithm: str, env: Callable[[], object] = lambda: CARTPOLE) -> Work:
+def default_run(algorithm: str, env: Callable[[], object] = lambda: gym.make(CARTPOLE)) -> Work:
     """A whole run from new weights, so that short and long episodes count as they do in use."""
     return lambda: getattr(pg, algorithm)(env=env(), seed=0).learn(100_000).num_timesteps
 
@@ -102,18 +102,25 @@ def native_vector(options: Options) -> list[float]:
     return options.timer.rates(many, default_run("REINFORCE"))
 
 
-def like_sb3(algorithm: str, env_id: str) -> Work:
-    return training(getattr(pg, algorithm).like_sb3(env=env_id, seed=0), STEPS)
+def like_sb3(algorithm: str, env: gym.Env) -> pg.Agent:
+    return getattr(pg, algorithm).like_sb3(env=env, seed=0)
 
 
 def beside_sb3(algorithm: str, env_id: str, options: Options) -> list[float]:
-    theirs = training(sb3_model(algorithm, gym.make(env_id)), ROLLOUT // 4)
-    return options.timer.rates(like_sb3(algorithm, env_id), theirs)
+    """Both take the same steps from new weights, since an env's cost can depend on the policy."""
+    once = Timer(options.timer.clock, seconds=0)
+
+    def sampler(make: Callable[[str, gym.Env], object]) -> Sample:
+        make(algorithm, gym.make(env_id)).learn(1)
+        return lambda: once.rate(training(make(algorithm, gym.make(env_id)), 2 * ROLLOUT))
+
+    return options.timer.medians(sampler(like_sb3), sampler(sb3_model))
 
 
 def beside_peer(name: str, xla_flags: str, env_id: str, options: Options) -> list[float]:
     with peer(options, name, xla_flags) as theirs:
-        return options.timer.medians(options.timer.sampler(like_sb3("PPO", env_id)), theirs)
+        ours = training(like_sb3("PPO", gym.make(env_id)), STEPS)
+        return options.timer.medians(options.timer.sampler(ours), theirs)
 
 
 def predict(options: Options) -> list[float]:

@@ -84,6 +84,13 @@ def test_targets_are_judged_in_the_right_direction_and_absent_peers_skipped(tmp_
     assert targets.under("work", lambda _: [61], 60).row(options)[-1] == "NO"
 
 
+def test_the_quick_targets_can_be_measured(monkeypatch):
+    monkeypatch.setattr(targets, "ROLLOUT", 5)
+    monkeypatch.setattr(targets, "STEPS", 50)
+    (table,) = targets.measure(Options(ONCE, only="A2C.like_sb3|predict|EvalCallback|--help"))
+    assert len(re.findall(r"\| (?:yes|NO) ", table)) == 4
+
+
 def test_the_jobs_for_fresh_processes_run():
     assert fresh.at_scale("cpu", 40, 2, 3, 10)["episodes"] >= 4
     assert targets.run_fresh("cpu", "first_update", "REINFORCE")["megabytes"] > 10

@@ -16,7 +16,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 
 import pg_agents as pg
 from pg_agents.analysis import trial
-from pg_agents.analysis.comparison import Comparison, bootstrap_interval, interquartile_mean
+from pg_agents.analysis.comparison import (
+    Comparison,
+    bootstrap_interval,
+    interquartile_mean,
+    markdown_table,
+)
 from pg_agents.analysis.runs import Run, kept_runs
 from pg_agents.envs.dynamics import CompiledEnv
 from pg_agents.training.stream import Stream
@@ -337,6 +342,7 @@ def test_names_stay_text(tmp_path):
     result = compare(agents, CARTPOLE, 100, seeds=1, output=folder, n_eval_episodes=1)
     assert list(tmp_path.iterdir()) == [folder]
     assert sorted(run.name for run in kept_runs(folder)) == sorted(names)
+    assert markdown_table(["[a](b) <i> a_b"], []).startswith(r"| [a]\(b) \<i> a_b |")
     lines = result.table().split("\n\n")[0].splitlines()
     assert len(lines) == 2 + len(names)
     assert len({line.replace("\\|", "").count("|") for line in lines}) == 1

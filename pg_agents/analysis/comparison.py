@@ -16,6 +16,8 @@ from pg_agents.extras import require
 from pg_agents.files import replacing
 
 RESAMPLES = 10_000
+# Only what would act in Markdown, since the same text is read in terminals: not "a_b" or "[a]".
+_MARKUP = re.compile(r"[\\|`*~$]|[<&](?=\S)|(?<=\])[(:\[]|(?<![^\W_])_")
 _FIGURES = (
     "steps_to_threshold",
     "seconds_to_threshold",
@@ -58,7 +60,7 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _as_text(text: str) -> str:
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return re.sub(r"[\\|`*<\[~$]|&(?=\S)|(?<![^\W_])_", r"\\\g<0>", printable)
+    return _MARKUP.sub(r"\\\g<0>", printable)
 
 
 def _csv_cell(value: Any) -> Any:
