@@ -31,7 +31,7 @@ def test_a_vector_env_of_one_is_the_plain_env(name, mode):
 @every_agent
 @every_mode
 def test_many_envs_give_true_transitions_only(name, mode):
-    agent = make(name).learn(env := walks(5, mode), 4003)
+    agent = make(name, gamma=0.5).learn(env := walks(5, mode), 4003)
     assert 4003 <= agent.num_timesteps == sum(one.steps for one in env.envs) < 4008
     played = sorted(episode for one in env.envs for episode in one.episodes)
     assert sorted(zip(agent.history.returns, agent.history.lengths, strict=True)) == played

@@ -177,7 +177,7 @@ def test_a_schedule_follows_the_progress_remaining(name):
 
 @every_agent
 def test_a_number_is_a_constant_rate(name):
-    assert set(rates_used(make(name, Guess()), 200).values()) == {None, 3e-3}
+    assert set(rates_used(make(name, Guess(), learning_rate=3e-3), 200).values()) == {None, 3e-3}
 
 
 @every_agent
@@ -296,7 +296,8 @@ def test_weights_are_copied_when_read_and_ordered_as_documented():
 @every_agent
 def test_the_value_is_in_the_envs_reward_units(name):
     env = gym.wrappers.TransformReward(Guess(), lambda reward: 1000 * reward)
-    agent = make(name, learning_rate=0).learn(env, 2000)  # So half of its guesses are right.
+    agent = make(name, learning_rate=0, critic_learning_rate=lambda left: 3e-3 * left**2)
+    agent.learn(env, 4000)  # The policy stays a coin, so half of its guesses are right.
     assert agent.value(np.array([0, 1])) == pytest.approx([500, 500], rel=0.3)
 
 

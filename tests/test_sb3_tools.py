@@ -251,7 +251,10 @@ def test_the_logger_gets_sb3s_keys(name, tmp_path, capsys):
     recent = agent.history.returns[-10:].mean()
     assert float(last["rollout/ep_rew_mean"]) == float(last["rollout/success_rate"]) == recent
     assert (last["time/total_timesteps"], last["rollout/ep_len_mean"]) == ("128", "1.0")
-    assert float(last["train/learning_rate"]) == 3e-3 and int(last["train/n_updates"]) > 0
+    assert (
+        float(last["train/learning_rate"]) == agent.learning_rate
+        and int(last["train/n_updates"]) > 0
+    )
     assert {"time/fps", "time/iterations", "time/time_elapsed"} <= last.keys()
     assert "ep_rew_mean" in capsys.readouterr().out
     assert np.mean([episode["r"] for episode in agent.ep_info_buffer]) == recent
