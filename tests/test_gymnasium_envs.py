@@ -31,11 +31,10 @@ def test_a_vector_env_of_one_is_the_plain_env(name, mode):
 @every_agent
 @every_mode
 def test_many_envs_give_true_transitions_only(name, mode):
-    agent = make(name, gamma=0.5).learn(env := walks(5, mode), 4003)
-    assert 4003 <= agent.num_timesteps == sum(one.steps for one in env.envs) < 4008
+    agent = make(name).learn(env := walks(5, mode), 503)
+    assert 503 <= agent.num_timesteps == sum(one.steps for one in env.envs) < 508
     played = sorted(episode for one in env.envs for episode in one.episodes)
     assert sorted(zip(agent.history.returns, agent.history.lengths, strict=True)) == played
-    assert agent.distribution(np.zeros(2)).probs[1] > 0.55
 
 
 @every_agent
@@ -122,10 +121,11 @@ def test_learns_on_the_native_cartpole_vector_env(name):
     assert history.returns[-30:].mean() > history.returns[:30].mean()
 
 
+@every_agent
 @every_mode
-def test_nested_observations_come_through_a_vector_env(mode):
+def test_learns_nested_observations_through_a_vector_env(name, mode):
     env = SyncVectorEnv([lambda: Guess(NESTED, (nested(4), nested(6)))] * 3, autoreset_mode=mode)
-    assert make("PPO").learn(env, 900).distribution(nested(6)).probs[1] > 0.6
+    assert make(name).learn(env, 2000).history.returns[-300:].mean() > 0.65  # A coin gives 0.5.
 
 
 @every_mode

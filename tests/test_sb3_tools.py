@@ -110,6 +110,7 @@ def test_sb3s_quick_start_runs():
     env = model.learn(total_timesteps=20).get_env()
     obs, *_ = env.step(model.predict(env.reset(), deterministic=True)[0])
     assert obs.shape == (1, 4) and env.render("rgb_array").shape == (400, 600, 3)
+    assert env.envs[0].render_mode is None
     assert model.learn(env, 20).get_env().envs == env.envs
     del model.env  # As RL Zoo does after a trial.
     assert model.get_env() is None
@@ -228,6 +229,11 @@ def test_a_callback_sees_what_it_would_see_in_sb3():
     our, their = ours.steps[3]["infos"][0], theirs.steps[3]["infos"][0]
     assert our.keys() == their.keys() and our["TimeLimit.truncated"] and our["episode"]["l"] == 4
     assert our["terminal_observation"][1] == their["terminal_observation"][1] == 4
+
+
+def test_a_callback_is_told_the_length_of_a_default_rollout():
+    agent = pg.A2C().learn(DummyVecEnv([Walk] * 2), 2, witness := Witness())
+    assert witness.locals["n_rollout_steps"] == agent.n_steps > 0
 
 
 def test_a_function_that_returns_nothing_stops_training_with_a_warning():

@@ -26,7 +26,8 @@ def make(name, env=None, **settings):
     small |= {
         "TrajectoryREINFORCE": {"n_steps": 16},
         "REINFORCE": {"n_steps": 16, "batch_size": 16},
-        "AllActionsActorCritic": {"learning_rate": 5e-4},  # It must wait for its critic.
+        "ActorCritic": {"learning_rate": 5e-4},  # These two take a step for every sample.
+        "AllActionsActorCritic": {"learning_rate": 5e-4},
         "A2C": {"n_steps": 16},
         "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},
     }.get(name, {})

@@ -143,7 +143,7 @@ class Agent(Connected):
             "self": self,
             "env": self.get_env() if callbacks else None,
             "total_timesteps": steps,
-            "n_rollout_steps": self._settings.get("n_steps", 1),
+            "n_rollout_steps": getattr(stream.algorithm, "n_steps", 1),
         }
         logged = bool(self.verbose or self.tensorboard_log or self._own_logger)
         try:

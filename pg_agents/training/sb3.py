@@ -26,7 +26,18 @@ def as_vec_env(env: gym.Env, on_reset: Callable[[], None]) -> Any:
         return reset(**options)
 
     vec_env.reset = reset_and_tell
+    if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+        vec_env.render_mode, vec_env.get_images = "rgb_array", lambda: [_picture(env)]
     return vec_env
+
+
+def _picture(env: gym.Env) -> Any:
+    """SB3 makes an id's env with a render mode, but that alone slows LunarLander many times."""
+    env.unwrapped.render_mode = "rgb_array"
+    try:
+        return env.render()
+    finally:
+        env.unwrapped.render_mode = None
 
 
 def sb3_logger(verbose: int, tensorboard_log: str | None, name: str, new_run: bool) -> Any:

@@ -229,8 +229,6 @@ def open_source(env: Any) -> Source:
     """A source for an env of any supported kind, or for an id."""
     if isinstance(env, str):
         env = gym.make(env)
-        if "rgb_array" in env.metadata.get("render_modes", ()):
-            env.unwrapped.render_mode = "rgb_array"  # As in SB3, `get_env().render()` then works.
     if isinstance(env, gym.Env):
         return SingleSource(env)
     if isinstance(env, VectorEnv):
