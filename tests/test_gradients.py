@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
-from reference import RandomTask
+from reference import RandomTask, grad, network
 
 import pg_agents as pg
 from pg_agents.core.policy import Policy
@@ -101,3 +102,23 @@ def test_known_gaussian():
     probe.actions[:], probe.weights[:] = 1.0, (1.0, 0.0)
     assert compiled(probe.objective)() == pytest.approx(-1.084918, abs=1e-6)
     assert probe.gradient() == pytest.approx([1.902797, 3.805595, 0.331958, 0.663916], abs=1e-6)
+
+
+@pytest.mark.parametrize("dtype, tolerance", [("float32", 2e-4), ("float64", 1e-11)])
+def test_wide_layers_against_torch(dtype, tolerance):
+    """Deep enough for the products to work in several panels, both wide and narrow."""
+    rng, hidden = np.random.default_rng(0), [160, 144, 288]
+    env = RandomTask(spaces.Box(-1, 1, (300,)), spaces.Discrete(3))
+    agent = pg.PPO(env=env, policy_kwargs={"net_arch": hidden}, dtype=dtype, normalize=False)
+    agent.theta = rng.normal(scale=0.08, size=agent.theta.shape)
+    observations = rng.uniform(-1, 1, (14, 300))
+    probe = Probe(agent, observations, rng)
+
+    def objective(theta):
+        outputs = torch.stack([network(theta, x, hidden, 3) for x in torch.tensor(observations)])
+        pi = torch.distributions.Categorical(logits=outputs)
+        terms = torch.stack([pi.log_prob(torch.tensor(probe.actions[:, 0])), pi.entropy()], 1)
+        return (torch.tensor(probe.weights) * terms).sum()
+
+    expected = grad(objective, torch.tensor(agent.theta, dtype=torch.float64))
+    np.testing.assert_allclose(probe.gradient(), expected, rtol=0, atol=tolerance)

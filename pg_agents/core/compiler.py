@@ -37,11 +37,21 @@ class _NoLibraryCalls(ir.values.FunctionAttributes):
         return [*super()._to_list(return_type), '"no-builtins"']
 
 
+def _optimise(module: Any, codegen: Any, vectorise: bool) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = vectorise
+    tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+    builder = llvm.create_pass_builder(codegen._tm, tuning)
+    builder.getModulePassManager().run(module, builder)
+
+
 class _Fragment(JITCodeLibrary):
     """Code that is only ever linked into an entry point, so it needs no machine code of its own.
 
     Numba would optimise and assemble it again at every level of the call tree.
     """
+
+    vectorised = False
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
@@ -51,6 +61,8 @@ class _Fragment(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+        if self.vectorised:
+            _optimise(module, self._codegen, vectorise=True)
 
     def finalize(self) -> None:
         self._finalized = True
@@ -80,11 +92,8 @@ class _EntryPoint(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"  # Lets a function with one caller be inlined.
-        # The long loops are written in lanes. The others are too short to gain from these.
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
-        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
-        builder.getModulePassManager().run(self._final_module, builder)
+        # Most loops are too short to gain from vectorising, and the rest are written in lanes.
+        _optimise(self._final_module, self._codegen, vectorise=False)
 
 
 # These serve closures, array expressions and variables that change type, which no kernel has.
@@ -108,6 +117,7 @@ def _pipeline(library_class: type) -> type:
         def compile_extra(self, function: Any) -> Any:
             codegen = self.state.targetctx.codegen()
             self.state.library = library_class(codegen, function.__qualname__)
+            self.state.library.vectorised = hasattr(function, "vectorised")
             self.state.library.enable_object_caching()
             return super().compile_extra(function)
 
@@ -123,6 +133,12 @@ _FRAGMENT_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _
 def kernel(function: Function) -> Function:
     """Let compiled code call a plain function."""
     return register_jitable(**_FRAGMENT_OPTIONS)(function)
+
+
+def vectorised(function: Function) -> Function:
+    """Have LLVM vectorise a kernel's loops, for long rows that are not padded into lanes."""
+    function.vectorised = True  # type: ignore[attr-defined]
+    return function
 
 
 def primitive(in_python: Callable[..., Any]) -> Callable[[Any], Any]:

@@ -33,9 +33,11 @@ class Features(Struct):
     """Rows of feature vectors. `indices` says which of all the categories are hot."""
 
     dense: np.ndarray
+    width: int
     indices: np.ndarray
 
     def __init__(self, layout: FeatureLayout, rows: int, dtype: Any) -> None:
+        self.width = layout.dense
         self.dense = zeros((rows, padded(layout.dense, dtype)), dtype)
         self.indices = np.zeros((rows, len(layout.sizes)), np.int64)
 
@@ -45,3 +47,12 @@ class Features(Struct):
             dense[row, k] = source_dense[source_row, k]
         for k in range(self.indices.shape[1]):
             self.indices[row, k] = source.indices[source_row, k]
+
+    def same_row(self, row: int, other: "Features", other_row: int) -> bool:
+        for k in range(self.width):
+            if self.dense[row, k] != other.dense[other_row, k]:
+                return False
+        for k in range(self.indices.shape[1]):
+            if self.indices[row, k] != other.indices[other_row, k]:
+                return False
+        return True

@@ -105,7 +105,8 @@ def _call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **options:
 def _grouping(size: int) -> Any:
     def in_python(array: np.ndarray) -> np.ndarray:
         group = size // array.itemsize
-        return array.reshape(*array.shape[:-1], array.shape[-1] // group, group)
+        whole = array[..., : array.shape[-1] // group * group]
+        return whole.reshape(*array.shape[:-1], array.shape[-1] // group, group)
 
     @primitive(in_python)
     def grouped(typing_context: Any, array: Any) -> Any:
@@ -123,7 +124,7 @@ def _grouping(size: int) -> Any:
     return grouped
 
 
-# A view of a C-ordered array with its last axis, which must be padded, cut into groups.
+# A view of a C-ordered array with its last axis cut into groups. Rows must be padded.
 lanes, wide_lanes = _grouping(LANE_BYTES), _grouping(WIDE_BYTES)
 
 

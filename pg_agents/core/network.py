@@ -12,7 +12,7 @@ from pg_agents.core.errors import DivergenceError
 from pg_agents.core.features import Features
 from pg_agents.core.gradient import Gradient
 from pg_agents.core.lanes import WIDE_BYTES, flush_tiny, lanes, padded, spread, total, zeros
-from pg_agents.core.products import dot_products, product, product_with_transpose
+from pg_agents.core.products import PANEL_DEPTH, dot_products, product, product_with_transpose
 from pg_agents.core.step_rules import PlainAscent
 from pg_agents.core.struct import Struct
 from pg_agents.core.views import same_place
@@ -43,6 +43,7 @@ class Network(Struct):
         std_rate_factor: How many times further a step moves them than it moves a weight.
         previous: Each weight as it was before its last step, for when training diverges.
         version: Changes whenever the weights do.
+        passes: Changes whenever the outputs do.
     """
 
     weights: np.ndarray
@@ -60,6 +61,8 @@ class Network(Struct):
     input: Features
     one_row: np.ndarray
     rows: int
+    computed_version: int
+    passes: int
     outputs: np.ndarray
     d_outputs: np.ndarray
     panel: np.ndarray
@@ -88,10 +91,8 @@ class Network(Struct):
         self.one_row = np.zeros(1, np.int64)
         self.layers = tuple(_layers(architecture, stored, self.input.dense))
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
-        depth = max(CHUNK, architecture.inputs.dense, *architecture.widths)
-        wide = WIDE_BYTES // dtype.itemsize
-        self.panel = zeros(padded(depth, dtype) * wide, dtype)
-        self.zero_row = zeros((1, math.ceil(padded(depth, dtype) / wide) * wide), dtype)
+        self.panel = zeros(PANEL_DEPTH * WIDE_BYTES // dtype.itemsize, dtype)
+        self.zero_row = zeros((1, padded(max(architecture.widths), dtype)), dtype)
 
     def read(self) -> np.ndarray:
         """A copy of the weights, in public order."""
@@ -118,11 +119,21 @@ class Network(Struct):
 
     def forward(self, features: Features, rows: np.ndarray) -> None:
         """Compute `outputs` for at most `CHUNK` of the rows of `features`."""
-        n = self.rows = len(rows)
+        n = len(rows)
+        # An actor-critic asks twice about each state: once to act and once to learn.
+        known = n == self.rows == 1 and self.computed_version == self.version[0]
+        if not (known and self.input.same_row(0, features, rows[0])):
+            self._compute(features, rows)
+        _zero_rows(self.d_outputs, n)
+
+    def _compute(self, features: Features, rows: np.ndarray) -> None:
+        n = len(rows)
         self.work += n * len(self.weights)
         if self.work > WORK_BETWEEN_SIGNALS:
             self.work = 0
             answer_signals()
+        self.rows, self.computed_version = n, self.version[0]
+        self.passes += 1
         for i in range(n):
             self.input.copy_row(i, features, rows[i])
         last = len(self.layers) - 1
@@ -145,7 +156,6 @@ class Network(Struct):
                     self.panel,
                 )
                 activate(self.activation, layer.outputs, n)
-        _zero_rows(self.d_outputs, n)
 
     def _look_up(self, first: Layer) -> None:
         """The first layer's bias and one-hot features: a sum of rows in place of a product."""

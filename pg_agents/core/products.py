@@ -5,7 +5,7 @@ get in the way. These run on one core, and a row's result does not depend on the
 
 Each sets ``c = start + product`` over the first `rows` rows. `start` is one row for all of them,
 such as a bias, or else `c` itself. Rows of `c` and `b` are padded, and `panel` is scratch space
-with one wide group per row of `b`.
+for `PANEL_DEPTH` wide groups.
 """
 
 from numpy import ndarray as Array
@@ -14,6 +14,7 @@ from pg_agents.core.compiler import kernel
 from pg_agents.core.lanes import WIDE_BYTES, column, lanes, spread, total, wide_lanes
 
 TILE = 4  # Enough independent sums to keep a core's multipliers busy.
+PANEL_DEPTH = 128  # This much of a column of `b` stays in the fastest cache.
 
 
 @kernel
@@ -64,35 +65,39 @@ def _is_wide(c: Array) -> bool:
 
 @kernel
 def _tiles(c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array) -> None:
-    for j in range(c.shape[1]):
-        for k in range(depth):
-            panel[k] = b[k, j]
-        _times_panel(c, start, a, j, rows, depth, panel)
+    for first in range(0, depth, PANEL_DEPTH):
+        part = panel[:PANEL_DEPTH][: depth - first]
+        for j in range(c.shape[1]):
+            for k in range(len(part)):
+                part[k] = b[first + k, j]
+            _times_panel(c, c if first else start, a, first, j, rows, part)
 
 
 @kernel
 def _transposed_tiles(c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array) -> None:
-    for j in range(c.shape[1]):
-        for k in range(b.shape[1]):
-            panel[k] = column(b, j, k, panel)
-        _times_panel(c, start, a, j, rows, b.shape[1], panel)
+    for first in range(0, b.shape[1], PANEL_DEPTH):
+        part = panel[:PANEL_DEPTH][: b.shape[1] - first]
+        for j in range(c.shape[1]):
+            for k in range(len(part)):
+                part[k] = column(b, j, first + k, panel)
+            _times_panel(c, c if first else start, a, first, j, rows, part)
 
 
 @kernel
 def _times_panel(
-    c: Array, start: Array, a: Array, j: int, rows: int, depth: int, panel: Array
+    c: Array, start: Array, a: Array, first: int, j: int, rows: int, panel: Array
 ) -> None:
-    """Group `j` of the result, four rows at a time, with the sums held in registers."""
+    """Group `j` of ``a[:, first:] @ panel``, four rows at a time, with the sums in registers."""
     step = len(start) > 1
     for i in range(0, rows, TILE):
         c0, c1 = start[step * i, j], start[step * (i + 1), j]
         c2, c3 = start[step * (i + 2), j], start[step * (i + 3), j]
-        for k in range(depth):
+        for k in range(len(panel)):
             b_k = panel[k]
-            c0 += a[i, k] * b_k
-            c1 += a[i + 1, k] * b_k
-            c2 += a[i + 2, k] * b_k
-            c3 += a[i + 3, k] * b_k
+            c0 += a[i, first + k] * b_k
+            c1 += a[i + 1, first + k] * b_k
+            c2 += a[i + 2, first + k] * b_k
+            c3 += a[i + 3, first + k] * b_k
         c[i, j], c[i + 1, j], c[i + 2, j], c[i + 3, j] = c0, c1, c2, c3
 
 

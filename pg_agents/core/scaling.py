@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pg_agents.core.compiler import vectorised
 from pg_agents.core.errors import LARGEST_INPUT, BadObservation
 from pg_agents.core.features import FeatureLayout, Features
 from pg_agents.core.struct import Struct
@@ -36,16 +37,19 @@ class ObservationScaler(Struct):
         self.starts, self.sizes = starts, layout.sizes
         self.offsets = np.cumsum(layout.sizes) - layout.sizes
 
+    @vectorised
     def check(self, raw: np.ndarray, row: int) -> None:
-        dense = len(self.mean)
+        dense, finite = len(self.mean), 0
         for k in range(dense):
-            if not abs(raw[row, k]) <= LARGEST_INPUT:
-                raise BadObservation("is not finite")
+            finite += abs(raw[row, k]) <= LARGEST_INPUT
+        if finite < dense:
+            raise BadObservation("is not finite")
         for k in range(len(self.sizes)):
             index = raw[row, dense + k] - self.starts[k]
             if not (0 <= index < self.sizes[k] and index == int(index)):
                 raise BadObservation("is outside the observation space")
 
+    @vectorised
     def add(self, raw: np.ndarray, row: int) -> None:
         """Count one observation. Call `refresh` before the next `transform`."""
         self.count += 1
@@ -56,19 +60,20 @@ class ObservationScaler(Struct):
                 self.mean[k] += share * deviation
                 self.squares[k] += deviation * (raw[row, k] - self.mean[k])
 
+    @vectorised
     def refresh(self) -> None:
-        share = 1.0 / self.count if self.count > 0 else 0.0
-        for k in range(len(self.mean)):
-            if self.standardised[k] and share > 0.0:
-                self.factor[k] = 1.0 / math.sqrt(share * self.squares[k] + 1e-12)
+        count = self.count
+        for k in range(len(self.mean) if count else 0):
+            if self.standardised[k]:
+                self.factor[k] = math.sqrt(count / (self.squares[k] + 1e-12 * count))
 
+    @vectorised
     def transform(self, raw: np.ndarray, row: int, features: Features) -> None:
         dense = len(self.mean)
         for k in range(dense):
             x = (raw[row, k] - self.mean[k]) * self.factor[k]
-            if self.standardised[k] and abs(x) > CLIP:
-                x = math.copysign(CLIP, x)
-            features.dense[row, k] = x
+            clipped = self.standardised[k] & (abs(x) > CLIP)
+            features.dense[row, k] = math.copysign(CLIP, x) if clipped else x
         for k in range(len(self.sizes)):
             features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
 

@@ -31,6 +31,7 @@ class Softmax(Policy):
     preferences: np.ndarray
     totals: np.ndarray
     probs: np.ndarray
+    selected_pass: int
 
     def __init__(self, network: Network, sizes: Sequence[int], sources: Sequence[int]) -> None:
         super().__init__(network, action_size=len(sizes), description_size=len(sources))
@@ -44,7 +45,9 @@ class Softmax(Policy):
             raise ValueError("a stored action is outside the action space")
 
     def select(self, row: int) -> None:
-        self.row = row
+        if row == self.row and self.selected_pass == self.network.passes:
+            return
+        self.row, self.selected_pass = row, 0
         h, probs = self.preferences, self.probs
         for choice in range(self.action_size):
             start, stop = self.bounds[choice], self.bounds[choice + 1]
@@ -63,6 +66,7 @@ class Softmax(Policy):
             for k in range(start, stop):
                 probs[k] /= total
             self.totals[choice] = total
+        self.selected_pass = self.network.passes
 
     def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
         for choice in range(self.action_size):

@@ -1,0 +1,45 @@
+"""RL Zoo's stock A2C and PPO settings run as they are, through RL Zoo itself."""
+
+import subprocess
+import sys
+
+import pytest
+
+# Importing rl_zoo3 patches Gymnasium for the whole process, so this runs in one of its own.
+PROGRAM = """
+import argparse, pathlib, re, sys
+import gymnasium as gym
+import numpy as np
+import rl_zoo3
+import yaml
+from rl_zoo3.exp_manager import ExperimentManager
+import pg_agents as pg
+
+algo = sys.argv[1]
+rl_zoo3.ALGOS[algo] = getattr(pg, algo.upper())
+stock = pathlib.Path(rl_zoo3.__file__).parent / "hyperparams" / f"{algo}.yml"
+for name, settings in yaml.safe_load(stock.read_text()).items():
+    task = re.sub(r"-v2$", "-v5", name)  # Gymnasium no longer has MuJoCo's v2.
+    if task not in gym.registry or name == "CarRacing-v3":
+        continue
+    config = pathlib.Path("config.yml")
+    config.write_text(yaml.safe_dump({task: settings}))
+    manager = ExperimentManager(
+        argparse.Namespace(), algo, task, "logs", n_timesteps=256, eval_freq=-1, verbose=0,
+        config=str(config), seed=0,
+    )
+    agent, _ = manager.setup_experiment()
+    before = agent.theta
+    manager.learn(agent)
+    assert agent.num_timesteps >= 256 and not np.array_equal(agent.theta, before), name
+    print("ran", name)
+"""
+
+
+@pytest.mark.parametrize("algo, tasks", [("a2c", 15), ("ppo", 19)])
+def test_stock_settings_train(algo, tasks, tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM, algo], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-3000:]
+    assert done.stdout.count("\nran ") == tasks
