@@ -26,7 +26,7 @@ for name, settings in yaml.safe_load(stock.read_text()).items():
     config.write_text(yaml.safe_dump({task: settings}))
     manager = ExperimentManager(
         argparse.Namespace(), algo, task, "logs", n_timesteps=256, eval_freq=-1, verbose=0,
-        config=str(config), seed=0,
+        config=str(config), seed=0, log_interval=-1,
     )
     agent, _ = manager.setup_experiment()
     before = agent.theta

@@ -61,6 +61,7 @@ def _is_wide(c: Array) -> bool:
 
 
 # From here on, `c`, `start` and `panel` are cut into groups, and so is an untransposed `b`.
+# In plain Python a group is a view, so `+=` on one would change `start`.
 
 
 @kernel
@@ -94,10 +95,10 @@ def _times_panel(
         c2, c3 = start[step * (i + 2), j], start[step * (i + 3), j]
         for k in range(len(panel)):
             b_k = panel[k]
-            c0 += a[i, first + k] * b_k
-            c1 += a[i + 1, first + k] * b_k
-            c2 += a[i + 2, first + k] * b_k
-            c3 += a[i + 3, first + k] * b_k
+            c0 = c0 + a[i, first + k] * b_k
+            c1 = c1 + a[i + 1, first + k] * b_k
+            c2 = c2 + a[i + 2, first + k] * b_k
+            c3 = c3 + a[i + 3, first + k] * b_k
         c[i, j], c[i + 1, j], c[i + 2, j], c[i + 3, j] = c0, c1, c2, c3
 
 
@@ -112,13 +113,13 @@ def _rows(c: Array, start: Array, a: Array, b: Array, first: int, rows: int, dep
             c0, c1, c2, c3 = start[row, j], start[row, j + 1], start[row, j + 2], start[row, j + 3]
             for k in range(depth):
                 a_k = a[i, k]
-                c0 += a_k * b[k, j]
-                c1 += a_k * b[k, j + 1]
-                c2 += a_k * b[k, j + 2]
-                c3 += a_k * b[k, j + 3]
+                c0 = c0 + a_k * b[k, j]
+                c1 = c1 + a_k * b[k, j + 1]
+                c2 = c2 + a_k * b[k, j + 2]
+                c3 = c3 + a_k * b[k, j + 3]
             c[i, j], c[i, j + 1], c[i, j + 2], c[i, j + 3] = c0, c1, c2, c3
         for j in range(tiled, groups):
             c0 = start[row, j]
             for k in range(depth):
-                c0 += a[i, k] * b[k, j]
+                c0 = c0 + a[i, k] * b[k, j]
             c[i, j] = c0
