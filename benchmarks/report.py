@@ -30,7 +30,7 @@ def conditions(section: str, options: Options) -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", cpu)
     name = (model[1] if model else platform.machine()) + " with AVX-512" * ("avx512f" in cpu)
-    packages = _PACKAGES + ("rl_zoo3", "mujoco") * (section != "wide")
+    packages = _PACKAGES + ("rl_zoo3", "mujoco") * (section in ("targets", "learning"))
     text = f"{name}, {os.cpu_count()} cores, {platform.system()}. "
     if section != "learning":
         text += f"{'CPU' if options.timer.clock == 'cpu' else 'Wall-clock'} time. "

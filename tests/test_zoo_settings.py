@@ -25,13 +25,13 @@ for name, settings in yaml.safe_load(stock.read_text()).items():
     config = pathlib.Path("config.yml")
     config.write_text(yaml.safe_dump({task: settings}))
     manager = ExperimentManager(
-        argparse.Namespace(), algo, task, "logs", n_timesteps=256, eval_freq=-1, verbose=0,
+        argparse.Namespace(), algo, task, "logs", n_timesteps=300, eval_freq=-1, verbose=0,
         config=str(config), seed=0, log_interval=-1,
     )
     agent, _ = manager.setup_experiment()
     before = agent.theta
     manager.learn(agent)
-    assert agent.num_timesteps >= 256 and not np.array_equal(agent.theta, before), name
+    assert agent.num_timesteps >= 300 and not np.array_equal(agent.theta, before), name
     print("ran", name)
 """
 

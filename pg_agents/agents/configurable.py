@@ -21,7 +21,7 @@ class Configurable:
         "log_std_init": -0.5,
         "ortho_init": True,
         "state_dependent_std": False,
-        "min_std": 1e-3,
+        "min_std": 0.02,
         "bias": True,
         "zero_init": False,
         "normalize_images": False,

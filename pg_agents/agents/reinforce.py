@@ -92,5 +92,6 @@ class REINFORCE(EpisodicAgent):
     critic_learning_rate = checks.critic_rate(3e-3)
     n_steps = Setting(200, checks.whole(1))
     batch_size = Setting(64, checks.whole(1))
+    std_rate_factor = Setting(10.0, checks.number(0))
     max_importance = Setting(2.0, checks.limit, for_none=0.0)
     discounted_gradient = Setting(False, checks.flag)

@@ -117,3 +117,12 @@ class Architecture:
                 bound = 1 / math.sqrt(matrix.shape[1])
                 for place in matrix, self.places.get(f"{layer}.bias", matrix[:0]):
                     flat[place] = rng.uniform(-bound, bound, place.shape)
+
+    def spread_categories(self, flat: np.ndarray, rng: np.random.Generator) -> None:
+        """Let the one-hot features move each hidden unit by about 1, however many there are.
+
+        Otherwise many categories all look alike at first, and one action wins in all of them.
+        """
+        rows = self.split(flat).table[:, : self.widths[0]]
+        if rows.size:
+            rows[:] = rng.standard_normal(rows.shape) / math.sqrt(len(self.inputs.sizes))

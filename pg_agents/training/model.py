@@ -105,6 +105,8 @@ class Model:
         for network, gain in zip(self.networks.values(), (0.01, 1.0), strict=False):
             gain = 0.0 if self.options["zero_init"] else gain
             network.architecture.initialise(network.weights, rng, self.options["ortho_init"], gain)
+            if self.settings["normalize"] and network.architecture.hidden:
+                network.architecture.spread_categories(network.weights, rng)
         network, log_std = self.policy.network, self.options["log_std_init"]
         places = network.architecture.places
         if "free" in places:
