@@ -7,7 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.envs.dynamics import CompiledEnv, Dynamics, clip, finite, flag, parameter
+from pg_agents.agents import settings as checks
+from pg_agents.envs.dynamics import CompiledEnv, Dynamics, clip, parameter
 
 BOUND = 5.0
 PULLS_DRAWN = 30
@@ -30,12 +31,6 @@ class Bandit(Dynamics):
     def step(self) -> None:
         miss = clip(self.action[0], -BOUND, BOUND) - (self.target + self.state[0])
         self.reward, self.terminated = self.noise * self.random.normal() - miss * miss, True
-
-
-def _deviation(value: Any) -> float:
-    if finite("noise", value) < 0:
-        raise ValueError(f"noise is a standard deviation, so it cannot be {value!r}")
-    return float(value)
 
 
 class ContinuousBanditEnv(CompiledEnv):
@@ -65,8 +60,8 @@ class ContinuousBanditEnv(CompiledEnv):
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
-    target = parameter("target", functools.partial(finite, "target"))
-    noise = parameter("noise", _deviation)
+    target = parameter("target", functools.partial(checks.number(), "target"))
+    noise = parameter("noise", functools.partial(checks.number(0), "noise"))
 
     def __init__(
         self,
@@ -75,7 +70,7 @@ class ContinuousBanditEnv(CompiledEnv):
         contextual: bool = False,
         render_mode: str | None = None,
     ) -> None:
-        size = 2 if flag("contextual", contextual) else 1
+        size = 2 if checks.flag("contextual", contextual) else 1
         super().__init__(Bandit(1, size), render_mode)
         self.target, self.noise, self.dynamics.contextual = target, noise, contextual
         self.action_space = gym.spaces.Box(-BOUND, BOUND, (1,), np.float32)

@@ -4,8 +4,9 @@ import math
 
 from gymnasium.envs.classic_control import cartpole
 
+from pg_agents.agents import settings as checks
 from pg_agents.envs.classic import ClassicEnv
-from pg_agents.envs.dynamics import Dynamics, flag, parameter
+from pg_agents.envs.dynamics import Dynamics, parameter
 
 UPRIGHT = -1  # In place of the steps since the pole fell.
 
@@ -85,5 +86,5 @@ class CartPoleEnv(ClassicEnv, cartpole.CartPoleEnv):
     )
 
     def __init__(self, sutton_barto_reward: bool = False, render_mode: str | None = None) -> None:
-        chosen = flag("sutton_barto_reward", sutton_barto_reward)
+        chosen = checks.flag("sutton_barto_reward", sutton_barto_reward)
         super().__init__(CartPole(4, 4), render_mode, sutton_barto_reward=chosen)

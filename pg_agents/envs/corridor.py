@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.envs.dynamics import flag
+from pg_agents.agents import settings as checks
 from pg_agents.envs.tabular import LEFT, RIGHT, Outcome, TabularEnv
 
 SWAPPED, GOAL = 1, 3
@@ -37,7 +37,7 @@ class ShortCorridorEnv(TabularEnv):
     """
 
     def __init__(self, observe_cell: bool = False, render_mode: str | None = None) -> None:
-        seen = flag("observe_cell", observe_cell)
+        seen = checks.flag("observe_cell", observe_cell)
         cells = range(GOAL + 1)
         table = [[[_move(cell, action)] for action in (LEFT, RIGHT)] for cell in cells]
         observations = [[cell if seen else 1] for cell in cells]

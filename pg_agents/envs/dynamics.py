@@ -59,22 +59,6 @@ def clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
 
 
-def finite(name: str, value: Any) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise ValueError(f"{name} should be a finite number, not {value!r:.200}")
-    return number
-
-
-def flag(name: str, value: Any) -> bool:
-    if value not in (True, False):
-        raise ValueError(f"{name} should be True or False, not {value!r:.200}")
-    return bool(value)
-
-
 def parameter(
     name: str,
     encode: Callable[[Any], Any] = lambda value: value,
@@ -139,7 +123,9 @@ class CompiledEnv(gym.Env):
                 raise ValueError(f"the action {action!r} is not in {space}")
             dynamics.action[0] = action
         elif np.shape(action) == space.shape:
-            dynamics.action[0] = finite("the action", action[0])
+            if not math.isfinite(action[0]):
+                raise ValueError(f"the action {action!r} is not finite")
+            dynamics.action[0] = action[0]
         else:
             raise ValueError(f"the action {action!r} does not have the shape {space.shape}")
         return self._run(reset=False), dynamics.reward, dynamics.terminated, False, {}

@@ -1,14 +1,16 @@
 """Features for linear agents, as observation wrappers: Sutton and Barto, section 9.5."""
 
 import math
-import numbers
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from pg_agents.agents import settings as checks
+from pg_agents.training.spaces import UNBOUNDED
+
 MAX_FEATURES = 10_000_000
-UNBOUNDED = 1e18  # Bounds this far out only stand in for infinity.
+_count = checks.whole(1)
 
 
 class _BoxFeatures(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -116,9 +118,3 @@ def _for_each(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _bound(name: str, given: Any, space: gym.spaces.Box) -> np.ndarray:
     return _for_each(name, getattr(space, name) if given is None else given, space.shape)
-
-
-def _count(name: str, value: Any) -> int:
-    if not (isinstance(value, numbers.Real) and float(value) >= 1 and value % 1 == 0):
-        raise ValueError(f"{name} should be a whole number from 1 up, not {value!r:.200}")
-    return int(float(value))

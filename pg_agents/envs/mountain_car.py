@@ -1,12 +1,14 @@
 """The car that must back away from its goal: Moore (1990); Sutton and Barto, Example 10.1."""
 
+import functools
 import math
 
 import numpy as np
 from gymnasium.envs.classic_control import continuous_mountain_car, mountain_car
 
+from pg_agents.agents import settings as checks
 from pg_agents.envs.classic import ClassicEnv
-from pg_agents.envs.dynamics import Dynamics, clip, finite, parameter
+from pg_agents.envs.dynamics import Dynamics, clip, parameter
 
 
 class Car(Dynamics):
@@ -64,7 +66,7 @@ class CarEnv(ClassicEnv):
     max_position = parameter("max_position")
     max_speed = parameter("max_speed")
     goal_position = parameter("goal_position")
-    goal_velocity = parameter("goal_velocity", lambda value: finite("goal_velocity", value))
+    goal_velocity = parameter("goal_velocity", functools.partial(checks.number(), "goal_velocity"))
     gravity = parameter("gravity")
 
 

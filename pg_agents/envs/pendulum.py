@@ -5,8 +5,9 @@ from typing import Any
 
 from gymnasium.envs.classic_control import pendulum
 
+from pg_agents.agents import settings as checks
 from pg_agents.envs.classic import ClassicEnv, wrap_angle
-from pg_agents.envs.dynamics import Dynamics, clip, finite, parameter
+from pg_agents.envs.dynamics import Dynamics, clip, parameter
 
 
 class Pendulum(Dynamics):
@@ -64,7 +65,7 @@ class PendulumEnv(ClassicEnv, pendulum.PendulumEnv):
     )
 
     def __init__(self, render_mode: str | None = None, g: float = 10.0) -> None:
-        super().__init__(Pendulum(2, 3), render_mode, g=finite("g", g))
+        super().__init__(Pendulum(2, 3), render_mode, g=checks.number()("g", g))
 
     def _start_from(self, options: dict[str, Any]) -> dict[str, float]:
-        return {name: finite(name, options.get(name, usual)) for name, usual in self.START.items()}
+        return {name: checks.number()(name, (self.START | options)[name]) for name in self.START}
