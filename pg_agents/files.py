@@ -15,6 +15,8 @@ def _start_beside(path: Path) -> Path:
     try:
         if path.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
+        if path.exists() and not path.is_file():  # Such as a device, which must not be replaced.
+            raise OSError(errno.EINVAL, "it is not a regular file")
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.touch(exist_ok=False)
     except FileExistsError as error:

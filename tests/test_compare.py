@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import time
 from functools import partial
 
@@ -191,6 +192,7 @@ def test_gsde_noise_is_redrawn_in_evaluation():
     [
         (lambda env, seed: REINFORCE("Acrobot-v1", seed), "would train on Acrobot-v1"),
         (lambda env, seed: REINFORCE(env.spec.id, seed), "gym.make(env.spec)"),
+        (lambda env, seed: REINFORCE(env, seed).learn(90), "has trained for 90 steps"),
         (lambda env, seed: None, "should return one of our agents"),
         (lambda env, seed: 1 / 0, "ZeroDivisionError"),
         (lambda env, seed: exit(3), "SystemExit"),
@@ -207,6 +209,45 @@ def test_a_failure_is_reported_and_loses_no_other_run(make, message, tmp_path):
     assert np.isnan(result.final_returns["bad"]).tolist() == [False, True]
     assert len(kept_runs(tmp_path)) == len(result.runs) == 3
     assert "bad failed with seed 1" in result.table()
+
+
+def test_one_agent_is_not_trained_on_from_seed_to_seed():
+    agent = pg.REINFORCE()
+    with pytest.warns(UserWarning, match="seed 1: .* should make a new agent each time"):
+        compare({"a": lambda env, seed: agent}, CARTPOLE, 100)
+
+
+def test_a_factory_that_ignores_its_seed_is_pointed_out():
+    agents = {"fixed": lambda env, seed: REINFORCE(env, 0), "fair": REINFORCE}
+    table = compare(agents, CARTPOLE, 100).table()
+    assert "fixed was made with seed 0 every time" in table and "fair was made" not in table
+
+
+@pytest.mark.filterwarnings("ignore:.*dtype to be float64")
+def test_bounds_at_the_largest_floats_do_not_fail_a_run(staircase, monkeypatch):
+    largest = np.finfo(np.float64).max
+    space = gym.spaces.Box(-largest, largest, (2,), np.float64)
+    monkeypatch.setattr(Staircase, "observation_space", space)
+    assert compare({"a": REINFORCE}, staircase, 20).final_returns["a"].tolist() == [15, 15]
+    nested = gym.spaces.Dict(a=gym.spaces.Tuple([space, gym.spaces.Discrete(2, start=5)]))
+    assert trial._near_zero(nested) in nested
+
+
+def test_the_exact_return_scores_an_agent_that_made_its_own_env():
+    agents = {"given": REINFORCE, "made": lambda env, seed: REINFORCE(env.spec.id, seed)}
+    finals = compare(agents, "FrozenLake-v1", 100, score=pg.exact.expected_return).final_returns
+    assert finals["made"].tolist() == finals["given"].tolist()
+
+
+def test_a_run_that_cannot_be_kept_is_still_reported(tmp_path):
+    def spoil_the_folder(env, seed):
+        shutil.rmtree(tmp_path / "runs")
+        (tmp_path / "runs").touch()
+        return REINFORCE(env, seed)
+
+    with pytest.warns(UserWarning, match="could not be kept"):
+        result = compare({"a": spoil_the_folder}, CARTPOLE, 100, seeds=1, output=tmp_path / "runs")
+    assert len(result.runs) == 1
 
 
 def test_a_dead_worker_loses_no_other_run():
@@ -379,6 +420,13 @@ def test_the_summary_and_the_curves(tmp_path):
     by_steps, by_seconds = result.plot()
     assert by_steps.lines[0].get_xydata()[-1] == pytest.approx([60, 4.8])
     assert by_seconds.lines[0].get_xydata()[-1] == pytest.approx([0.6, 4.8])
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="pipe: it is not a regular file"):
+        Comparison("Env-v0", 50, ["a"], [0], [], [], None, 2, 0).to_csv(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 @pytest.mark.parametrize("count", [3, 5, 10, 23])

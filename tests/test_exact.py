@@ -1,5 +1,9 @@
 """`pg.exact` against known values, enumeration, finite differences and sampling."""
 
+import importlib.util
+import runpy
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -246,6 +250,18 @@ def test_an_env_that_its_table_may_not_describe_is_refused(make, message):
     env = make()
     with pytest.raises(ValueError, match=message):
         expected_return(tabular(env), env)
+
+
+def test_rl_zoos_time_limit_is_accepted(monkeypatch):
+    """Importing RL Zoo puts it in place of Gymnasium's. Here that is undone afterwards."""
+    agent = tabular("FrozenLake-v1")
+    usual = expected_return(agent, "FrozenLake-v1")
+    for module in wrappers, wrappers.common, gym.envs.registration:
+        monkeypatch.setattr(module, "TimeLimit", wrappers.TimeLimit, raising=False)
+    patches = Path(importlib.util.find_spec("rl_zoo3").origin).with_name("gym_patches.py")
+    runpy.run_path(patches, run_name="rl_zoo3.gym_patches")
+    env = gym.make("FrozenLake-v1")
+    assert type(env).__name__ == "PatchedTimeLimit" and expected_return(agent, env) == usual
 
 
 def test_own_envs_and_wrappers_that_only_watch_are_accepted():

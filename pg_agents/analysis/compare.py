@@ -90,7 +90,10 @@ def compare(
         if isinstance(outcome, int):
             outcome, reused = earlier[index][outcome], reused + 1
         elif isinstance(outcome, Run) and folder is not None:
-            keep(outcome, folder)
+            try:
+                keep(outcome, folder)
+            except OSError as error:  # A full disk must not lose what is in memory too.
+                warnings.warn(f"a run could not be kept in {folder}: {error}", stacklevel=2)
             if earlier[index]:
                 changes[_what_changed(earlier[index][-1], outcome)] = None
         outcomes[order[index]] = outcome

@@ -176,7 +176,14 @@ class Comparison:
         )
         yield "Set-up (making the agent, compiling) is not in the other times."
         for name in self.names:
-            steps = max((run.steps for run in self._runs_of(name)), default=0)
+            runs = self._runs_of(name)
+            seeds = [run.setup.get("seed") for run in runs]
+            if len(runs) > 1 and len(set(seeds)) == 1 and seeds[0] is not None:
+                yield (
+                    f"{name} was made with seed {seeds[0]} every time, so its runs are not "
+                    "independent. Pass on the seed that make_agent is given."
+                )
+            steps = max((run.steps for run in runs), default=0)
             if steps > self.total_timesteps:
                 yield (
                     f"{name} finished its last rollout, so its final return is after "

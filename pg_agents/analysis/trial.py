@@ -137,6 +137,12 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
             f"make_agent(env, seed) should return one of our agents or an SB3 model, "
             f"not {agent!r:.100}"
         )
+    if agent.num_timesteps:
+        raise ValueError(
+            f"make_agent(env, seed) should make a new agent each time, but this one has trained "
+            f"for {agent.num_timesteps:,} steps. To start from trained weights on purpose, load "
+            "them in make_agent and set num_timesteps to 0"
+        )
     used, wanted = origin_of(env), origin_of(task)
     if used.id not in (None, wanted.id) or used.kwargs not in (None, wanted.kwargs):
         raise ValueError(
@@ -171,14 +177,25 @@ class _StandIn(gym.Env):
     """Has an agent's spaces, and episodes of one step."""
 
     def __init__(self, agent: Agent) -> None:
-        self.observation_space = copy.deepcopy(agent.observation_space)
-        self.action_space = agent.action_space
+        self.observation_space, self.action_space = agent.observation_space, agent.action_space
+        self.observation = _near_zero(copy.deepcopy(self.observation_space))
 
     def reset(self, **options: Any) -> Any:
-        return self.observation_space.sample(), {}
+        return self.observation, {}
 
     def step(self, action: Any) -> Any:
-        return self.observation_space.sample(), 0.0, True, False, {}
+        return self.observation, 0.0, True, False, {}
+
+
+def _near_zero(space: gym.Space) -> Any:
+    """A member of `space`. A sample would overflow where the bounds are the largest floats."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: _near_zero(part) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(map(_near_zero, space))
+    if isinstance(space, gym.spaces.Box):
+        return np.clip(np.zeros_like(space.low), space.low, space.high)
+    return space.sample()
 
 
 def _compile(agent: Agent, env: Any) -> None:
@@ -192,7 +209,6 @@ def _compile(agent: Agent, env: Any) -> None:
 @contextlib.contextmanager
 def _stopwatch(agent: Any) -> Iterator[list[tuple[int, float]]]:
     """Read (steps, seconds) from a thread. A callback would slow a fast agent down."""
-    agent.num_timesteps = 0
     readings, stop = [(0, 0.0)], threading.Event()
 
     def read() -> None:

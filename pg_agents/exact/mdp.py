@@ -22,6 +22,9 @@ _ONLOOKERS = {
     "gymnasium.wrappers.rendering.HumanRendering",
     "gymnasium.wrappers.rendering.RecordVideo",
     "gymnasium.wrappers.rendering.RenderCollection",
+    "pg_agents.analysis.raw_returns.RawReturns",
+    "pg_agents.analysis.raw_returns._Tally",
+    "rl_zoo3.gym_patches.PatchedTimeLimit",
     "stable_baselines3.common.monitor.Monitor",
 }
 
