@@ -47,6 +47,23 @@ def test_a_gif_holds_every_picture_in_order(gif):
     assert not env.closed
 
 
+def test_a_recurrent_policy_keeps_its_memory_within_an_episode(gif):
+    class Alternating:
+        def predict(self, observation, state=None, episode_start=None, deterministic=False):
+            action = 0 if state is None or episode_start[0] else 1 - state
+            return action, action
+
+    env = Counter(length=3)
+    pg.record(Alternating(), env, gif, n_episodes=2, panel=False)
+    assert env.actions == [0, 1, 0] * 2
+
+
+def test_a_missing_vec_normalize_is_pointed_out(gif):
+    agent = agent_for(VecNormalize(make_vec_env("CartPole-v1"))).learn(50)
+    with pytest.warns(UserWarning, match="trained behind a VecNormalize"):
+        pg.record(agent, "CartPole-v1", gif, max_episode_steps=1)
+
+
 def test_a_gif_matches_the_frames_that_were_drawn(gif):
     agent = agent_for("CartPole-v1")
     pg.record(agent, "CartPole-v1", gif, seed=0, deterministic=True, max_episode_steps=5)

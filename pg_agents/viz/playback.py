@@ -12,6 +12,7 @@ import numpy as np
 
 from pg_agents.agents import settings as checks
 from pg_agents.agents.base import Agent
+from pg_agents.analysis.evaluate import _chooser
 from pg_agents.training.wrapping import time_limits
 
 STEPS_WITHOUT_A_LIMIT = 1000
@@ -90,15 +91,14 @@ def play(
     max_episode_steps: int | None,
 ) -> Iterator[Scene]:
     """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
-    ours = isinstance(agent, Agent)
+    ours, choose = isinstance(agent, Agent), _chooser(agent, deterministic)
     has_critic = ours and hasattr(agent, "w")
     limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)
     for episode in itertools.islice(itertools.count(1), n_episodes):
         observation, _ = env.reset(seed=seed if episode == 1 else None)
         scene = Scene(env, episode)
         while not scene.ending:
-            # [()] turns SB3's 0-d action, which toy-text envs refuse, into a scalar.
-            scene.action = agent.predict(observation, deterministic=deterministic)[0][()]
+            scene.action = choose(observation, scene.step == 0)
             if ours:
                 scene.distribution = agent.distribution(observation)
             if has_critic:

@@ -16,6 +16,7 @@ from gymnasium.vector import VectorEnv
 from pg_agents.agents.base import Agent
 from pg_agents.extras import require
 from pg_agents.training.origin import origin_of
+from pg_agents.training.sources import open_source
 from pg_agents.training.wrapping import find_vec_normalize, is_vec_env, layers, overlap
 
 MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
@@ -53,6 +54,8 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
             stack.callback(_close, env)
         if isinstance(agent, Agent):
             agent.check_spaces(env.observation_space, env.action_space)
+            if not origin_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
+                agent.check_fit(open_source(env))
         for layer in layers(env):
             if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward):
                 stack.callback(setattr, layer, "update_running_mean", layer.update_running_mean)
