@@ -146,6 +146,7 @@ def test_settings_nest_and_merge():
     typed = ["policy_kwargs={bias: no}", "policy-kwargs.net_arch.pi=[8]", "log_std_init=-1"]
     expected = {"bias": False, "net_arch": {"pi": [8]}, "log_std_init": -1}
     assert naming.agent_settings(typed) == {"policy_kwargs": expected}
+    assert naming.agent_settings(["net_arch=8"]) == {"policy_kwargs": {"net_arch": [8]}}
     assert parse_settings(["a=1", "a = 2"]) == {"a": 2}
 
 
@@ -207,6 +208,7 @@ def test_a_file_that_appears_during_training_is_kept():
         ("--nonsense", "--nonsense"),
         ("train", "ENV"),
         ("train CartPol-v1", "CartPole"),
+        ("train TwoAction-v0", "pg_agents/TwoAction-v0"),
         ("train Taxi-v3", "Taxi-v4"),
         ("train missing:Own-v0", "missing"),
         ("train a:b:c", "module:id"),
@@ -266,4 +268,24 @@ def test_compare_sets_each_agent_apart_and_writes_its_files():
 
 def test_compare_fails_if_a_run_does():
     line = "compare own_envs:Own-v0 --algo ppo --env-arg at_step_50=crash --seeds 2 -j 1 -q"
-    assert "2 of 2 runs failed" in run(line, 1).stderr
+    Path("results.csv").write_text("earlier")
+    assert "Error: 2 of 2 runs failed" in run(f"{line} -o .", 1).stderr
+    assert Path("results.csv").read_text() == "earlier"
+
+
+def test_compare_succeeds_with_no_episode_to_plot():
+    line = "compare CartPole-v1 --algo ppo --steps 3 --seeds 1 --eval-episodes 1 -j 1 -o out"
+    assert "curves.png was not written" in run(line).stdout and Path("out/results.csv").exists()
+
+
+def test_a_bad_env_keyword_is_not_blamed_on_the_file():
+    pg.PPO(env="pg_agents/ContinuousBandit-v0").save("agent")
+    error = run("evaluate agent --env-arg noise=-1", 1).stderr
+    assert error.startswith("Error: noise should be") and "--env" not in error
+
+
+def test_python_itself_is_not_taken_for_the_users_code(tmp_path, monkeypatch):
+    pg.PPO(env="CartPole-v1").save("agent")
+    monkeypatch.chdir(Path(os.__file__).parents[1])
+    line = f"watch {tmp_path}/agent --env Pendulum-v1 --record {tmp_path}/a.gif"
+    assert run(line, 1).stderr.startswith("Error: the env's observation space")

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -23,16 +24,19 @@ def _one_line(message: Any) -> str:
     return " ".join(re.sub(r"\x1b\[[\d;]*m|WARN: ", "", str(message)).split())
 
 
+def _is_own(file: Path) -> bool:
+    """Whether the user wrote it. Python itself may be under this folder too, as under a home."""
+    libraries = Path(sysconfig.get_path("stdlib")), Path(pg_agents.__file__).parent
+    return (
+        file.is_relative_to(Path.cwd())
+        and not any(map(file.is_relative_to, libraries))
+        and {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    )
+
+
 def _explain(error: Exception) -> str:
     """The message. An error out of the user's own code also gets its kind and its place."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame
-        for frame in frames
-        if Path(frame.filename).is_relative_to(Path.cwd())
-        and not {"site-packages", "pg_agents"}
-        & set(Path(frame.filename).relative_to(Path.cwd()).parts)
-    ]
+    own = [one for one in traceback.extract_tb(error.__traceback__) if _is_own(Path(one.filename))]
     if own:
         return f"{Path(own[-1].filename).name}, line {own[-1].lineno}: {error!r}"
     return str(error) if isinstance(error, _SELF_EXPLAINING) else repr(error)

@@ -11,7 +11,7 @@ import pg_agents
 from pg_agents.cli import naming
 from pg_agents.cli.values import Count, parse_settings
 from pg_agents.extras import require
-from pg_agents.files import check_writable
+from pg_agents.files import check_writable, replacing
 
 _KNOWN = naming.ALGORITHMS | naming.SB3_ALGORITHMS
 TABLE, CURVES = "results.csv", "curves.png"
@@ -97,10 +97,15 @@ def compare(
         progress_bar=not quiet,
     )
     click.echo(result)
-    if out is not None:
+    if out is not None and result.runs:  # An empty table must not replace an earlier one.
         result.to_csv(out / TABLE)
-        result.plot()[0].figure.savefig(out / CURVES, dpi=150)
-        click.echo(f"\nSaved {out / TABLE} and {out / CURVES}")
+        click.echo(f"\nSaved {out / TABLE}")
+        if any(len(run.returns) for run in result.runs):
+            with replacing(out / CURVES) as partial:
+                result.plot()[0].figure.savefig(partial, format="png", dpi=150)
+            click.echo(f"Saved {out / CURVES}")
+        else:
+            click.echo(f"{out / CURVES} was not written: no run finished a training episode")
     if result.failures:
         raise click.ClickException(f"{len(result.failures)} of {seeds * len(makers)} runs failed")
 

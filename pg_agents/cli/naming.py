@@ -60,6 +60,8 @@ def agent_settings(assignments: Iterable[str]) -> dict[str, Any]:
     if "env" in settings:
         raise click.UsageError("env is not a setting: it is the command's first argument")
     inner = {key: settings.pop(key) for key in _POLICY_KEYWORDS if key in settings}
+    if type(inner.get("net_arch")) is int:  # One layer, as 64,64 is two.
+        inner["net_arch"] = [inner["net_arch"]]
     return merged(settings, {"policy_kwargs": inner}) if inner else settings
 
 
@@ -94,6 +96,8 @@ def typed_env_id(text: str) -> str:
     """An id that the user typed, made ready for `gym.make`: its module may be in this folder."""
     module, colon, name = text.rpartition(":")
     if not colon:
+        if text not in gym.registry and f"pg_agents/{text}" in gym.registry:
+            raise click.UsageError(f"there is no env {text}. Did you mean pg_agents/{text}?")
         return text
     module = module.removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(module.split(".")) or ":" in module:

@@ -40,6 +40,8 @@ def _env_maker(
         try:
             return agent.make_env(**keywords | more)  # It never imports a module that a file names.
         except ValueError as error:
+            if "cannot be made again" not in str(error):  # The env refuses one of its keywords.
+                raise
             cause = str(error).removesuffix(". Import its package first")
             raise click.ClickException(
                 f"{file}: {cause}. Name one with --env ID or --env module:ID"
