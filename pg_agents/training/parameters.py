@@ -9,17 +9,45 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.core.architecture import Architecture
 from pg_agents.core.gaussian import Gaussian
 from pg_agents.training.model import Model
 
 Parameters = dict[str, dict[str, np.ndarray]]
 Slot = tuple[Callable[[], Any], Callable[[np.ndarray], None]]  # Reads a copy; writes.
 
+_STRIP = 16  # A matrix is transposed this many rows at a time, so that they stay in the cache.
 
-def _in_array(array: np.ndarray, place: np.ndarray | None = None) -> Slot:
-    if place is None:
-        return array.copy, functools.partial(np.copyto, array)
-    return functools.partial(array.take, place), functools.partial(array.__setitem__, place)
+
+def _in_array(array: np.ndarray) -> Slot:
+    return array.copy, functools.partial(np.copyto, array)
+
+
+def _in_storage(architecture: Architecture, flat: np.ndarray, keys: list[str], place: Any) -> Slot:
+    """The public arrays `keys`, which lie one after another at `place` in `flat`."""
+
+    def read() -> np.ndarray:
+        values, start = np.empty(place.size, flat.dtype), 0
+        for key in keys:
+            stop = start + architecture.places[key].size
+            _gather(architecture, flat, key, values[start:stop])
+            start = stop
+        return values.reshape(place.shape)
+
+    return read, functools.partial(flat.__setitem__, place)
+
+
+def _gather(architecture: Architecture, flat: np.ndarray, key: str, out: Any) -> None:
+    """``flat[places[key]]``. Transposing a hidden layer is much quicker than indexing it."""
+    place, (layer, _, kind) = architecture.places[key], key.partition(".")
+    out = out.reshape(place.shape)
+    first_plain = 1 if architecture.inputs.categories else 0  # One-hot inputs are stored apart.
+    if kind == "weight" and first_plain <= int(layer) < len(architecture.hidden):
+        matrix = architecture.split(flat).matrices[int(layer)][: place.shape[1], : len(place)]
+        for row in range(0, len(matrix), _STRIP):
+            out[:, row : row + _STRIP] = matrix[row : row + _STRIP].T
+    else:
+        out[...] = flat.take(place)
 
 
 def _in_field(struct: Any, name: str) -> Slot:
@@ -34,15 +62,18 @@ def _slots(model: Model) -> dict[str, dict[str, Slot]]:
         for key, place in architecture.places.items():
             if key == "free":
                 place = place[0] if isinstance(model.policy, Gaussian) else place
-                weights["log_std"] = _in_array(network.weights, place)
+                weights["log_std"] = _in_storage(architecture, network.weights, [key], place)
                 continue
             layer, kind = key.split(".")
             hidden = int(layer) < len(architecture.hidden)
             name = f"mlp_extractor.{body}.{2 * int(layer)}" if hidden else head
-            weights[f"{name}.{kind}"] = _in_array(network.weights, place)
+            weights[f"{name}.{kind}"] = _in_storage(architecture, network.weights, [key], place)
         optimizer[f"{role}.steps"] = _in_field(network.rule, "steps")
         for name in network.rule.moments:
-            optimizer[f"{role}.{name}"] = _in_array(getattr(network.rule, name), architecture.order)
+            moment, keys = getattr(network.rule, name), list(architecture.places)
+            optimizer[f"{role}.{name}"] = _in_storage(
+                architecture, moment, keys, architecture.order
+            )
     scaling = {"observations.count": _in_field(model.scaler, "count")}
     for name in "standardised", "mean", "squares", "factor":
         scaling[f"observations.{name}"] = _in_array(getattr(model.scaler, name))
