@@ -115,6 +115,33 @@ def test_an_agent_without_an_env_says_so():
     assert agent.get_env() is None and agent.num_timesteps == len(agent.history.returns) == 0
 
 
+def test_the_base_class_says_what_to_use():
+    with pytest.raises(TypeError, match=r"base class.*pg\.PPO"):
+        pg.Agent(env="CartPole-v1")
+
+
+def test_layer_sizes_may_be_an_array_or_none():
+    def sizes(net_arch):
+        return pg.PPO(policy_kwargs={"net_arch": net_arch}).policy_kwargs["net_arch"]
+
+    assert sizes(np.array([8, 4])) == {"pi": [8, 4], "vf": [8, 4]}
+    assert sizes(None) == pg.PPO().policy_kwargs["net_arch"]
+
+
+def test_assigning_none_lets_go_of_the_env():
+    agent = make("A2C", Walk())
+    agent.env = None
+    assert agent.get_env() is None
+    agent.env = Walk()
+    assert agent.learn(3).num_timesteps == 3
+
+
+def test_the_history_is_cleared_with_num_timesteps():
+    agent = make("A2C", Walk()).learn(total_episodes=3)
+    agent.num_timesteps = 0
+    assert len(agent.learn(total_episodes=2, reset_num_timesteps=False).history) == 2
+
+
 def test_the_default_budget_is_100_000_steps():
     assert make("REINFORCE").learn("pg_agents/TwoAction-v0").num_timesteps == 100_000
 

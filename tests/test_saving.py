@@ -99,6 +99,8 @@ def test_paths_follow_sb3s_rules(tmp_path):
         assert state_of(pg.A2C.load(tmp_path / given)) == state_of(agent)
     with pytest.raises(FileNotFoundError, match=r"nowhere\.zip"):
         pg.load(tmp_path / "nowhere")
+    with pytest.raises(ValueError, match="needs a file name"):
+        agent.save("")
     for call in pg.load, agent.save:
         for wrong in None, 1, io.StringIO():
             with pytest.raises(TypeError, match="a path, or a file opened in binary mode"):
@@ -139,6 +141,44 @@ def test_set_parameters_takes_all_or_nothing(path):
     assert state_of(agent) == before
     agent.set_parameters(path)
     assert state_of(agent)[0] == state_of(source)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"normalize": False}, "normalize=True"),
+        ({"policy_kwargs": {"activation_fn": "relu"}}, "activation_fn='tanh'"),
+        ({"policy_kwargs": {"net_arch": [3]}}, "parameter"),
+    ],
+)
+def test_set_parameters_refuses_a_checkpoint_that_would_act_otherwise(tmp_path, settings, cause):
+    pg.PPO(env="Pendulum-v1", seed=0).save(tmp_path / "other")
+    agent = pg.PPO(env="Pendulum-v1", seed=1, **settings)
+    before = agent.theta
+    with pytest.raises(pg.CheckpointError, match=rf"other\.zip does not fit this agent: .*{cause}"):
+        agent.set_parameters(tmp_path / "other")
+    assert (agent.theta == before).all()
+    if cause != "parameter":
+        agent.set_parameters(tmp_path / "other", exact_match=False)
+        assert (agent.theta == pg.load(tmp_path / "other").theta).all()
+
+
+def test_set_parameters_names_a_checkpoint_without_weights(tmp_path):
+    pg.PPO().save(tmp_path / "new")
+    with pytest.raises(pg.CheckpointError, match=r"new\.zip .* no weights"):
+        pg.PPO(env=Walk()).set_parameters(tmp_path / "new")
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", "Blackjack-v1"])
+@pytest.mark.parametrize("hidden", [[], [37, 18, 5]])
+def test_the_parameters_are_in_the_order_of_theta_and_w(env, hidden):
+    agent, rng = pg.PPO(env=env, policy_kwargs={"net_arch": hidden}), np.random.default_rng(0)
+    agent.theta, agent.w = rng.random(agent.theta.size), rng.random(agent.w.size)
+    agent.set_parameters({"optimizer": {"policy.mean": agent.theta}}, exact_match=False)
+    parameters = agent.get_parameters()
+    weights = np.concatenate([array.ravel() for array in parameters["policy"].values()])
+    assert (weights == np.concatenate([agent.theta, agent.w])).all()
+    assert (parameters["optimizer"]["policy.mean"] == agent.theta).all()
 
 
 @pytest.mark.parametrize("error", [OSError("the disk is full"), KeyboardInterrupt()])

@@ -4,6 +4,7 @@ import math
 import numbers
 import warnings
 from collections import deque
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pg_agents.agents import saving
@@ -71,6 +72,10 @@ class Agent(Connected):
     LOG_INTERVAL: ClassVar[int | str] = "auto"
 
     def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
+        if not hasattr(self, "algorithm"):
+            raise TypeError(
+                f"{type(self).__name__} is only a base class: use an algorithm, such as pg.PPO"
+            )
         super().__init__({"policy": policy, **settings})
         self._clocks: list[int] = []  # The env's, when `learn` left it.
         self._reporter: Reporter | None = None
@@ -211,10 +216,10 @@ class Agent(Connected):
     ) -> None:
         """Take the parameters of a checkpoint, of another agent or of an SB3 model."""
         Configurable.device.check("device", device)
-        given = load_path_or_dict
-        if not isinstance(given, dict):
-            given = saving.load(given).get_parameters()
-        parameters.set_parameters(self._model, given, exact_match)
+        if isinstance(load_path_or_dict, Mapping):
+            parameters.set_parameters(self._model, load_path_or_dict, exact_match)
+        else:
+            saving.load_parameters(self, load_path_or_dict, exact_match)
 
     def save(self, path: checkpoint.File, exclude: Any = None, include: Any = None) -> None:
         """Write the whole agent, apart from its env, to one zip file."""

@@ -58,10 +58,13 @@ class Connected(Modelled):
             self._vec_env = as_vec_env(env, lambda: self.note_reset(env))
         return self._vec_env
 
-    def _forget_env(self) -> None:
-        self._source = self._vec_env = None
+    def _assign_env(self, env: Any = None) -> None:
+        if env is None:
+            self._source = self._vec_env = None
+        else:
+            self.set_env(env)
 
-    env = property(get_env, set_env, _forget_env)
+    env = property(get_env, _assign_env, _assign_env)
 
     def get_vec_normalize_env(self) -> Any:
         return None if self._source is None else find_vec_normalize(self._source.env)

@@ -96,6 +96,8 @@ class Modelled(Configurable):
     @num_timesteps.setter
     def num_timesteps(self, steps: int) -> None:
         self._stream.learner.steps = checks.whole(0)("num_timesteps", steps)
+        if steps == 0:
+            self._stream.clear_counts()
 
     @property
     def observation_space(self) -> gym.Space:

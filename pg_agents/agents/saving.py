@@ -15,6 +15,7 @@ from pg_agents.core.schedule import Schedule
 from pg_agents.training import checkpoint
 from pg_agents.training.checkpoint import Arrays, CheckpointError, File
 from pg_agents.training.own_loop import OwnLoop
+from pg_agents.training.parameters import set_parameters
 from pg_agents.training.space_records import describe_space, rebuild_space
 from pg_agents.training.spaces import Actions, Observations
 from pg_agents.training.wrapping import is_vec_env
@@ -162,6 +163,27 @@ def load_as(
 def load(path: File, env: Any = None, **overrides: Any) -> Any:
     """Load an agent of any kind. `overrides` change its settings."""
     return load_as(None, path, env, **overrides)
+
+
+def load_parameters(agent: "Agent", path: File, exact_match: bool) -> None:
+    """Put a checkpoint's parameters into `agent`."""
+
+    def meaning(one: "Agent") -> dict[str, Any]:
+        """The settings that change what weights do, and that no shape gives away."""
+        return {"normalize": one.normalize, "activation_fn": one.policy_kwargs["activation_fn"]}
+
+    model = agent._model
+    with checkpoint.opened(path) as file:
+        saved, name = load(file), getattr(file, "name", "the file")
+    try:
+        for key, value in meaning(saved).items():
+            if exact_match and value != (own := meaning(agent)[key]):
+                raise ValueError(f"it has {key}={value!r}, and the agent has {own!r}")
+        if saved._current is None:
+            raise ValueError("it was saved before its agent had an env, so it has no weights")
+        set_parameters(model, saved.get_parameters(), exact_match)
+    except ValueError as error:
+        raise CheckpointError(f"{name} does not fit this agent: {error}") from error
 
 
 class ClassOnlyLoad:

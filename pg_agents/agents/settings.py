@@ -192,6 +192,9 @@ def _net_arch(name: str, value: Any) -> dict[str, list[int]]:
         value = value[0]  # A spelling that SB3 still takes.
     parts = value if isinstance(value, Mapping) else {"pi": value, "vf": value}
     refuse_unknown(parts, ("pi", "vf"), name)
+    parts = {
+        key: one.tolist() if isinstance(one, np.ndarray) else one for key, one in parts.items()
+    }
     if any(not isinstance(one, list | tuple) or len(one) > MAX_LAYERS for one in parts.values()):
         raise ValueError(
             f"{name} should be a list of up to {MAX_LAYERS} layer sizes, "
@@ -220,6 +223,8 @@ _POLICY_KWARGS: dict[str, Check] = {
 def policy_kwargs(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise ValueError(f"{name} should be a dict, not {value!r}")
-    given = {key: item for key, item in (value or {}).items() if (key, item) != ("net_arch", None)}
+    given = dict(value or {})
+    if given.get("net_arch") is None:  # SB3's way to ask for the default.
+        given.pop("net_arch", None)
     refuse_unknown(given, _POLICY_KWARGS, name)
     return {key: _POLICY_KWARGS[key](key, item) for key, item in given.items()}

@@ -37,7 +37,9 @@ def _is_path(file: Any) -> bool:
 
 def checkpoint_path(path: str | os.PathLike[str]) -> Path:
     """Where `save` writes: as in SB3, ``.zip`` is added only to a name without a suffix."""
-    path = Path(path).expanduser()
+    given, path = os.fspath(path), Path(path).expanduser()
+    if not path.name:
+        raise ValueError(f"a checkpoint's path needs a file name, and {given!r} has none")
     return path if path.suffix else path.with_suffix(".zip")
 
 
