@@ -1,7 +1,7 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
 from pg_agents.agents import settings as checks
-from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm, RolloutLength
+from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm, shared_steps
 from pg_agents.agents.settings import Setting
 from pg_agents.core.step_rules import PlainAscent, RMSProp
 
@@ -43,7 +43,7 @@ class A2C(RolloutAgent):
 
     learning_rate = checks.policy_rate(1e-3)
     critic_learning_rate = checks.critic_rate(None)
-    n_steps = RolloutLength(total=64, least=8)
+    n_steps = shared_steps(total=64, least=8)
     gae_lambda = Setting(0.9, checks.number(0, 1))
     normalize_advantage = Setting(False, checks.flag)
     use_rms_prop = Setting(False, checks.flag, fixed=True)

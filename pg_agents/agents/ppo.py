@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pg_agents.agents import settings as checks
-from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm, RolloutLength
+from pg_agents.agents.rollout import Automatic, RolloutAgent, RolloutAlgorithm, shared_steps
 from pg_agents.agents.settings import Scheduled, Setting
 from pg_agents.core.network import Network
 from pg_agents.core.scaling import RewardScaler
@@ -142,10 +142,13 @@ class PPO(RolloutAgent):
 
     learning_rate = checks.policy_rate(3e-4)
     critic_learning_rate = checks.critic_rate(None)
-    n_steps = RolloutLength(total=2048, least=16)
+    n_steps = shared_steps(total=2048, least=16)
     batch_size = Setting(64, checks.whole(1))
     n_epochs = Setting(10, checks.whole(1))
-    gae_lambda = Setting(0.95, checks.number(0, 1))
+    gae_lambda = Automatic(
+        checks.number(0, 1), lambda n_envs, continuous: 0.93 if continuous else 0.98
+    )
+    adam_eps = Setting(1e-8, checks.number(0, above=True), fixed=True)
     clip_range = Scheduled(0.2)
     clip_range_vf = Scheduled(None, for_none=math.inf)
     normalize_advantage = Setting(False, checks.flag)

@@ -1,6 +1,7 @@
 """What A2C and PPO share: fixed-length rollouts, GAE, and one objective with three terms."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from pg_agents.agents.base import Agent
 from pg_agents.agents.batched import Batched
 from pg_agents.agents.settings import Setting
 from pg_agents.core.compiler import kernel
+from pg_agents.core.gaussian import Normal
 from pg_agents.core.network import CHUNK, clip_factor
 from pg_agents.core.step_rules import Adam, PlainAscent
 from pg_agents.core.struct import Struct
@@ -123,18 +125,26 @@ def mean_and_std(values: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     return mean, math.sqrt(squares / (len(rows) - 1))
 
 
-class RolloutLength(Setting):
-    """Steps per env. By default the envs share `total` steps, and each takes at least `least`."""
+class Automatic(Setting):
+    """Left at None, it is chosen from the number of envs and whether actions are continuous."""
 
-    def __init__(self, total: int, least: int) -> None:
-        super().__init__(None, checks.optional(checks.whole(1)), for_none=0)
-        self.total, self.least = total, least
+    def __init__(self, check: checks.Check, choose: Callable[[int, bool], Any]) -> None:
+        super().__init__(None, checks.optional(check), for_none=0)
+        self.choose = choose
 
     def __get__(self, agent: Any, owner: Any = None) -> Any:
-        return self if agent is None else self.for_envs(super().__get__(agent), agent.n_envs)
+        if agent is None:
+            return self
+        policy = agent._current and agent._model.policy
+        return self.resolve(agent._settings[self.name], agent.n_envs, policy)
 
-    def for_envs(self, value: int | None, n_envs: int) -> int:
-        return value or max(self.least, self.total // n_envs)
+    def resolve(self, value: Any, n_envs: int, policy: Any) -> Any:
+        return self.choose(n_envs, isinstance(policy, Normal)) if value is None else value
+
+
+def shared_steps(total: int, least: int) -> Automatic:
+    """`n_steps` such that the envs share `total` steps, and each takes at least `least`."""
+    return Automatic(checks.whole(1), lambda n_envs, continuous: max(least, total // n_envs))
 
 
 class RolloutAgent(Agent):
@@ -154,12 +164,14 @@ class RolloutAgent(Agent):
         "vf_coef": 0.5,
         "max_grad_norm": 0.5,
         "clip_together": True,
+        "adam_eps": 1e-5,
     }
 
     ent_coef = Setting(0.0, checks.number())
     vf_coef = Setting(0.5, checks.number(0))
     max_grad_norm = Setting(0.5, checks.limit, for_none=math.inf)
     clip_together = Setting(False, checks.flag)
+    adam_eps = Setting(1e-5, checks.number(0, above=True), fixed=True)
     use_sde = Setting(False, checks.flag, fixed=True)
     sde_sample_freq = Setting(-1, checks.whole(-1))
 
@@ -185,9 +197,10 @@ class RolloutAgent(Agent):
 
     def _copy_settings_into(self, struct: Struct) -> None:
         super()._copy_settings_into(struct)
-        if isinstance(struct, RolloutAlgorithm):
-            length: Any = self.declared_settings()["n_steps"]
-            struct.n_steps = length.for_envs(self._settings["n_steps"], len(struct.rewards))
+        for name, setting in self.declared_settings().items():
+            if isinstance(setting, Automatic) and isinstance(struct, RolloutAlgorithm):
+                value = setting.resolve(self._settings[name], len(struct.rewards), struct.policy)
+                setattr(struct, name, value)
 
     def _make_rule(self) -> PlainAscent:
-        return Adam(1e-5)
+        return Adam(self.adam_eps)
