@@ -1,9 +1,11 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
+from typing import Any
+
 from pg_agents.agents import settings as checks
-from pg_agents.agents.rollout import RolloutAgent, RolloutAlgorithm, shared_steps
+from pg_agents.agents.rollout import SB3_ADAM_EPS, RolloutAgent, RolloutAlgorithm, shared_steps
 from pg_agents.agents.settings import Setting
-from pg_agents.core.step_rules import PlainAscent, RMSProp
+from pg_agents.core.step_rules import Adam, PlainAscent, RMSProp
 
 
 class A2CUpdate(RolloutAlgorithm):
@@ -49,7 +51,12 @@ class A2C(RolloutAgent):
     use_rms_prop = Setting(False, checks.flag, fixed=True)
     rms_prop_eps = Setting(1e-5, checks.number(0, above=True), fixed=True)
 
+    def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
+        if "rms_prop_eps" in settings:  # Written for SB3, where RMSProp is the default.
+            settings.setdefault("use_rms_prop", True)
+        super().__init__(policy, env, **settings)
+
     def _make_rule(self) -> PlainAscent:
         if self.use_rms_prop:
             return RMSProp(0.99, self.rms_prop_eps, debiased=False)
-        return super()._make_rule()
+        return Adam(SB3_ADAM_EPS)

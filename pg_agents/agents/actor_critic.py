@@ -37,7 +37,7 @@ class ActorCriticUpdate(Online):
         self.z_w = tuple(critic.gradient.blank() for _ in actor.envs)
         self.z_theta = tuple(actor.policy.network.gradient.blank() for _ in actor.envs)
 
-    def observe(self, env: int) -> None:
+    def learn_from(self, env: int) -> None:
         policy, critic = self.policy, self.critic
         reward, next_value = self.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
         critic.forward_one(self.features, env)
@@ -53,7 +53,6 @@ class ActorCriticUpdate(Online):
         policy.add_score(self.actions, env, self.discounts[env])
         policy.network.backward_into(self.z_theta[env])
         policy.network.ascend(self.z_theta[env], self.alpha(), delta, decay)
-        self.updates += 1
 
     def end_episode(self, env: int) -> None:
         self.episode_ended = True

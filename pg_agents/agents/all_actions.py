@@ -18,7 +18,7 @@ class AllActionsUpdate(Online):
 
     policy: Softmax
 
-    def observe(self, env: int) -> None:
+    def learn_from(self, env: int) -> None:
         policy, critic, action = self.policy, self.critic, int(self.actions[env, 0])
         reward, next_value = self.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
         critic.forward_one(self.features, env)
@@ -34,7 +34,6 @@ class AllActionsUpdate(Online):
         critic.d_outputs[0, action] = delta
         critic.backward()
         critic.step(self.alpha_w(), 1.0)
-        self.updates += 1
 
     def next_value(self, env: int) -> float:
         if self.exchange.terminated[env]:

@@ -91,9 +91,12 @@ class Configurable:
         if name == "policy_kwargs":
             value = self._settings[name] | value
         if setting.fixed and value != self._settings[name]:
+            old = self._settings[name]
+            if name == "policy_kwargs":
+                key = next(key for key in value if value[key] != old[key])
+                name, old, value = f"{name}[{key!r}]", old[key], value[key]
             raise ValueError(
-                f"{name} is fixed when an agent is made: it is {self._settings[name]!r}, "
-                f"and cannot become {value!r}"
+                f"{name} is fixed when an agent is made: it is {old!r}, and cannot become {value!r}"
             )
         self._check_together(self._settings | {name: value}, {name})
         self._settings[name] = value

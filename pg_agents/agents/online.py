@@ -16,21 +16,30 @@ LONGEST_ROLLOUT = 1_000
 class Online(Algorithm):
     """A rollout matters here only to logs and callbacks. It ends with any env's episode."""
 
-    rollout_began: int
+    rollout_steps: int
     episode_ended: bool
 
     def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
         super().__init__(actor, critic, reward_scaler)
         self.learns_every_step = True
 
+    def observe(self, env: int) -> None:
+        self.learn_from(env)
+        self.updates += 1
+        self.rollout_steps += 1
+
+    def learn_from(self, env: int) -> None:
+        """The update, for the latest step of one env."""
+        raise NotImplementedError
+
     def end_episode(self, env: int) -> None:
         self.episode_ended = True
 
     def due(self) -> bool:
-        return self.episode_ended or self.updates - self.rollout_began >= LONGEST_ROLLOUT
+        return self.episode_ended or self.rollout_steps >= LONGEST_ROLLOUT
 
     def update(self) -> None:
-        self.episode_ended, self.rollout_began = False, self.updates
+        self.episode_ended, self.rollout_steps = False, 0
 
     def in_flight(self) -> dict[str, np.ndarray]:
         return {}

@@ -1,15 +1,23 @@
 """Proximal policy optimisation: Schulman et al. (2017)."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pg_agents.agents import settings as checks
-from pg_agents.agents.rollout import Automatic, RolloutAgent, RolloutAlgorithm, shared_steps
+from pg_agents.agents.rollout import (
+    SB3_ADAM_EPS,
+    Automatic,
+    RolloutAgent,
+    RolloutAlgorithm,
+    shared_steps,
+)
 from pg_agents.agents.settings import Scheduled, Setting
 from pg_agents.core.network import Network
 from pg_agents.core.scaling import RewardScaler
 from pg_agents.core.schedule import look_up
+from pg_agents.core.step_rules import Adam, PlainAscent
 from pg_agents.training.actor import Actor
 
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
@@ -124,7 +132,7 @@ class PPO(RolloutAgent):
     """PPO with the clipped objective and SB3's keywords. `like_sb3` gives SB3's defaults too.
 
     Args:
-        recompute_advantages: Estimate them afresh before each epoch (Andrychowicz et al., 2021).
+        recompute_advantages: Before each epoch, with the critic as it then stands.
     """
 
     algorithm = PPOUpdate
@@ -138,16 +146,15 @@ class PPO(RolloutAgent):
         "clip_range": 0.2,
         "normalize_advantage": True,
         "recompute_advantages": False,
+        "adam_eps": SB3_ADAM_EPS,
     }
 
     learning_rate = checks.policy_rate(3e-4)
     critic_learning_rate = checks.critic_rate(None)
     n_steps = shared_steps(total=2048, least=16)
-    batch_size = Setting(64, checks.whole(1))
+    batch_size = Automatic(checks.whole(1), lambda n_envs, reals: 32 if reals == 1 else 64)
     n_epochs = Setting(10, checks.whole(1))
-    gae_lambda = Automatic(
-        checks.number(0, 1), lambda n_envs, continuous: 0.93 if continuous else 0.98
-    )
+    gae_lambda = Automatic(checks.number(0, 1), lambda n_envs, reals: 0.94 if reals else 0.98)
     adam_eps = Setting(1e-8, checks.number(0, above=True), fixed=True)
     clip_range = Scheduled(0.2)
     clip_range_vf = Scheduled(None, for_none=math.inf)
@@ -155,4 +162,13 @@ class PPO(RolloutAgent):
     target_kl = Setting(None, checks.limit, for_none=math.inf)
     recompute_advantages = Setting(True, checks.flag)
     std_rate_factor = Setting(1.0, checks.number(0))
-    noise_correlation = Setting(0.9, checks.number(0, 1))
+    noise_correlation = Automatic(checks.number(0, 1), lambda n_envs, reals: 0.9 * (reals == 1))
+
+    def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
+        if settings.get("ent_coef"):
+            # Its usual values are weights beside standardised advantages, which are far larger.
+            settings.setdefault("normalize_advantage", True)
+        super().__init__(policy, env, **settings)
+
+    def _make_rule(self) -> PlainAscent:
+        return Adam(self.adam_eps)

@@ -13,9 +13,8 @@ from pg_agents.agents.settings import Setting
 from pg_agents.core.compiler import kernel
 from pg_agents.core.gaussian import Normal
 from pg_agents.core.network import CHUNK, clip_factor
-from pg_agents.core.step_rules import Adam, PlainAscent
-from pg_agents.core.struct import Struct
 
+SB3_ADAM_EPS = 1e-5
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
 
@@ -126,9 +125,9 @@ def mean_and_std(values: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
 
 
 class Automatic(Setting):
-    """Left at None, it is chosen from the number of envs and whether actions are continuous."""
+    """Left at None, it is ``choose(n_envs, reals)``, where an action has `reals` real numbers."""
 
-    def __init__(self, check: checks.Check, choose: Callable[[int, bool], Any]) -> None:
+    def __init__(self, check: checks.Check, choose: Callable[[int, int], Any]) -> None:
         super().__init__(None, checks.optional(check), for_none=0)
         self.choose = choose
 
@@ -139,12 +138,13 @@ class Automatic(Setting):
         return self.resolve(agent._settings[self.name], agent.n_envs, policy)
 
     def resolve(self, value: Any, n_envs: int, policy: Any) -> Any:
-        return self.choose(n_envs, isinstance(policy, Normal)) if value is None else value
+        reals = policy.action_size if isinstance(policy, Normal) else 0
+        return self.choose(n_envs, reals) if value is None else value
 
 
 def shared_steps(total: int, least: int) -> Automatic:
     """`n_steps` such that the envs share `total` steps, and each takes at least `least`."""
-    return Automatic(checks.whole(1), lambda n_envs, continuous: max(least, total // n_envs))
+    return Automatic(checks.whole(1), lambda n_envs, reals: max(least, total // n_envs))
 
 
 class RolloutAgent(Agent):
@@ -164,14 +164,12 @@ class RolloutAgent(Agent):
         "vf_coef": 0.5,
         "max_grad_norm": 0.5,
         "clip_together": True,
-        "adam_eps": 1e-5,
     }
 
     ent_coef = Setting(0.0, checks.number())
     vf_coef = Setting(0.5, checks.number(0))
     max_grad_norm = Setting(0.5, checks.limit, for_none=math.inf)
     clip_together = Setting(False, checks.flag)
-    adam_eps = Setting(1e-5, checks.number(0, above=True), fixed=True)
     use_sde = Setting(False, checks.flag, fixed=True)
     sde_sample_freq = Setting(-1, checks.whole(-1))
 
@@ -195,12 +193,9 @@ class RolloutAgent(Agent):
         options |= checks.policy_kwargs("policy_kwargs", overrides.pop("policy_kwargs", None))
         return cls(policy, env, policy_kwargs=options, **cls.LIKE_SB3 | overrides)
 
-    def _copy_settings_into(self, struct: Struct) -> None:
+    def _copy_settings_into(self, struct: Any) -> None:
         super()._copy_settings_into(struct)
         for name, setting in self.declared_settings().items():
-            if isinstance(setting, Automatic) and isinstance(struct, RolloutAlgorithm):
-                value = setting.resolve(self._settings[name], len(struct.rewards), struct.policy)
+            if isinstance(setting, Automatic) and name in struct._fields:
+                value = setting.resolve(self._settings[name], len(struct.actions), struct.policy)
                 setattr(struct, name, value)
-
-    def _make_rule(self) -> PlainAscent:
-        return Adam(self.adam_eps)

@@ -74,10 +74,9 @@ def evaluate(
         max_episode_steps: Where to cut an episode. By default the env's own time limit or, where
             it declares none, 10,000 steps with a warning.
     """
-    n_episodes = checks.whole(1)("n_episodes", n_episodes)
-    seed = checks.optional(checks.whole(0))("seed", seed)
-    limit = checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps)
-    deterministic = checks.flag("deterministic", deterministic)
+    n_episodes, deterministic, seed, limit = check_options(
+        checks.whole(1)("n_episodes", n_episodes), deterministic, seed, max_episode_steps
+    )
     if isinstance(agent, type) or not hasattr(agent, "predict"):
         raise TypeError(f"agent should be an agent or an SB3 model, not {agent!r:.200}")
     source = open_source(env)
@@ -94,7 +93,7 @@ def evaluate(
         cut_at = limit or (math.inf if ends_by_itself else STEPS_WITHOUT_A_LIMIT)
         source.start(Exchange(source.n_envs, source.observations.width, source.actions.width), seed)
         play = _play_one_env if isinstance(source, SingleSource) else _play_many_envs
-        episodes = play(_chooser(agent, deterministic), source, n_episodes, cut_at)
+        episodes = play(chooser(agent, deterministic), source, n_episodes, cut_at)
     returns, lengths, cut = map(np.array, zip(*episodes, strict=True))
     if limit is None and cut.any():
         warnings.warn(
@@ -105,7 +104,19 @@ def evaluate(
     return Evaluation(returns, lengths)
 
 
-def _chooser(agent: Any, deterministic: bool) -> Choose:
+def check_options(
+    n_episodes: Any, deterministic: Any, seed: Any, max_episode_steps: Any
+) -> tuple[Any, ...]:
+    """How to play, checked before anything is opened. No `n_episodes` means for ever."""
+    return (
+        checks.optional(checks.whole(1))("n_episodes", n_episodes),
+        checks.flag("deterministic", deterministic),
+        checks.optional(checks.whole(0))("seed", seed),
+        checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps),
+    )
+
+
+def chooser(agent: Any, deterministic: bool) -> Choose:
     if isinstance(agent, Agent):
         return lambda obs, starts: agent.predict(obs, None, None, deterministic)[0]
     state = None

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.agents.base import Agent
-from pg_agents.core.compiler import _source_digest
+from pg_agents.core.compiler import source_digest
 from pg_agents.core.schedule import Schedule
 from pg_agents.training.origin import origin_of
 from pg_agents.training.wrapping import layers, single_envs
@@ -105,7 +105,7 @@ def describe_agent(agent: Any, env: Any) -> dict[str, Any]:
     """An untrained agent of ours or of SB3's, and the `env` that it will train on."""
     if isinstance(agent, Agent):
         settings = {k: v for k, v in agent._settings.items() if k not in _WITHOUT_EFFECT}
-        settings |= {"policy": agent.policy, "version": _source_digest()[:16]}
+        settings |= {"policy": agent.policy, "version": source_digest()[:16]}
         weights = agent.theta
     else:
         settings = _arguments(agent) | {"policy": agent.policy_class}

@@ -147,7 +147,7 @@ def primitive(in_python: Callable[..., Any]) -> Callable[[Any], Any]:
 
 
 @functools.cache
-def _source_digest() -> str:
+def source_digest() -> str:
     """A digest of every module that holds kernels. Numba itself watches just one file."""
     package = Path(__file__).parent.parent
     digest = hashlib.sha256()
@@ -167,7 +167,7 @@ def entry_point(function: FunctionType, signature: tuple[Any, ...], nogil: bool)
     """`function` as machine code, from the disk cache if it is there. The call checks no types."""
     # Numba names cache files after the function. One name per signature and source means that
     # stale code is never found, and that two processes never write different code to one file.
-    key = repr((_source_digest(), signature, nogil, config.BOUNDSCHECK))  # type: ignore[attr-defined]
+    key = repr((source_digest(), signature, nogil, config.BOUNDSCHECK))  # type: ignore[attr-defined]
     renamed = FunctionType(function.__code__, function.__globals__)
     renamed.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:20]}"
     dispatcher = njit(nogil=nogil, pipeline_class=_pipeline(_EntryPoint), **_OPTIONS)(renamed)

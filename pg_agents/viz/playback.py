@@ -12,7 +12,7 @@ import numpy as np
 
 from pg_agents.agents import settings as checks
 from pg_agents.agents.base import Agent
-from pg_agents.analysis.evaluate import _chooser
+from pg_agents.analysis.evaluate import chooser
 from pg_agents.training.wrapping import time_limits
 
 STEPS_WITHOUT_A_LIMIT = 1000
@@ -70,18 +70,6 @@ def frame_rate(env: gym.Env, fps: float | None) -> float:
     return checks.number(0.01, 1e6)("fps", chosen)
 
 
-def check_options(
-    n_episodes: Any, deterministic: Any, seed: Any, max_episode_steps: Any
-) -> tuple[Any, ...]:
-    """The arguments of `play`, checked before anything is opened."""
-    return (
-        checks.optional(checks.whole(1))("n_episodes", n_episodes),
-        checks.flag("deterministic", deterministic),
-        checks.optional(checks.whole(0))("seed", seed),
-        checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps),
-    )
-
-
 def play(
     agent: Any,
     env: gym.Env,
@@ -91,7 +79,7 @@ def play(
     max_episode_steps: int | None,
 ) -> Iterator[Scene]:
     """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
-    ours, choose = isinstance(agent, Agent), _chooser(agent, deterministic)
+    ours, choose = isinstance(agent, Agent), chooser(agent, deterministic)
     has_critic = ours and hasattr(agent, "w")
     limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)
     for episode in itertools.islice(itertools.count(1), n_episodes):

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pg_agents.agents import settings as checks
-from pg_agents.analysis.evaluate import borrowed
+from pg_agents.analysis.evaluate import borrowed, check_options
 from pg_agents.files import replacing
 from pg_agents.viz.canvas import Image
 from pg_agents.viz.dashboard import draw_frame
 from pg_agents.viz.encoders import write_gif, write_mp4
-from pg_agents.viz.playback import Scene, check_options, frame_rate, play
+from pg_agents.viz.playback import Scene, frame_rate, play
 from pg_agents.viz.stage import staged
 
 WRITERS = {".gif": write_gif, ".mp4": write_mp4}

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from pg_agents.analysis.evaluate import borrowed
+from pg_agents.analysis.evaluate import borrowed, check_options
 from pg_agents.viz.dashboard import draw_frame
-from pg_agents.viz.playback import Scene, check_options, env_name, frame_rate, play
+from pg_agents.viz.playback import Scene, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
 from pg_agents.viz.window import Window
 
