@@ -128,6 +128,11 @@ class PPOUpdate(RolloutAlgorithm):
         return super().statistics() | report
 
 
+def _minibatch_size(n_envs: int, reals: int) -> int:
+    """Each real number in an action adds its own noise to the gradient."""
+    return 32 if reals == 1 else 64 if reals < 4 else 128
+
+
 class PPO(RolloutAgent):
     """PPO with the clipped objective and SB3's keywords. `like_sb3` gives SB3's defaults too.
 
@@ -152,7 +157,7 @@ class PPO(RolloutAgent):
     learning_rate = checks.policy_rate(3e-4)
     critic_learning_rate = checks.critic_rate(None)
     n_steps = shared_steps(total=2048, least=16)
-    batch_size = Automatic(checks.whole(1), lambda n_envs, reals: 32 if reals == 1 else 64)
+    batch_size = Automatic(checks.whole(1), _minibatch_size)
     n_epochs = Setting(10, checks.whole(1))
     gae_lambda = Automatic(checks.number(0, 1), lambda n_envs, reals: 0.94 if reals else 0.98)
     adam_eps = Setting(1e-8, checks.number(0, above=True), fixed=True)
