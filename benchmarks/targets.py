@@ -126,7 +126,8 @@ def beside_peer(name: str, xla_flags: str, env_id: str, options: Options) -> lis
 def predict(options: Options) -> list[float]:
     env = gym.make(CARTPOLE)
     agents = pg.PPO(env=CARTPOLE, seed=0), sb3_model("PPO", env)
-    return options.timer.rates(*(calling(one.predict, env.reset()[0], 500) for one in agents))
+    observations = [env.reset()[0] for _ in range(500)]
+    return options.timer.rates(*(calling(one.predict, *observations) for one in agents))
 
 
 def idle_callback(options: Options) -> list[float]:

@@ -50,10 +50,12 @@ def training(agent: Any, steps: int, **options: Any) -> Work:
     return work
 
 
-def calling(function: Callable[..., Any], argument: Any, times: int = 1) -> Work:
+def calling(function: Callable[..., Any], *arguments: Any) -> Work:
+    """One call with each argument."""
+
     def work() -> int:
-        for _ in range(times):
+        for argument in arguments:
             function(argument)
-        return times
+        return len(arguments)
 
     return work

@@ -56,13 +56,13 @@ def own_loop(agent: Any, env: Any, folder: Path) -> Work:
 def predict(agent: Any, env: Any, folder: Path, batch: int | None = None) -> Work:
     space = env.observation_space
     space = space if batch is None else gym.vector.utils.batch_space(space, batch)
-    return calling(agent.predict, space.sample(), 20)
+    return calling(agent.predict, *(space.sample() for _ in range(20)))
 
 
 def evaluate(agent: Any, env: Any, folder: Path) -> Work:
     """Each side's own function, with sampled actions."""
     if isinstance(agent, pg.Agent):
-        return lambda: int(pg.evaluate(agent, env, 64, seed=0).lengths.sum())
+        return lambda: int(pg.evaluate(agent, env, 64).lengths.sum())
     play = partial(evaluate_policy, deterministic=False, return_episode_rewards=True)
     return lambda: int(np.sum(play(agent, agent.get_env(), max(8, agent.n_envs))[1]))
 
