@@ -40,6 +40,10 @@ class Batched(Algorithm):
                 self.close_segment(env)
         return self.experience.n_closed > 0
 
+    def log_ratio(self, t: int) -> float:
+        """ln pi(a_t) for the selected distribution, less its value when a_t was taken."""
+        return self.policy.log_prob(self.experience.actions, t) - self.experience.log_probs[t]
+
     def needs_room(self) -> bool:
         return self.experience.full
 

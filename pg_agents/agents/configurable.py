@@ -105,7 +105,7 @@ class Configurable:
         """Set each field of `struct`, and of its actor or network, that is named like a setting."""
         for name, setting in self.declared_settings().items():
             if name in struct._fields and name != "policy":
-                setattr(struct, name, setting.to_field(self._settings[name]))
+                setattr(struct, name, setting.to_field(self._settings[name], struct))
         for part in struct._fields.keys() & {"actor", "network"}:
             self._copy_settings_into(getattr(struct, part))
 

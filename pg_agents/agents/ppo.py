@@ -91,7 +91,7 @@ class PPOUpdate(RolloutAlgorithm):
         return True
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
-        log_ratio = self.policy.log_prob(self.experience.actions, t) - self.experience.log_probs[t]
+        log_ratio = self.log_ratio(t)
         ratio = math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
         self.kl += ratio - 1.0 - log_ratio
         if abs(ratio - 1.0) > self.epsilon:

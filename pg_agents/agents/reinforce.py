@@ -64,8 +64,7 @@ class ReinforceUpdate(Episodic):
         """Without this, steps on stale actions with a negative delta can run away."""
         if self.max_importance == 0.0:
             return 1.0
-        log_ratio = self.policy.log_prob(self.experience.actions, t) - self.experience.log_probs[t]
-        ratio = math.exp(log_ratio)
+        ratio = math.exp(self.log_ratio(t))
         return ratio if ratio < self.max_importance else self.max_importance
 
 

@@ -128,16 +128,19 @@ class Automatic(Setting):
     """Left at None, it is ``choose(n_envs, reals)``, where an action has `reals` real numbers."""
 
     def __init__(self, check: checks.Check, choose: Callable[[int, int], Any]) -> None:
-        super().__init__(None, checks.optional(check), for_none=0)
+        super().__init__(None, checks.optional(check))
         self.choose = choose
 
     def __get__(self, agent: Any, owner: Any = None) -> Any:
         if agent is None:
             return self
         policy = agent._current and agent._model.policy
-        return self.resolve(agent._settings[self.name], agent.n_envs, policy)
+        return self._resolve(agent._settings[self.name], agent.n_envs, policy)
 
-    def resolve(self, value: Any, n_envs: int, policy: Any) -> Any:
+    def to_field(self, value: Any, struct: Any) -> Any:
+        return self._resolve(value, len(struct.actions), struct.policy)
+
+    def _resolve(self, value: Any, n_envs: int, policy: Any) -> Any:
         reals = policy.action_size if isinstance(policy, Normal) else 0
         return self.choose(n_envs, reals) if value is None else value
 
@@ -192,10 +195,3 @@ class RolloutAgent(Agent):
         }
         options |= checks.policy_kwargs("policy_kwargs", overrides.pop("policy_kwargs", None))
         return cls(policy, env, policy_kwargs=options, **cls.LIKE_SB3 | overrides)
-
-    def _copy_settings_into(self, struct: Any) -> None:
-        super()._copy_settings_into(struct)
-        for name, setting in self.declared_settings().items():
-            if isinstance(setting, Automatic) and name in struct._fields:
-                value = setting.resolve(self._settings[name], len(struct.actions), struct.policy)
-                setattr(struct, name, value)

@@ -45,7 +45,8 @@ class Setting:
     def __set__(self, agent: Any, value: Any) -> None:
         agent._change_setting(self.name, value)
 
-    def to_field(self, value: Any) -> Any:
+    def to_field(self, value: Any, struct: Any) -> Any:
+        """`value` as the field of this name in `struct` holds it."""
         return self.for_none if value is None else value
 
 
@@ -56,8 +57,8 @@ class Scheduled(Setting):
         check = schedule if for_none is None else optional(schedule)
         super().__init__(default, check, for_none=for_none)
 
-    def to_field(self, value: Any) -> np.ndarray:
-        value = super().to_field(value)
+    def to_field(self, value: Any, struct: Any) -> np.ndarray:
+        value = super().to_field(value, struct)
         return value.table if isinstance(value, Schedule) else np.full(1, value)
 
 
