@@ -12,9 +12,9 @@ import pg_agents as pg
 from benchmarks.options import Options
 from benchmarks.peers import ROLLOUT
 from benchmarks.timing import Timer
-from pg_agents.agents.ppo import PPOUpdate
+from pg_agents.algorithms.ppo import PPOUpdate
 from pg_agents.analysis.comparison import figure, markdown_table
-from pg_agents.core.struct import Struct, compiled
+from pg_agents.jit.struct import Struct, compiled
 
 
 class Halves(Struct):

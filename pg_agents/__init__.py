@@ -14,21 +14,21 @@ __version__ = "0.1.0"
 AGENTS = ("TrajectoryREINFORCE", "REINFORCE", "ActorCritic", "AllActionsActorCritic", "A2C", "PPO")
 
 _HOMES = {
-    "A2C": "agents.a2c",
-    "ActorCritic": "agents.actor_critic",
-    "Agent": "agents.base",
-    "AllActionsActorCritic": "agents.all_actions",
-    "CheckpointError": "training.checkpoint",
-    "DivergenceError": "core.errors",
+    "A2C": "algorithms.a2c",
+    "ActorCritic": "algorithms.actor_critic",
+    "Agent": "agent",
+    "AllActionsActorCritic": "algorithms.all_actions",
+    "CheckpointError": "checkpoint.file",
+    "DivergenceError": "errors",
     "FourierBasis": "envs.features",
     "LiveView": "viz.live",
-    "PPO": "agents.ppo",
-    "REINFORCE": "agents.reinforce",
+    "PPO": "algorithms.ppo",
+    "REINFORCE": "algorithms.reinforce",
     "TileCoding": "envs.features",
-    "TrajectoryREINFORCE": "agents.trajectory_reinforce",
+    "TrajectoryREINFORCE": "algorithms.trajectory_reinforce",
     "compare": "analysis.compare",
     "evaluate": "analysis.evaluate",
-    "load": "agents.saving",
+    "load": "saving",
     "plot_learning_curves": "viz.plots",
     "plot_policy": "viz.plots",
     "record": "viz.recording",
@@ -38,20 +38,20 @@ _HOMES = {
 __all__ = [*_HOMES, "exact"]
 
 if TYPE_CHECKING:
-    from pg_agents.agents.a2c import A2C as A2C
-    from pg_agents.agents.actor_critic import ActorCritic as ActorCritic
-    from pg_agents.agents.all_actions import AllActionsActorCritic as AllActionsActorCritic
-    from pg_agents.agents.base import Agent as Agent
-    from pg_agents.agents.ppo import PPO as PPO
-    from pg_agents.agents.reinforce import REINFORCE as REINFORCE
-    from pg_agents.agents.saving import load as load
-    from pg_agents.agents.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
+    from pg_agents.agent import Agent as Agent
+    from pg_agents.algorithms.a2c import A2C as A2C
+    from pg_agents.algorithms.actor_critic import ActorCritic as ActorCritic
+    from pg_agents.algorithms.all_actions import AllActionsActorCritic as AllActionsActorCritic
+    from pg_agents.algorithms.ppo import PPO as PPO
+    from pg_agents.algorithms.reinforce import REINFORCE as REINFORCE
+    from pg_agents.algorithms.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
-    from pg_agents.core.errors import DivergenceError as DivergenceError
+    from pg_agents.checkpoint.file import CheckpointError as CheckpointError
     from pg_agents.envs.features import FourierBasis as FourierBasis
     from pg_agents.envs.features import TileCoding as TileCoding
-    from pg_agents.training.checkpoint import CheckpointError as CheckpointError
+    from pg_agents.errors import DivergenceError as DivergenceError
+    from pg_agents.saving import load as load
     from pg_agents.viz.live import LiveView as LiveView
     from pg_agents.viz.plots import plot_learning_curves as plot_learning_curves
     from pg_agents.viz.plots import plot_policy as plot_policy

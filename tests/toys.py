@@ -1,5 +1,6 @@
 """Small envs and agents for the tests of the interface."""
 
+import io
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 
 import pg_agents as pg
 
@@ -16,6 +18,18 @@ CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
 TWO = spaces.Discrete(2)
 every_agent = pytest.mark.parametrize("name", pg.AGENTS)
 continuous_agents = pytest.mark.parametrize("name", CONTINUOUS)
+
+
+NESTED = Dict(z=Tuple([Discrete(3, start=4), Box(0, 1, (2,))]), a=Dict(b=MultiBinary(2)))
+
+
+def nested(number):
+    return {"z": (number, np.zeros(2, np.float32)), "a": {"b": np.ones(2, np.int8)}}
+
+
+def reloaded(agent):
+    agent.save(file := io.BytesIO())
+    return pg.load(file)
 
 
 def make(name, env=None, **settings):

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 from tqdm.auto import tqdm
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.analysis.comparison import Comparison
 from pg_agents.analysis.runs import Failure, Run, keep, kept_runs
 from pg_agents.analysis.trial import Trial, attempt

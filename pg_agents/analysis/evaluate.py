@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.agents import settings as checks
-from pg_agents.agents.base import Agent
-from pg_agents.training.exchange import Exchange
-from pg_agents.training.origin import origin_of
-from pg_agents.training.sources import SingleSource, Source, open_source
-from pg_agents.training.wrapping import find_vec_normalize
+from pg_agents import checks
+from pg_agents.agent import Agent
+from pg_agents.rollout.exchange import Exchange
+from pg_agents.rollout.origin import origin_of
+from pg_agents.rollout.sources import SingleSource, Source, open_source
+from pg_agents.rollout.wrapping import find_vec_normalize
 
 STEPS_WITHOUT_A_LIMIT = 10_000
 

@@ -12,11 +12,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.agents.base import Agent
-from pg_agents.core.compiler import source_digest
-from pg_agents.core.schedule import Schedule
-from pg_agents.training.origin import origin_of
-from pg_agents.training.wrapping import layers, single_envs
+from pg_agents.agent import Agent
+from pg_agents.jit.compiler import source_digest
+from pg_agents.rollout.origin import origin_of
+from pg_agents.rollout.schedule import Schedule
+from pg_agents.rollout.wrapping import layers, single_envs
 
 _WITHOUT_EFFECT = {"self", "env", "venv", "env_fns", "policy", "verbose", "tensorboard_log"}
 _SCHEDULES = {"learning_rate", "clip_range", "clip_range_vf"}

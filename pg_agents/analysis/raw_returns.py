@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.training.wrapping import layers
+from pg_agents.rollout.wrapping import layers
 
 
 class _Tally(gym.Wrapper):

@@ -17,14 +17,14 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from pg_agents.agents.base import Agent
+from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import evaluate
 from pg_agents.analysis.fingerprint import describe_agent, plain
 from pg_agents.analysis.raw_returns import RawReturns
 from pg_agents.analysis.runs import Failure, Run
-from pg_agents.training.compiled_loop import compiled_envs
-from pg_agents.training.origin import origin_of
-from pg_agents.training.wrapping import find_vec_normalize, layers, single_envs
+from pg_agents.rollout.compiled_loop import compiled_envs
+from pg_agents.rollout.origin import origin_of
+from pg_agents.rollout.wrapping import find_vec_normalize, layers, single_envs
 
 EVALUATION_SEEDS_FROM = 2**30  # Clear of the seeds that training gives to its envs.
 SECONDS_PER_READING = 0.02

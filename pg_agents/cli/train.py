@@ -114,7 +114,7 @@ def train(
 
 
 def _checked_path(out: str, force: bool) -> Path:
-    from pg_agents.training.checkpoint import checkpoint_path
+    from pg_agents.checkpoint.file import checkpoint_path
 
     if not out or out.endswith(("/", "\\")):
         raise click.UsageError(f"--out should name a file, such as {out}agent.zip")

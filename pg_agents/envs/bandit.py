@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.envs.dynamics import CompiledEnv, Dynamics, clip, parameter
 
 BOUND = 5.0

@@ -4,7 +4,7 @@ import math
 
 from gymnasium.envs.classic_control import cartpole
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.envs.classic import ClassicEnv
 from pg_agents.envs.dynamics import Dynamics, parameter
 

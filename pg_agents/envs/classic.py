@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
 
-from pg_agents.core.compiler import kernel
 from pg_agents.envs.dynamics import CompiledEnv, Dynamics, shaped_like
 from pg_agents.extras import require
+from pg_agents.jit.compiler import kernel
 
 
 @kernel

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.envs.tabular import LEFT, RIGHT, Outcome, TabularEnv
 
 SWAPPED, GOAL = 1, 3

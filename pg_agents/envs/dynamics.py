@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.core.compiler import kernel
-from pg_agents.core.random import Random
-from pg_agents.core.struct import Struct, compiled
 from pg_agents.envs.window import Window
+from pg_agents.jit.compiler import kernel
+from pg_agents.jit.random import Random
+from pg_agents.jit.struct import Struct, compiled
 
 
 class Dynamics(Struct):

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.agents import settings as checks
-from pg_agents.training.spaces import UNBOUNDED
+from pg_agents import checks
+from pg_agents.rollout.spaces import UNBOUNDED
 
 MAX_FEATURES = 10_000_000
 _count = checks.whole(1)

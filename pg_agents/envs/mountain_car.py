@@ -6,7 +6,7 @@ import math
 import numpy as np
 from gymnasium.envs.classic_control import continuous_mountain_car, mountain_car
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.envs.classic import ClassicEnv
 from pg_agents.envs.dynamics import Dynamics, clip, parameter
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.envs.classic_control import pendulum
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.envs.classic import ClassicEnv, wrap_angle
 from pg_agents.envs.dynamics import Dynamics, clip, parameter
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.agents import settings as checks
-from pg_agents.agents.base import Agent
+from pg_agents import checks
+from pg_agents.agent import Agent
 from pg_agents.exact.objective import Objective
 from pg_agents.exact.sampler import Sampler
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.agents import settings as checks
-from pg_agents.agents.base import Agent
+from pg_agents import checks
+from pg_agents.agent import Agent
 from pg_agents.exact.chain import Chain
 from pg_agents.exact.mdp import read_mdp
 from pg_agents.exact.policy_table import PolicyTable

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pg_agents.core.features import Features
-from pg_agents.core.network import CHUNK
-from pg_agents.core.scaling import ObservationScaler
-from pg_agents.core.softmax import Softmax
-from pg_agents.core.step_rules import PlainAscent
-from pg_agents.core.struct import Struct, compiled
-from pg_agents.training.model import Model
+from pg_agents.jit.struct import Struct, compiled
+from pg_agents.nn.features import Features
+from pg_agents.nn.network import CHUNK
+from pg_agents.nn.step_rules import PlainAscent
+from pg_agents.policies.scaling import ObservationScaler
+from pg_agents.policies.softmax import Softmax
+from pg_agents.rollout.model import Model
 
 
 class PolicyTable(Struct):

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from pg_agents.agents.base import Agent
-from pg_agents.agents.rollout import RolloutAgent
-from pg_agents.core.lanes import lanes, zeros
-from pg_agents.core.random import Random
-from pg_agents.core.scaling import ObservationScaler
-from pg_agents.core.step_rules import PlainAscent
-from pg_agents.core.struct import Struct, compiled
+from pg_agents.agent import Agent
+from pg_agents.algorithms.rollout import RolloutAgent
+from pg_agents.checkpoint.parameters import get_parameters, set_parameters
 from pg_agents.envs.tabular import TabularEnv
-from pg_agents.training.compiled_loop import CompiledLoop
-from pg_agents.training.history import History
-from pg_agents.training.learner import NEEDS_ROOM, UPDATE_DUE
-from pg_agents.training.model import Model
-from pg_agents.training.parameters import get_parameters, set_parameters
-from pg_agents.training.stream import Stream
+from pg_agents.jit.lanes import lanes, zeros
+from pg_agents.jit.random import Random
+from pg_agents.jit.struct import Struct, compiled
+from pg_agents.nn.step_rules import PlainAscent
+from pg_agents.policies.scaling import ObservationScaler
+from pg_agents.rollout.compiled_loop import CompiledLoop
+from pg_agents.rollout.history import History
+from pg_agents.rollout.learner import NEEDS_ROOM, UPDATE_DUE
+from pg_agents.rollout.model import Model
+from pg_agents.rollout.stream import Stream
 
 MIN_BLOCKS = 30  # Fewer would say little about the variance.
 ROLLOUT_BLOCK_EPISODES = 20  # Rollouts cut across episodes. Blocks this long hardly overlap.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.training.history import History
+from pg_agents.rollout.history import History
 from pg_agents.viz.canvas import (
     CARD,
     GREEN,

@@ -5,8 +5,8 @@ import math
 import time
 from typing import Any, Self
 
-from pg_agents.agents import settings as checks
-from pg_agents.agents.base import Agent
+from pg_agents import checks
+from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import borrowed
 from pg_agents.viz.playback import STEPS_WITHOUT_A_LIMIT, env_name, frame_rate, play
 from pg_agents.viz.stage import staged

@@ -10,10 +10,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.agents import settings as checks
-from pg_agents.agents.base import Agent
+from pg_agents import checks
+from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import chooser
-from pg_agents.training.wrapping import time_limits
+from pg_agents.rollout.wrapping import time_limits
 
 STEPS_WITHOUT_A_LIMIT = 1000
 DEFAULT_FPS = 30

@@ -6,13 +6,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.envs.bandit import BOUND, ContinuousBanditEnv
 from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
 from pg_agents.envs.tabular import RIGHT
 from pg_agents.envs.two_action import POSITIONS, TwoActionEnv
 from pg_agents.extras import require
-from pg_agents.training.wrapping import layers
+from pg_agents.rollout.wrapping import layers
 from pg_agents.viz.curves import Curve, on_one_grid, trailing_mean
 from pg_agents.viz.stage import staged
 

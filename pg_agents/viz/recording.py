@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pg_agents.agents import settings as checks
+from pg_agents import checks
 from pg_agents.analysis.evaluate import borrowed, check_options
 from pg_agents.files import replacing
 from pg_agents.viz.canvas import Image

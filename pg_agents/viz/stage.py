@@ -13,11 +13,11 @@ from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 from gymnasium.vector import VectorEnv
 
-from pg_agents.agents.base import Agent
+from pg_agents.agent import Agent
 from pg_agents.extras import require
-from pg_agents.training.origin import origin_of
-from pg_agents.training.sources import open_source
-from pg_agents.training.wrapping import find_vec_normalize, is_vec_env, layers, overlap
+from pg_agents.rollout.origin import origin_of
+from pg_agents.rollout.sources import open_source
+from pg_agents.rollout.wrapping import find_vec_normalize, is_vec_env, layers, overlap
 
 MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
 

@@ -1,1 +1,0 @@
-"""The agents: a base class, then one module per algorithm."""

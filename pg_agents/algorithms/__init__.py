@@ -1,0 +1,1 @@
+"""A module for each algorithm: its settings, its update and its agent."""

@@ -1,0 +1,1 @@
+"""The checkpoint file, its format versions, and the migrations between them."""

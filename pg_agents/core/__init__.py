@@ -1,1 +1,0 @@
-"""The compiled parts that every agent is built from."""

@@ -1,0 +1,1 @@
+"""All that exists only for another tool, such as Stable-Baselines3 (SB3)."""

@@ -1,0 +1,123 @@
+"""SB3's callbacks and plain functions, called as SB3 would call them."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pg_agents.rollout.sources import Source
+from pg_agents.rollout.stream import Stream
+
+# These look at neither the steps nor the rollouts, so the loop can stay compiled and need not stop.
+_INCURIOUS_STOCK_CALLBACKS = {
+    "CallbackList",
+    "CheckpointCallback",
+    "EvalCallback",
+    "EveryNTimesteps",
+    "LogEveryNTimesteps",
+    "ProgressBarCallback",
+    "StopTrainingOnNoModelImprovement",
+    "StopTrainingOnRewardThreshold",
+}
+
+
+def _curious(callback: Any) -> list[Any]:
+    """Among a callback and its children, those that may look at more than the step count."""
+    module, name = type(callback).__module__, type(callback).__name__
+    if module != "stable_baselines3.common.callbacks" or name not in _INCURIOUS_STOCK_CALLBACKS:
+        return [callback]
+    if name == "LogEveryNTimesteps":  # Its child is one of its own methods.
+        return []
+    children = [getattr(callback, role, None) for role in ("callback", "callback_on_new_best")]
+    children += getattr(callback, "callbacks", [])
+    return [one for child in children if child is not None for one in _curious(child)]
+
+
+class Callbacks:
+    """Whatever was passed as ``callback``: an object, a function, or a list of either.
+
+    Attributes:
+        reads_locals: Whether any needs each step's arrays. One that does not can say so with a
+            false attribute of this name.
+        sees_rollouts: Whether any must be told when a rollout starts and ends.
+    """
+
+    def __init__(self, callback: Any) -> None:
+        given = list(callback) if isinstance(callback, list | tuple) else [callback]
+        given = [one for one in given if one is not None]
+        for one in given:
+            if isinstance(one, type) or not (hasattr(one, "on_step") or callable(one)):
+                raise TypeError(
+                    f"a callback should be an instance of SB3's BaseCallback or a function of "
+                    f"(locals, globals), not {one!r:.200}"
+                )
+        self._objects = [one for one in given if hasattr(one, "on_step")]
+        self._on_steps = [getattr(one, "on_step", None) or self._adapt(one) for one in given]
+        curious = [found for one in given for found in _curious(one)]
+        self.reads_locals = any(getattr(one, "reads_locals", True) for one in curious)
+        self.sees_rollouts = bool(curious)
+        self.locals: dict[str, Any] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._on_steps)
+
+    def _adapt(self, function: Callable[..., Any]) -> Callable[[], Any]:
+        def on_step() -> Any:
+            go_on = function(self.locals, {})
+            if go_on is None:
+                warnings.warn(
+                    "a callback returned None, which stops training: return True to go on",
+                    stacklevel=2,
+                )
+            return go_on
+
+        return on_step
+
+    def start(self, agent: Any, values: dict[str, Any]) -> None:
+        self.locals.update(values)
+        self.call("init_callback", agent)
+        self.call("on_training_start", self.locals, {})
+
+    def call(self, method: str, *arguments: Any) -> None:
+        for callback in self._objects:
+            getattr(callback, method)(*arguments)
+
+    def share(self, values: dict[str, Any]) -> None:
+        self.locals.update(values)
+        self.call("update_locals", values)
+
+    def on_step(self) -> bool:
+        """Call every callback. Training goes on if all of them say so."""
+        go_on = True
+        for on_step in self._on_steps:
+            if not on_step():
+                go_on = False
+        return go_on
+
+
+def step_locals(source: Source, stream: Stream) -> dict[str, Any]:
+    """The latest step under the names that SB3's rollout loop uses."""
+    exchange, observations, actions = stream.exchange, source.observations, source.actions
+    dones, infos = exchange.terminated | exchange.truncated, source.infos()
+    if ended := dones.nonzero()[0].tolist():
+        episodes = stream.history.table(last=len(ended)).tolist()
+        for env, (total, length, _) in zip(ended, episodes, strict=True):
+            info = infos[env]
+            info.setdefault("episode", {"r": total, "l": int(length)})
+            info.setdefault("TimeLimit.truncated", not exchange.terminated[env])
+            info.setdefault("terminal_observation", observations.read_one(exchange.next_obs[env]))
+    clipped = actions.read(exchange.env_actions)
+    drawn = clipped
+    if actions.sizes is None:
+        scaler = stream.model.action_scaler
+        drawn = np.reshape(scaler.centre + scaler.radius * stream.algorithm.actions, clipped.shape)
+    new_obs = exchange.next_obs if exchange.resets_next_step else exchange.obs
+    return {
+        "new_obs": observations.read(new_obs),
+        "rewards": exchange.rewards.copy(),
+        "dones": dones,
+        "infos": infos,
+        "actions": drawn,
+        "clipped_actions": clipped,
+    }

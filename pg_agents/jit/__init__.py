@@ -1,0 +1,1 @@
+"""The compile layer: the only place that touches Numba's internals."""

@@ -1,0 +1,196 @@
+"""Arithmetic on 64 bytes of numbers at a time, which LLVM maps to any processor's SIMD registers.
+
+``lanes(a)[i]`` is the i-th group of 16 float32 or 8 float64 numbers in `a`. Groups add, multiply
+and divide like numbers, and a plain number that meets a group takes the group's precision.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from pg_agents.jit.compiler import primitive
+from pg_agents.jit.views import ViewType, make_view, open_view
+
+LANE_BYTES = 64
+# AVX-512 holds a group in one register, and has registers to spare for wider sums.
+WIDE_BYTES = 128 if get_host_cpu_features().get("avx512f") else LANE_BYTES
+_INDEX = ir.IntType(32)
+
+
+def padded(length: int, dtype: Any) -> int:
+    """`length` rounded up to whole groups."""
+    group = LANE_BYTES // np.dtype(dtype).itemsize
+    return -(-length // group) * group
+
+
+def zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, so that no group straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + LANE_BYTES, np.uint8)
+    start = -memory.ctypes.data % LANE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+class LanesType(types.Type):
+    def __init__(self, element: Any, size: int = LANE_BYTES) -> None:
+        self.element, self.count = element, 8 * size // element.bitwidth
+        super().__init__(f"lanes_{self.count}_{element}")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, given: Any, kind: LanesType) -> Any:
+    if given == kind:
+        return value
+    blank = context.get_value_type(kind)(ir.Undefined)
+    first = builder.insert_element(
+        blank, context.cast(builder, value, given, kind.element), _INDEX(0)
+    )
+    return builder.shuffle_vector(first, blank, ir.VectorType(_INDEX, kind.count)(None))
+
+
+def _elementwise(operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """The signature and code of an operation on groups and numbers."""
+    kind = next(operand for operand in operands if isinstance(operand, LanesType))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, *pair, kind) for pair in pairs))
+
+    return kind(*operands), generate
+
+
+def _define_operator(operations: tuple[Any, ...], instruction: str) -> None:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=["contract"])
+
+    def result(left: Any, right: Any) -> Any:
+        return next((kind for kind in (left, right) if isinstance(kind, LanesType)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _elementwise(signature.args, emit)[1](context, builder, signature, arguments)
+
+    for operation in operations:
+        type_callable(operation)(lambda context: result)
+        for kinds in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
+            lower_builtin(operation, *kinds)(generate)
+
+
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv,), "fdiv")
+
+
+def _call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    group = arguments[-1].type
+    name = f"llvm.{name}.v{group.count}{group.element.intrinsic_name}"
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, arguments, **options)
+
+
+def _grouping(size: int) -> Any:
+    def in_python(array: np.ndarray) -> np.ndarray:
+        group = size // array.itemsize
+        whole = array[..., : array.shape[-1] // group * group]
+        return whole.reshape(*array.shape[:-1], array.shape[-1] // group, group)
+
+    @primitive(in_python)
+    def grouped(typing_context: Any, array: Any) -> Any:
+        assert not array.transposed
+        view = ViewType(LanesType(array.dtype, size), array.ndim)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data, *shape, last = open_view(builder, arguments[0])
+            data = builder.bitcast(data, context.get_data_type(view.dtype).as_pointer())
+            groups = builder.udiv(last, last.type(view.dtype.count))
+            return make_view(builder, data, [*shape, groups])
+
+        return view(array), generate
+
+    return grouped
+
+
+# A view of a C-ordered array with its last axis cut into groups. Rows must be padded.
+lanes, wide_lanes = _grouping(LANE_BYTES), _grouping(WIDE_BYTES)
+
+
+@primitive(lambda array, value: np.full(LANE_BYTES // array.itemsize, value, array.dtype))
+def spread(typing_context: Any, array: Any, value: Any) -> Any:
+    """A group that holds `value` in every lane, in the precision of `array`."""
+    kind = LanesType(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _as_lanes(context, builder, arguments[1], signature.args[1], kind)
+
+    return kind(array, value), generate
+
+
+@primitive(lambda matrix, group, index, like: matrix[:, index].reshape(-1, like.shape[-1])[group])
+def column(typing_context: Any, matrix: Any, group: Any, index: Any, like: Any) -> Any:
+    """``lanes(matrix.T)[index, group]``, with groups as wide as those of `like`."""
+    kind = like.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, _, width = open_view(builder, arguments[0])
+        first_row = builder.mul(arguments[1], width.type(kind.count))
+        first = builder.gep(data, [builder.add(builder.mul(first_row, width), arguments[2])])
+        result = context.get_value_type(kind)(ir.Undefined)
+        for lane in range(kind.count):
+            value = builder.load(builder.gep(first, [builder.mul(width, width.type(lane))]))
+            result = builder.insert_element(result, value, _INDEX(lane))
+        return result
+
+    return kind(matrix, types.int64, types.int64, like), generate
+
+
+@primitive(lambda group: float(group.sum()))
+def total(typing_context: Any, group: Any) -> Any:
+    """The sum over a group's lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = arguments[0].type.element
+        return _call_llvm(
+            builder, "vector.reduce.fadd", element, element(-0.0), *arguments, fastmath=["reassoc"]
+        )
+
+    return group.element(group), generate
+
+
+@primitive(np.sqrt)
+def sqrt(typing_context: Any, group: Any) -> Any:
+    return _elementwise((group,), lambda builder, x: _call_llvm(builder, "sqrt", x.type, x))
+
+
+@primitive(lambda left, right, then, otherwise: np.where(left < right, then, otherwise))
+def where_less(typing_context: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """``then if left < right else otherwise``, lane by lane."""
+
+    def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+    return _elementwise((left, right, then, otherwise), emit)
+
+
+@primitive(lambda group: np.where(np.abs(group) < 1e-30, 0, group))
+def flush_tiny(typing_context: Any, group: Any) -> Any:
+    """Zero what has all but decayed away: subnormal numbers are slow on many processors."""
+
+    def emit(builder: Any, x: Any, tiny: Any) -> Any:
+        negligible = builder.fcmp_ordered("<", _call_llvm(builder, "fabs", x.type, x), tiny)
+        return builder.select(negligible, x.type(None), x)
+
+    return _elementwise((group,), lambda builder, x: emit(builder, x, x.type(1e-30)))

@@ -1,0 +1,165 @@
+"""Arrays as kernels see them: an address and a shape, over memory that Python owns.
+
+A view has ``v[i]``, ``v[i, j]``, ``v[start:stop]``, ``len``, ``shape``, ``T`` and ``itemsize``.
+Indices are never negative. Numba's own arrays can do far more, and pay for it in every access:
+with them, the package takes twice as long to compile.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global, signature
+from numba.extending import (
+    infer_getattr,
+    lower_builtin,
+    lower_getattr,
+    models,
+    register_model,
+    type_callable,
+)
+
+from pg_agents.jit.compiler import primitive
+
+WORD = ir.IntType(64)
+
+
+class ViewType(types.Type):
+    """C-ordered. A `transposed` view has the same value, with its indices swapped."""
+
+    mutable = True
+
+    def __init__(self, dtype: Any, ndim: int, transposed: bool = False) -> None:
+        self.dtype, self.ndim, self.transposed = dtype, ndim, transposed
+        super().__init__(f"view_{dtype}_{ndim}{'T' * transposed}")
+
+
+@register_model(ViewType)
+class _ViewModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, view: ViewType) -> None:
+        pointer = manager.lookup(view.dtype).get_data_type().as_pointer()
+        super().__init__(manager, view, ir.LiteralStructType([pointer, *[WORD] * view.ndim]))
+
+
+def make_view(builder: Any, data: Any, shape: list[Any]) -> Any:
+    return cgutils.make_anonymous_struct(builder, [data, *shape])
+
+
+def open_view(builder: Any, view: Any) -> list[Any]:
+    """The address, then the shape as it is stored."""
+    return cgutils.unpack_tuple(builder, view, len(view.type.elements))
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = ViewType
+
+    def resolve_shape(self, view: ViewType) -> Any:
+        return None if view.transposed else types.UniTuple(types.int64, view.ndim)
+
+    def resolve_itemsize(self, view: ViewType) -> Any:
+        return types.int64
+
+    def resolve_T(self, view: ViewType) -> Any:
+        return ViewType(view.dtype, view.ndim, not view.transposed)
+
+
+lower_getattr(ViewType, "T")(lambda context, builder, kind, view: view)
+lower_getattr(ViewType, "itemsize")(
+    lambda context, builder, kind, view: WORD(kind.dtype.bitwidth // 8)
+)
+
+
+@lower_getattr(ViewType, "shape")
+def _shape(context: Any, builder: Any, kind: ViewType, view: Any) -> Any:
+    return cgutils.pack_array(builder, open_view(builder, view)[1:])
+
+
+@type_callable(len)
+def _type_length(context: Any) -> Any:
+    return lambda view: types.int64 if isinstance(view, ViewType) else None
+
+
+@lower_builtin(len, ViewType)
+def _length(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    return builder.extract_value(arguments[0], 2 if call.args[0].transposed else 1)
+
+
+def _index_type(view: ViewType) -> Any:
+    return types.int64 if view.ndim == 1 else types.UniTuple(types.int64, view.ndim)
+
+
+@infer_global(operator.getitem)
+class _GetItem(AbstractTemplate):
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        view, index = arguments
+        if not isinstance(view, ViewType):
+            return None
+        if index == types.slice2_type and view.ndim == 1:
+            return signature(view, view, index)
+        return signature(view.dtype, view, _index_type(view))
+
+
+@infer_global(operator.setitem)
+class _SetItem(AbstractTemplate):
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        view = arguments[0]
+        if not isinstance(view, ViewType):
+            return None
+        return signature(types.none, view, _index_type(view), view.dtype)
+
+
+def _address(context: Any, builder: Any, kind: ViewType, view: Any, index: Any) -> Any:
+    indices = [index] if kind.ndim == 1 else cgutils.unpack_tuple(builder, index)
+    if kind.transposed:
+        indices.reverse()
+    if context.enable_boundscheck:
+        for axis, one in enumerate(indices):
+            cgutils.do_boundscheck(context, builder, one, builder.extract_value(view, 1 + axis))
+    offset = indices[0]
+    for axis in range(1, kind.ndim):
+        offset = builder.mul(offset, builder.extract_value(view, 1 + axis), flags=["nsw"])
+        offset = builder.add(offset, indices[axis], flags=["nsw"])
+    return builder.gep(builder.extract_value(view, 0), [offset], inbounds=True)
+
+
+@lower_builtin(operator.getitem, ViewType, types.Integer)
+@lower_builtin(operator.getitem, ViewType, types.UniTuple)
+def _get_item(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    value = builder.load(_address(context, builder, call.args[0], *arguments), align=1)
+    return context.data_model_manager[call.return_type].from_data(builder, value)
+
+
+@lower_builtin(operator.setitem, ViewType, types.Any, types.Any)
+def _set_item(context: Any, builder: Any, call: Any, arguments: Any) -> None:
+    value = context.data_model_manager[call.args[2]].as_data(builder, arguments[2])
+    builder.store(value, _address(context, builder, call.args[0], *arguments[:2]), align=1)
+
+
+@lower_builtin(operator.getitem, ViewType, types.SliceType)
+def _get_slice(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    """The start must lie within the view. The stop may lie past its end."""
+    data, length = open_view(builder, arguments[0])
+    start, stop = cgutils.unpack_tuple(builder, arguments[1], 2)
+    stop = builder.select(builder.icmp_signed("<", stop, length), stop, length)
+    return make_view(builder, builder.gep(data, [start], inbounds=True), [builder.sub(stop, start)])
+
+
+def _same_place_in_python(part: np.ndarray, whole: np.ndarray, other: np.ndarray) -> np.ndarray:
+    start = (part.ctypes.data - whole.ctypes.data) // whole.itemsize
+    return other[start : start + part.size].reshape(part.shape)
+
+
+@primitive(_same_place_in_python)
+def same_place(typing_context: Any, part: Any, whole: Any, other: Any) -> Any:
+    """The view that is to `other` what `part` is to `whole`."""
+
+    def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        (start, *shape), (origin, _), (data, _) = (open_view(builder, one) for one in arguments)
+        offset = builder.sub(builder.ptrtoint(start, WORD), builder.ptrtoint(origin, WORD))
+        return make_view(builder, cgutils.pointer_add(builder, data, offset), shape)
+
+    return part(part, whole, other), generate

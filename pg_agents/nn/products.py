@@ -1,0 +1,125 @@
+"""Matrix products for small networks.
+
+At 64 x 64 a BLAS call spends a third of its time copying and dispatching, and its threads only
+get in the way. These run on one core, and a row's result does not depend on the rows beside it.
+
+Each sets ``c = start + product`` over the first `rows` rows. `start` is one row for all of them,
+such as a bias, or else `c` itself. Rows of `c` and `b` are padded, and `panel` is scratch space
+for `PANEL_DEPTH` wide groups.
+"""
+
+from numpy import ndarray as Array
+
+from pg_agents.jit.compiler import kernel
+from pg_agents.jit.lanes import WIDE_BYTES, column, lanes, spread, total, wide_lanes
+
+TILE = 4  # Enough independent sums to keep a core's multipliers busy.
+PANEL_DEPTH = 128  # This much of a column of `b` stays in the fastest cache.
+
+
+@kernel
+def product(
+    c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array
+) -> None:
+    """The product is ``a[:, :depth] @ b[:depth]``."""
+    tiled = 0 if depth <= TILE else rows - rows % TILE
+    if tiled and _is_wide(c):
+        _tiles(wide_lanes(c), wide_lanes(start), a, wide_lanes(b), tiled, depth, wide_lanes(panel))
+    elif tiled:
+        _tiles(lanes(c), lanes(start), a, lanes(b), tiled, depth, lanes(panel))
+    _rows(lanes(c), lanes(start), a, lanes(b), tiled, rows, depth)
+
+
+@kernel
+def product_with_transpose(
+    c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array
+) -> None:
+    """The product is ``a @ b.T``. `b` has a padded number of rows, and `a` and `c` whole tiles."""
+    if rows < TILE:
+        dot_products(c, start, a, b, rows)
+    elif _is_wide(c):
+        _transposed_tiles(wide_lanes(c), wide_lanes(start), a, b, rows, wide_lanes(panel))
+    else:
+        _transposed_tiles(lanes(c), lanes(start), a, b, rows, lanes(panel))
+
+
+@kernel
+def dot_products(c: Array, start: Array, a: Array, b: Array, rows: int) -> None:
+    """The product is ``a @ b.T``, for when `a` or `b` has few rows."""
+    a_lanes, b_lanes, step = lanes(a), lanes(b), len(start) > 1
+    for i in range(rows):
+        for j in range(len(b)):
+            products = spread(c, 0.0)
+            for k in range(b_lanes.shape[1]):
+                products += a_lanes[i, k] * b_lanes[j, k]
+            c[i, j] = start[step * i, j] + total(products)
+
+
+@kernel
+def _is_wide(c: Array) -> bool:
+    return c.shape[1] * c.itemsize % WIDE_BYTES == 0
+
+
+# From here on, `c`, `start` and `panel` are cut into groups, and so is an untransposed `b`.
+# In plain Python a group is a view, so `+=` on one would change `start`.
+
+
+@kernel
+def _tiles(c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array) -> None:
+    for first in range(0, depth, PANEL_DEPTH):
+        part = panel[:PANEL_DEPTH][: depth - first]
+        for j in range(c.shape[1]):
+            for k in range(len(part)):
+                part[k] = b[first + k, j]
+            _times_panel(c, c if first else start, a, first, j, rows, part)
+
+
+@kernel
+def _transposed_tiles(c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array) -> None:
+    for first in range(0, b.shape[1], PANEL_DEPTH):
+        part = panel[:PANEL_DEPTH][: b.shape[1] - first]
+        for j in range(c.shape[1]):
+            for k in range(len(part)):
+                part[k] = column(b, j, first + k, panel)
+            _times_panel(c, c if first else start, a, first, j, rows, part)
+
+
+@kernel
+def _times_panel(
+    c: Array, start: Array, a: Array, first: int, j: int, rows: int, panel: Array
+) -> None:
+    """Group `j` of ``a[:, first:] @ panel``, four rows at a time, with the sums in registers."""
+    step = len(start) > 1
+    for i in range(0, rows, TILE):
+        c0, c1 = start[step * i, j], start[step * (i + 1), j]
+        c2, c3 = start[step * (i + 2), j], start[step * (i + 3), j]
+        for k in range(len(panel)):
+            b_k = panel[k]
+            c0 = c0 + a[i, first + k] * b_k
+            c1 = c1 + a[i + 1, first + k] * b_k
+            c2 = c2 + a[i + 2, first + k] * b_k
+            c3 = c3 + a[i + 3, first + k] * b_k
+        c[i, j], c[i + 1, j], c[i + 2, j], c[i + 3, j] = c0, c1, c2, c3
+
+
+@kernel
+def _rows(c: Array, start: Array, a: Array, b: Array, first: int, rows: int, depth: int) -> None:
+    """The result row by row, four groups at a time."""
+    groups, step = b.shape[1], len(start) > 1
+    tiled = groups - groups % TILE
+    for i in range(first, rows):
+        row = step * i
+        for j in range(0, tiled, TILE):
+            c0, c1, c2, c3 = start[row, j], start[row, j + 1], start[row, j + 2], start[row, j + 3]
+            for k in range(depth):
+                a_k = a[i, k]
+                c0 = c0 + a_k * b[k, j]
+                c1 = c1 + a_k * b[k, j + 1]
+                c2 = c2 + a_k * b[k, j + 2]
+                c3 = c3 + a_k * b[k, j + 3]
+            c[i, j], c[i, j + 1], c[i, j + 2], c[i, j + 3] = c0, c1, c2, c3
+        for j in range(tiled, groups):
+            c0 = start[row, j]
+            for k in range(depth):
+                c0 = c0 + a[i, k] * b[k, j]
+            c[i, j] = c0

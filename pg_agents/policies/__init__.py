@@ -1,0 +1,1 @@
+"""Distributions over actions, and the scaling of observations, rewards and actions."""

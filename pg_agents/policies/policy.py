@@ -1,0 +1,77 @@
+"""What every policy offers, whatever its distribution."""
+
+import numpy as np
+
+from pg_agents.jit.random import Random
+from pg_agents.jit.struct import Struct
+from pg_agents.nn.network import Network
+
+
+class Policy(Struct):
+    """A distribution over actions, computed from a network's outputs.
+
+    After ``network.forward``, `select` picks one row, and the other methods speak of that row's
+    distribution. An action is row `t` of `actions`. The ``add_`` methods add `weight` times a
+    gradient to the network's `d_outputs`, ready for ``network.backward``.
+
+    Attributes:
+        description_size: How many numbers `describe` writes.
+        noise: What `explore` remembers, a row per env.
+        noise_age: For how many steps each env has used its noise; 0 asks for new noise.
+    """
+
+    network: Network
+    action_size: int
+    row: int
+    noise: np.ndarray
+    noise_age: np.ndarray
+
+    def __init__(
+        self, network: Network, action_size: int, description_size: int, noise_size: int = 0
+    ) -> None:
+        self.network, self.action_size = network, action_size
+        self.description_size, self.noise_size = description_size, noise_size
+        self.restart(1)
+
+    def restart(self, n_envs: int) -> None:
+        self.noise = np.zeros((n_envs, self.noise_size))
+        self.noise_age = np.zeros(n_envs, np.int64)
+
+    def check_actions(self, actions: np.ndarray) -> None:
+        """Refuse actions from outside that the kernels could not handle."""
+
+    def select(self, row: int) -> None:
+        raise NotImplementedError
+
+    def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
+        raise NotImplementedError
+
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        """Sample for training, where continuous noise has a `correlation` with the last step's."""
+        self.sample(actions, env, random)
+
+    def episode_ended(self, env: int) -> None:
+        pass
+
+    def rollout_ended(self) -> None:
+        pass
+
+    def mode(self, actions: np.ndarray, t: int) -> None:
+        raise NotImplementedError
+
+    def describe(self, descriptions: np.ndarray, t: int) -> None:
+        """Write the probabilities, or the means and then the deviations."""
+        raise NotImplementedError
+
+    def log_prob(self, actions: np.ndarray, t: int) -> float:
+        raise NotImplementedError
+
+    def entropy(self) -> float:
+        raise NotImplementedError
+
+    def add_score(self, actions: np.ndarray, t: int, weight: float) -> None:
+        """The score is psi, the gradient of ln pi(action)."""
+        raise NotImplementedError
+
+    def add_entropy_gradient(self, weight: float) -> None:
+        raise NotImplementedError

@@ -1,0 +1,124 @@
+"""Between an environment's units and a network's: observations, rewards and actions."""
+
+import math
+
+import numpy as np
+
+from pg_agents.errors import LARGEST_INPUT, BadObservation
+from pg_agents.jit.compiler import vectorised
+from pg_agents.jit.struct import Struct
+from pg_agents.nn.features import FeatureLayout, Features
+
+CLIP = 10.0  # In standard deviations.
+
+
+class ObservationScaler(Struct):
+    """Turns raw rows (the dense values, then each one-hot part's value) into features.
+
+    Attributes:
+        standardised: Which dense features are standardised by their running statistics.
+        squares: The sum of squared deviations from `mean`, by Welford's method.
+        factor: One over the deviation; for other features, a constant.
+    """
+
+    standardised: np.ndarray
+    count: int
+    mean: np.ndarray
+    squares: np.ndarray
+    factor: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray
+    offsets: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray) -> None:
+        self.standardised = np.zeros(layout.dense, np.bool_)
+        self.mean, self.squares = np.zeros(layout.dense), np.zeros(layout.dense)
+        self.factor = np.ones(layout.dense)
+        self.starts, self.sizes = starts, layout.sizes
+        self.offsets = np.cumsum(layout.sizes) - layout.sizes
+
+    @vectorised
+    def check(self, raw: np.ndarray, row: int) -> None:
+        dense, finite = len(self.mean), 0
+        for k in range(dense):
+            finite += abs(raw[row, k]) <= LARGEST_INPUT
+        if finite < dense:
+            raise BadObservation("is not finite")
+        for k in range(len(self.sizes)):
+            index = raw[row, dense + k] - self.starts[k]
+            if not (0 <= index < self.sizes[k] and index == int(index)):
+                raise BadObservation("is outside the observation space")
+
+    @vectorised
+    def add(self, raw: np.ndarray, row: int) -> None:
+        """Count one observation. Call `refresh` before the next `transform`."""
+        self.count += 1
+        share = 1.0 / self.count
+        for k in range(len(self.mean)):
+            if self.standardised[k]:
+                deviation = raw[row, k] - self.mean[k]
+                self.mean[k] += share * deviation
+                self.squares[k] += deviation * (raw[row, k] - self.mean[k])
+
+    @vectorised
+    def refresh(self) -> None:
+        count = self.count
+        for k in range(len(self.mean) if count else 0):
+            if self.standardised[k]:
+                self.factor[k] = math.sqrt(count / (self.squares[k] + 1e-12 * count))
+
+    @vectorised
+    def transform(self, raw: np.ndarray, row: int, features: Features) -> None:
+        dense = len(self.mean)
+        for k in range(dense):
+            x = (raw[row, k] - self.mean[k]) * self.factor[k]
+            clipped = self.standardised[k] & (abs(x) > CLIP)
+            features.dense[row, k] = math.copysign(CLIP, x) if clipped else x
+        for k in range(len(self.sizes)):
+            features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
+
+
+class RewardScaler(Struct):
+    """The running deviation of the discounted sum of rewards. Rewards are never clipped."""
+
+    enabled: bool
+    count: int
+    mean: float
+    squares: float
+
+    def add(self, discounted_sum: float) -> None:
+        if self.enabled:
+            self.count += 1
+            deviation = discounted_sum - self.mean
+            self.mean += deviation / self.count
+            self.squares += deviation * (discounted_sum - self.mean)
+
+    def unit(self) -> float:
+        """The reward that the networks see as 1."""
+        if self.count == 0:
+            return 1.0
+        # The mean's share keeps the unit sensible when every sum so far has been the same.
+        variance = (
+            self.squares + self.mean * self.mean
+        ) / self.count + 0.01 * self.mean * self.mean
+        return math.sqrt(variance) if variance > 0.0 else 1.0
+
+
+class ActionScaler(Struct):
+    """The env gets ``clip(centre + radius * action, low, high)``."""
+
+    centre: np.ndarray
+    radius: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def __init__(
+        self, centre: np.ndarray, radius: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> None:
+        self.centre, self.radius, self.low, self.high = centre, radius, low, high
+
+    def transform(self, actions: np.ndarray, row: int, env_actions: np.ndarray) -> None:
+        for k in range(len(self.centre)):
+            action = self.centre[k] + self.radius[k] * actions[row, k]
+            action = self.low[k] if action < self.low[k] else action
+            env_actions[row, k] = self.high[k] if action > self.high[k] else action

@@ -1,0 +1,138 @@
+"""Policies over discrete actions."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pg_agents.errors import DivergenceError
+from pg_agents.jit.random import Random
+from pg_agents.nn.network import Network
+from pg_agents.policies.policy import Policy
+
+ZERO = -1  # In place of a network output: a preference that is fixed at zero.
+
+
+class Softmax(Policy):
+    """Independent choices, each with pi(a) proportional to exp(h_a).
+
+    A logistic policy is the case of two actions with one preference fixed at zero:
+    softmax(h, 0) = (1 / (1 + exp(-h)), ...). So is each bit of a MultiBinary action.
+
+    Attributes:
+        sources: The network output that holds each preference h, or `ZERO`.
+        bounds: Choice c has the preferences from ``bounds[c]`` up to ``bounds[c + 1]``.
+        preferences: Those of the selected row, less the largest of their choice.
+        totals: For each choice, the sum of exp(preferences).
+    """
+
+    sources: np.ndarray
+    bounds: np.ndarray
+    preferences: np.ndarray
+    totals: np.ndarray
+    probs: np.ndarray
+    selected_pass: int
+
+    def __init__(self, network: Network, sizes: Sequence[int], sources: Sequence[int]) -> None:
+        super().__init__(network, action_size=len(sizes), description_size=len(sources))
+        self.sources = np.array(sources, np.int64)
+        self.bounds = np.cumsum([0, *sizes], dtype=np.int64)
+        self.preferences, self.probs = np.zeros(len(sources)), np.zeros(len(sources))
+        self.totals = np.zeros(len(sizes))
+
+    def check_actions(self, actions: np.ndarray) -> None:
+        if ((actions < 0) | (actions >= np.diff(self.bounds))).any():
+            raise ValueError("a stored action is outside the action space")
+
+    def select(self, row: int) -> None:
+        if row == self.row and self.selected_pass == self.network.passes:
+            return
+        self.row, self.selected_pass = row, 0
+        h, probs = self.preferences, self.probs
+        for choice in range(self.action_size):
+            start, stop = self.bounds[choice], self.bounds[choice + 1]
+            largest, total = -math.inf, 0.0
+            for k in range(start, stop):
+                h[k] = (
+                    0.0 if self.sources[k] == ZERO else self.network.outputs[row, self.sources[k]]
+                )
+                largest = h[k] if h[k] > largest else largest
+            for k in range(start, stop):
+                h[k] -= largest
+                probs[k] = 1.0 if h[k] == 0.0 else math.exp(h[k])
+                total += probs[k]
+            if not total >= 1.0:
+                raise DivergenceError("the policy's action preferences are not finite")
+            for k in range(start, stop):
+                probs[k] /= total
+            self.totals[choice] = total
+        self.selected_pass = self.network.passes
+
+    def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
+        for choice in range(self.action_size):
+            start, k, remaining = self.bounds[choice], self.bounds[choice], random.uniform()
+            for j in range(start, self.bounds[choice + 1] - 1):
+                remaining -= self.probs[j]
+                k += remaining >= 0.0
+            actions[t, choice] = k - start
+
+    def mode(self, actions: np.ndarray, t: int) -> None:
+        for choice in range(self.action_size):
+            start = k = self.bounds[choice]
+            while self.preferences[k] < 0.0:
+                k += 1
+            actions[t, choice] = k - start
+
+    def describe(self, descriptions: np.ndarray, t: int) -> None:
+        for k in range(len(self.probs)):
+            descriptions[t, k] = self.probs[k]
+
+    def log_prob(self, actions: np.ndarray, t: int) -> float:
+        result = 0.0
+        for choice in range(self.action_size):
+            taken = self.bounds[choice] + int(actions[t, choice])
+            result += self.preferences[taken] - math.log(self.totals[choice])
+        return result
+
+    def entropy(self) -> float:
+        result = 0.0
+        for choice in range(self.action_size):
+            result += math.log(self.totals[choice]) - self._mean_preference(choice)
+        return result
+
+    def add_score(self, actions: np.ndarray, t: int, weight: float) -> None:
+        """d ln pi(a) / d h_b = 1[a = b] - pi(b)."""
+        for choice in range(self.action_size):
+            taken = self.bounds[choice] + int(actions[t, choice])
+            for k in range(self.bounds[choice], self.bounds[choice + 1]):
+                self._add(k, weight * ((k == taken) - self.probs[k]))
+
+    def add_entropy_gradient(self, weight: float) -> None:
+        """d H / d h_b = pi(b) (mean of h - h_b)."""
+        for choice in range(self.action_size):
+            mean = self._mean_preference(choice)
+            for k in range(self.bounds[choice], self.bounds[choice + 1]):
+                self._add(k, weight * self.probs[k] * (mean - self.preferences[k]))
+
+    def expectation(self, q: np.ndarray, t: int) -> float:
+        """The sum over a of pi(a) q[t, a], for a single choice."""
+        result = 0.0
+        for a in range(len(self.probs)):
+            result += self.probs[a] * q[t, a]
+        return result
+
+    def add_expectation_gradient(self, q: np.ndarray, t: int, weight: float) -> None:
+        """The sum over a of q[t, a] d pi(a) / d h_b = pi(b) (q[t, b] - mean of q)."""
+        mean = self.expectation(q, t)
+        for b in range(len(self.probs)):
+            self._add(b, weight * self.probs[b] * (q[t, b] - mean))
+
+    def _mean_preference(self, choice: int) -> float:
+        result = 0.0
+        for k in range(self.bounds[choice], self.bounds[choice + 1]):
+            result += self.probs[k] * self.preferences[k]
+        return result
+
+    def _add(self, k: int, d_preference: float) -> None:
+        if self.sources[k] != ZERO:
+            self.network.d_outputs[self.row, self.sources[k]] += d_preference

@@ -1,0 +1,282 @@
+"""Checked conversion between the values of Gymnasium's spaces and rows of numbers."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from pg_agents.nn.features import FeatureLayout
+from pg_agents.policies.scaling import ActionScaler
+
+MAX_FEATURES = 10_000_000
+UNBOUNDED = 1e18  # Bounds this far out only stand in for infinity.
+_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+class Leaf(NamedTuple):
+    """One array within an observation."""
+
+    path: tuple[Any, ...]
+    space: Any
+    columns: slice
+
+    @property
+    def name(self) -> str:
+        return "the observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    def read(self, observation: Any) -> np.ndarray:
+        part = observation
+        try:
+            for key in self.path:
+                part = part[key]
+            value = np.asarray(part)
+            if value.dtype.kind not in "biuf":
+                raise TypeError
+        except (LookupError, TypeError, ValueError):
+            pair = isinstance(observation, tuple) and list(map(type, observation[1:])) == [dict]
+            hint = ". reset() returns (obs, info): pass only obs" if pair else ""
+            raise ValueError(
+                f"{self.name} should be in {self.space}, but got {part!r:.200}{hint}"
+            ) from None
+        return value
+
+
+def _is_categorical(space: Any) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _categories(space: Any) -> tuple[list[int], list[int]]:
+    """The size and the first value of each choice in a Discrete or MultiDiscrete."""
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(sizes).tolist(), np.ravel(space.start).tolist()
+
+
+def _feature_count(space: Any) -> int:
+    return sum(_categories(space)[0]) if _is_categorical(space) else math.prod(space.shape)
+
+
+def _parts(space: Any) -> dict[Any, Any]:
+    """What a Dict or a Tuple holds, by key or position."""
+    return space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+
+
+def _arrays_in(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in _parts(space).items():
+            yield from _arrays_in(part, (*path, key))
+    elif isinstance(space, _ARRAY_SPACES):
+        yield path, space
+    else:
+        raise ValueError(
+            f"the observation space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
+            "MultiBinary, or a Tuple or Dict of them: gymnasium.wrappers.TransformObservation "
+            "can turn yours into a Box of fixed size"
+        )
+
+
+class Observations:
+    """Writes observations as rows: first the dense values, then the discrete ones."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        arrays = list(_arrays_in(space))
+        dense = sum(_feature_count(part) for _, part in arrays if not _is_categorical(part))
+        count = sum(_feature_count(part) for _, part in arrays)
+        if not 0 < count <= MAX_FEATURES:
+            raise ValueError(
+                f"the observation space {space} has {count:,} features; "
+                f"it must have from 1 to {MAX_FEATURES:,}"
+            )
+        self.leaves: list[Leaf] = []
+        sizes: list[int] = []
+        starts: list[int] = []
+        order, dense_used = [], 0
+        for path, part in arrays:
+            width = math.prod(part.shape)
+            if _is_categorical(part):
+                part_sizes, part_starts = _categories(part)
+                first = dense + len(sizes)
+                order.append(dense + sum(sizes) + np.arange(sum(part_sizes)))
+                sizes, starts = sizes + part_sizes, starts + part_starts
+            else:
+                first, dense_used = dense_used, dense_used + width
+                order.append(np.arange(first, dense_used))
+            self.leaves.append(Leaf(path, part, slice(first, first + width)))
+        self.width = dense + len(sizes)
+        self.starts = np.array(starts, np.int64)
+        self.layout = FeatureLayout(dense, np.array(sizes, np.int64), np.concatenate(order))
+
+    def columns_where(self, test: Callable[[Leaf], bool]) -> np.ndarray:
+        """A mask over the dense features: those from a Box that passes `test`."""
+        mask = np.zeros(self.layout.dense, np.bool_)
+        for leaf in self.leaves:
+            if isinstance(leaf.space, spaces.Box):
+                mask[leaf.columns] = test(leaf)
+        return mask
+
+    def count(self, observation: Any) -> int | None:
+        """The size of a batch, or None for one observation."""
+        leaf = self.leaves[0]
+        shape = leaf.read(observation).shape
+        return shape[0] if shape != leaf.space.shape and shape[1:] == leaf.space.shape else None
+
+    def arrays(self, observation: Any, count: int | None) -> list[tuple[slice, np.ndarray]]:
+        """The columns and the checked values of each leaf, with a row per observation."""
+        found = []
+        for leaf, value in [(leaf, leaf.read(observation)) for leaf in self.leaves]:
+            shape = leaf.space.shape if count is None else (count, *leaf.space.shape)
+            if value.shape != shape:
+                raise ValueError(
+                    f"{leaf.name} has shape {value.shape}, but should have shape {shape} "
+                    f"for the space {leaf.space}"
+                )
+            width = leaf.columns.stop - leaf.columns.start
+            found.append((leaf.columns, value.reshape(1 if count is None else count, width)))
+        if self.leaves[0].path:
+            _check_tuples(self.space, observation)
+        return found
+
+    def write(self, observation: Any, rows: np.ndarray, count: int | None) -> None:
+        for columns, values in self.arrays(observation, count):
+            rows[: len(values), columns] = values
+
+    def writer(self, rows: np.ndarray) -> Callable[[Any], bool]:
+        """A quick way to put one observation in ``rows[0]``.
+
+        It returns False, having checked nothing, for all but the usual form of an observation.
+        """
+        leaves = {leaf.path: leaf for leaf in self.leaves}
+        return _writer(self.space, (), leaves, rows[0])
+
+    def read(self, rows: np.ndarray) -> Any:
+        """A new batch of observations, as a vector env would return it."""
+        n = len(rows)
+        return self._assemble(lambda leaf: rows[:, leaf.columns].reshape(n, *leaf.space.shape))
+
+    def read_one(self, row: np.ndarray) -> Any:
+        return self._assemble(lambda leaf: row[leaf.columns].reshape(leaf.space.shape)[()])
+
+    def _assemble(self, values_of: Callable[[Leaf], np.ndarray]) -> Any:
+        arrays = [values_of(leaf).astype(leaf.space.dtype) for leaf in self.leaves]
+        return _nest(self.space, iter(arrays)) if self.leaves[0].path else arrays[0]
+
+
+def _nest(space: Any, arrays: Iterator[np.ndarray]) -> Any:
+    if isinstance(space, _ARRAY_SPACES):
+        return next(arrays)
+    parts = {key: _nest(part, arrays) for key, part in _parts(space).items()}
+    return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+
+
+def _check_tuples(space: Any, observation: Any) -> None:
+    """Reading the leaves finds a part that is missing, but not one too many."""
+    if isinstance(space, spaces.Tuple) and len(observation) != len(space):
+        raise ValueError(
+            f"the observation should have {len(space)} parts for the space {space}, "
+            f"but got {observation!r:.200}"
+        )
+    for key, part in _parts(space).items():
+        if not isinstance(part, _ARRAY_SPACES):
+            _check_tuples(part, observation[key])
+
+
+def _writer(
+    space: Any, path: tuple[Any, ...], leaves: dict[Any, Leaf], row: np.ndarray
+) -> Callable[[Any], bool]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        kind: Any = dict if isinstance(space, spaces.Dict) else tuple
+        parts = [
+            (key, _writer(part, (*path, key), leaves, row)) for key, part in _parts(space).items()
+        ]
+
+        def write_parts(observation: Any) -> bool:
+            if not isinstance(observation, kind) or len(observation) != len(parts):
+                return False
+            try:
+                for key, write in parts:
+                    if not write(observation[key]):
+                        return False
+            except KeyError:
+                return False
+            return True
+
+        return write_parts
+    shape, target = space.shape, row[leaves[path].columns].reshape(space.shape)
+    cell: Any = row[leaves[path].columns].data
+
+    def write_number(observation: Any) -> bool:
+        if not isinstance(observation, int | np.integer):
+            return False
+        try:
+            cell[0] = observation
+        except ValueError:  # Too large for a float.
+            return False
+        return True
+
+    def write_array(observation: Any) -> bool:
+        if (
+            type(observation) is not np.ndarray
+            or observation.shape != shape
+            or observation.dtype.kind not in "fiub"
+        ):
+            return False
+        target[...] = observation
+        return True
+
+    return write_number if isinstance(space, spaces.Discrete) else write_array
+
+
+class Actions:
+    """Reads rows of numbers as actions that the env accepts.
+
+    Attributes:
+        sizes: The number of options in each choice; None for a Box.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        if not isinstance(space, _ARRAY_SPACES):
+            raise ValueError(
+                f"the action space {space} is not supported. Use Discrete, MultiDiscrete, "
+                "MultiBinary or Box: gymnasium.wrappers.TransformAction can map one to yours"
+            )
+        if not 0 < _feature_count(space) <= MAX_FEATURES:
+            raise ValueError(f"the action space {space} must have 1 to {MAX_FEATURES:,} values")
+        self.space: Any = space
+        self.width = math.prod(space.shape or ())
+        self.sizes: list[int] | None = None
+        if isinstance(space, spaces.Box):
+            self.low, self.high = (np.array(b, np.float64).ravel() for b in (space.low, space.high))
+        else:
+            bits = [2] * self.width, [0] * self.width
+            self.sizes, starts = _categories(space) if _is_categorical(space) else bits
+            self.low = np.array(starts, np.float64)
+            self.high = self.low + self.sizes - 1
+        self.rounded = isinstance(space, spaces.Box) and self.space.dtype.kind != "f"
+
+    def scaler(self, normalize: bool) -> ActionScaler:
+        """With `normalize`, [-1, 1] maps onto a Box's bounds, or starts from its only bound."""
+        centre, radius = np.zeros(self.width), np.ones(self.width)
+        if self.sizes is not None:
+            centre = self.low
+        elif normalize:
+            bounded = (np.abs(self.low) < UNBOUNDED) & (np.abs(self.high) < UNBOUNDED)
+            radius[bounded] = (self.high[bounded] - self.low[bounded]) / 2
+            centre = np.minimum(np.maximum(centre, self.low + radius), self.high - radius)
+        return ActionScaler(centre, radius, self.low, self.high)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """A new batch of actions."""
+        rows = rows.round() if self.rounded else rows
+        return rows.astype(self.space.dtype).reshape(len(rows), *self.space.shape)
+
+    def reader(self, rows: np.ndarray) -> Callable[[], Any]:
+        """A quick way to get a new action from ``rows[0]``."""
+        dtype, cell, first = self.space.dtype, rows[0].data, rows[0].reshape(self.space.shape)
+        if isinstance(self.space, spaces.Discrete):
+            scalar = dtype.type
+            return lambda: scalar(cell[0])
+        if self.rounded:
+            return lambda: np.array(first.round(), dtype)
+        return lambda: first.astype(dtype)

@@ -1,1 +1,0 @@
-"""What connects an algorithm to environments, callbacks and files."""

@@ -1,0 +1,460 @@
+import csv
+import os
+import shutil
+import time
+from functools import partial
+
+import gymnasium as gym
+import joblib
+import numpy as np
+import psutil
+import pytest
+import scipy.stats
+import stable_baselines3 as sb3
+from distributed import Client, LocalCluster
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+
+import pg_agents as pg
+from pg_agents.analysis import trial
+from pg_agents.analysis.comparison import (
+    Comparison,
+    bootstrap_interval,
+    interquartile_mean,
+    markdown_table,
+)
+from pg_agents.analysis.runs import Run, kept_runs
+from pg_agents.envs.dynamics import CompiledEnv
+from pg_agents.rollout.stream import Stream
+
+CARTPOLE = "CartPole-v1"
+compare = partial(pg.compare, seeds=2, n_jobs=1, n_eval_episodes=4)
+# Partial and not a function, so that a worker need not import this module, and torch with it.
+REINFORCE = partial(lambda env, seed, **settings: pg.REINFORCE(env=env, seed=seed, **settings))
+
+
+def sb3_a2c(env, seed, n_steps=32, **settings):
+    return sb3.A2C("MlpPolicy", env, seed=seed, n_steps=n_steps, **settings)
+
+
+def same_runs(first, second):
+    assert not first.failures and not second.failures
+    for one, other in zip(first.runs, second.runs, strict=True):
+        assert (one.name, one.seed, one.setup) == (other.name, other.seed, other.setup)
+        assert one.final_return == other.final_return
+        np.testing.assert_array_equal(one.returns, other.returns)
+        np.testing.assert_array_equal(one.timesteps, other.timesteps)
+
+
+class Staircase(gym.Env):
+    """Pays `pay` five times, whatever the actions."""
+
+    observation_space = gym.spaces.Box(-10, 10, (2,))
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, pay=3.0):
+        self.pay = pay
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.full(2, self.steps, np.float32), self.pay, self.steps == 5, False, {}
+
+
+@pytest.fixture
+def staircase(monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Staircase-v0", Staircase)
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    return spec.id
+
+
+def test_a_run_is_what_the_user_would_get_by_hand():
+    result = compare({"ours": REINFORCE, "theirs": sb3_a2c}, CARTPOLE, 300, seeds=[7, 3])
+    for position, seed in enumerate([7, 3]):
+        ours, theirs = result.runs[position], result.runs[2 + position]
+        agent = REINFORCE(gym.make(CARTPOLE), seed).learn(300)
+        np.testing.assert_array_equal(ours.returns, agent.history.returns)
+        played = pg.evaluate(agent, CARTPOLE, 4, seed=trial.EVALUATION_SEEDS_FROM + seed)
+        assert result.final_returns["ours"][position] == played.mean
+
+        model = sb3_a2c(gym.make(CARTPOLE), seed).learn(300)
+        returns = [episode["r"] for episode in model.ep_info_buffer]
+        np.testing.assert_array_equal(theirs.returns, returns)
+        np.testing.assert_array_equal(theirs.timesteps, np.cumsum(returns))
+        played = pg.evaluate(model, CARTPOLE, 4, seed=trial.EVALUATION_SEEDS_FROM + seed)
+        assert result.final_returns["theirs"][position] == played.mean
+
+        assert (ours.steps, theirs.steps) == (300, 320)
+        for run in ours, theirs:
+            assert (np.diff([0, *run.seconds, run.train_seconds]) >= 0).all()
+    assert "theirs finished its last rollout" in result.table()
+    assert "320 steps (6.7% over" in result.table()
+    assert "ours finished" not in result.table()
+
+
+def test_set_up_and_compiling_are_off_the_clock(monkeypatch):
+    """A kernel's first use stands for compiling, and moves the clock on by a day."""
+    real_clock, real_update, days = time.perf_counter, Stream.update.func, [0]
+
+    def slow_the_first_time(stream):
+        days[0] = max(days[0], 2)
+        return real_update(stream)
+
+    def make_slowly(env, seed):
+        days[0] = 1
+        return REINFORCE(env, seed)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: real_clock() + 86_400 * days[0])
+    monkeypatch.setattr(Stream.update, "func", slow_the_first_time)
+    (run,) = compare({"a": make_slowly}, CARTPOLE, 300, seeds=1).runs
+    assert run.train_seconds < 86_400 and run.setup_seconds >= 2 * 86_400
+
+
+def test_a_compiled_env_stays_in_the_compiled_loop(monkeypatch):
+    monkeypatch.setattr(CompiledEnv, "step", lambda *_: pytest.fail("Python stepped the env"))
+    steps_taken = partial(lambda agent, env: agent.num_timesteps)
+    result = compare({"a": REINFORCE}, "pg_agents/CartPole-v1", 2000, score=steps_taken)
+    assert result.final_returns["a"].tolist() == [2000, 2000]
+
+
+def times_ten(env):
+    return gym.wrappers.TransformReward(env, lambda reward: 10 * reward)
+
+
+def copies(env, n_envs=3):
+    return [lambda: gym.make(env.spec)] * n_envs
+
+
+WRAPPINGS = {
+    "reward wrapper": times_ten,
+    "scaled, no Monitor": lambda env: VecNormalize(DummyVecEnv(copies(env))),
+    "stacked": lambda env: VecFrameStack(VecNormalize(make_vec_env(*copies(env, 1), 3)), 2),
+    "Monitor outside": lambda env: make_vec_env(lambda: times_ten(gym.make(env.spec)), 3),
+    "below make's wrappers": lambda env: times_ten(env.unwrapped),
+}
+
+
+@pytest.mark.parametrize("make", [REINFORCE, sb3_a2c], ids=["ours", "sb3"])
+@pytest.mark.parametrize("wrap", WRAPPINGS.values(), ids=WRAPPINGS)
+def test_returns_are_the_tasks_own_under_any_wrapper(make, wrap, staircase):
+    agents = {"a": lambda env, seed: make(wrap(env), seed)}
+    (run,) = compare(agents, staircase, 60, seeds=1, env_kwargs={"pay": 2.0}).runs
+    assert run.final_return == 10
+    assert len(run.returns) >= 12 and set(run.returns) == {10}
+
+
+def test_returns_are_raw_under_a_gymnasium_vector_wrapper(staircase):
+    def make(env, seed):
+        many = gym.vector.SyncVectorEnv(copies(env))
+        return REINFORCE(gym.wrappers.vector.NormalizeReward(many), seed)
+
+    (run,) = compare({"a": make}, staircase, 60, seeds=1).runs
+    assert {run.final_return, *run.returns} == {15}
+
+
+@pytest.mark.parametrize(
+    "wrap", [gym.wrappers.NormalizeObservation, lambda env: VecNormalize(DummyVecEnv(copies(env)))]
+)
+def test_evaluation_keeps_the_scaling_that_training_ended_with(wrap):
+    made = []
+
+    def make(env, seed):
+        made.append(wrap(env))
+        return sb3_a2c(made[-1], seed)
+
+    for episodes in 1, 6:
+        assert compare({"a": make}, CARTPOLE, 64, seeds=1, n_eval_episodes=episodes).runs
+    assert made[0].obs_rms.count == made[1].obs_rms.count > 64
+
+
+def test_gsde_noise_is_redrawn_in_evaluation():
+    def make(env, seed):
+        model = sb3_a2c(env, seed, n_steps=4, use_sde=True)
+        predict = model.predict
+
+        def spy(*arguments, **keywords):
+            noises.add(model.policy.action_dist.exploration_mat.sum().item())
+            return predict(*arguments, **keywords)
+
+        model.predict = spy
+        return model
+
+    noises = set()
+    compare({"a": make}, "Pendulum-v1", 4, seeds=1, n_eval_episodes=1)
+    assert len(noises) == 200 / 4
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda env, seed: REINFORCE("Acrobot-v1", seed), "would train on Acrobot-v1"),
+        (lambda env, seed: REINFORCE(env.spec.id, seed), "gym.make(env.spec)"),
+        (lambda env, seed: REINFORCE(env, seed).learn(90), "has trained for 90 steps"),
+        (lambda env, seed: None, "should return one of our agents"),
+        (lambda env, seed: 1 / 0, "ZeroDivisionError"),
+        (lambda env, seed: exit(3), "SystemExit"),
+    ],
+)
+def test_a_failure_is_reported_and_loses_no_other_run(make, message, tmp_path):
+    agents = {"bad": lambda env, seed: (make if seed else REINFORCE)(env, seed), "good": REINFORCE}
+    with pytest.warns(UserWarning, match="1 of 4 runs failed"):
+        result = compare(
+            agents, CARTPOLE, 100, output=tmp_path, env_kwargs={"sutton_barto_reward": True}
+        )
+    (failure,) = result.failures
+    assert (failure.name, failure.seed) == ("bad", 1) and message in failure.error
+    assert np.isnan(result.final_returns["bad"]).tolist() == [False, True]
+    assert len(kept_runs(tmp_path)) == len(result.runs) == 3
+    assert "bad failed with seed 1" in result.table()
+
+
+def test_one_agent_is_not_trained_on_from_seed_to_seed():
+    agent = pg.REINFORCE()
+    with pytest.warns(UserWarning, match="seed 1: .* should make a new agent each time"):
+        compare({"a": lambda env, seed: agent}, CARTPOLE, 100)
+
+
+def test_a_factory_that_ignores_its_seed_is_pointed_out():
+    agents = {"fixed": lambda env, seed: REINFORCE(env, 0), "fair": REINFORCE}
+    table = compare(agents, CARTPOLE, 100).table()
+    assert "fixed was made with seed 0 every time" in table and "fair was made" not in table
+
+
+@pytest.mark.filterwarnings("ignore:.*dtype to be float64")
+def test_bounds_at_the_largest_floats_do_not_fail_a_run(staircase, monkeypatch):
+    largest = np.finfo(np.float64).max
+    space = gym.spaces.Box(-largest, largest, (2,), np.float64)
+    monkeypatch.setattr(Staircase, "observation_space", space)
+    assert compare({"a": REINFORCE}, staircase, 20).final_returns["a"].tolist() == [15, 15]
+    nested = gym.spaces.Dict(a=gym.spaces.Tuple([space, gym.spaces.Discrete(2, start=5)]))
+    assert trial._near_zero(nested) in nested
+
+
+def test_the_exact_return_scores_an_agent_that_made_its_own_env():
+    agents = {"given": REINFORCE, "made": lambda env, seed: REINFORCE(env.spec.id, seed)}
+    finals = compare(agents, "FrozenLake-v1", 100, score=pg.exact.expected_return).final_returns
+    assert finals["made"].tolist() == finals["given"].tolist()
+
+
+def test_a_run_that_cannot_be_kept_is_still_reported(tmp_path):
+    def spoil_the_folder(env, seed):
+        shutil.rmtree(tmp_path / "runs")
+        (tmp_path / "runs").touch()
+        return REINFORCE(env, seed)
+
+    with pytest.warns(UserWarning, match="could not be kept"):
+        result = compare({"a": spoil_the_folder}, CARTPOLE, 100, seeds=1, output=tmp_path / "runs")
+    assert len(result.runs) == 1
+
+
+def test_a_dead_worker_loses_no_other_run():
+    agents = {"dies": lambda env, seed: os._exit(1), "lives": REINFORCE}
+    with pytest.warns(UserWarning, match="1 of 2 runs failed"):
+        result = compare(agents, CARTPOLE, 300, seeds=1, n_jobs=2)
+    assert [(one.name, "Terminated" in one.error) for one in result.failures] == [("dies", True)]
+    alone = compare({"lives": REINFORCE}, CARTPOLE, 300, seeds=1)
+    assert result.final_returns["lives"] == alone.final_returns["lives"]
+
+
+def test_a_worker_can_start_envs_in_processes_of_their_own():
+    agents = {"a": lambda env, seed: REINFORCE(gym.make_vec(env.spec.id, 2, "async"), seed)}
+    in_one_process = {"a": lambda env, seed: REINFORCE(gym.make_vec(env.spec.id, 2, "sync"), seed)}
+    (run,) = compare(agents, CARTPOLE, 200, seeds=1, n_jobs=2).runs
+    assert run.final_return == compare(in_one_process, CARTPOLE, 200, seeds=1).runs[0].final_return
+
+
+def test_a_dask_cluster_gives_the_local_results(tmp_path):
+    def make_theirs(env, seed):
+        return sb3.A2C("MlpPolicy", env, seed=seed, n_steps=32)
+
+    def away_from(home, make, env, seed):
+        assert os.getpid() != home
+        return make(env, seed)
+
+    agents = {"ours": REINFORCE, "theirs": make_theirs}
+    local = compare(agents, CARTPOLE, 300)
+    sent = {name: partial(away_from, os.getpid(), make) for name, make in agents.items()}
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Its health pages.
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, local_directory=tmp_path, **loopback) as c,
+        Client(c),
+        joblib.parallel_config(backend="dask"),
+    ):
+        own = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [one for p in own if p.status() != "zombie" for one in p.net_connections()]
+        assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+        remote = compare(sent, CARTPOLE, 300, n_jobs=-1, output=tmp_path / "runs")
+    same_runs(local, remote)
+    assert compare(agents, CARTPOLE, 300, output=tmp_path / "runs").reused == 4
+
+
+def test_a_restart_trains_only_what_is_missing(tmp_path):
+    def interrupted(env, seed):
+        if seed == 1:
+            raise KeyboardInterrupt
+        return sb3_a2c(env, seed)
+
+    with pytest.raises(KeyboardInterrupt):
+        compare({"ours": REINFORCE, "theirs": interrupted}, CARTPOLE, 100, output=tmp_path)
+    times = {run.train_seconds for run in kept_runs(tmp_path)}
+    agents = {"ours": REINFORCE, "theirs": sb3_a2c}
+    result = compare(agents, CARTPOLE, 100, output=tmp_path, threshold=5)
+    assert result.reused == len(times) == 3 and times < {run.train_seconds for run in result.runs}
+    assert "3 of 4 runs were kept" in result.table()
+    same_runs(result, compare(agents, CARTPOLE, 100))
+
+
+class Bonus(gym.RewardWrapper):
+    def __init__(self, env, size):
+        super().__init__(env)
+        self.extra = size
+
+    def reward(self, reward):
+        return reward + self.extra
+
+
+def head_start(env, seed):
+    agent = REINFORCE(env, seed)
+    agent.theta = agent.theta * 2
+    return agent
+
+
+def wrapped(wrap):
+    return lambda env, seed: REINFORCE(wrap(env), seed)
+
+
+def scaled_by(factor):
+    return wrapped(partial(gym.wrappers.TransformReward, func=lambda reward: factor * reward))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change", "named"),
+    [
+        (REINFORCE, REINFORCE, {"total_timesteps": 61}, "total_timesteps"),
+        (REINFORCE, REINFORCE, {"env_id": "pg_agents/TwoAction-v0"}, "env"),
+        (REINFORCE, REINFORCE, {"env_kwargs": {"sutton_barto_reward": True}}, "env_kwargs"),
+        (REINFORCE, REINFORCE, {"env_kwargs": {"max_episode_steps": 9}}, "max_episode_steps"),
+        (REINFORCE, REINFORCE, {"n_eval_episodes": 5}, "evaluation"),
+        (REINFORCE, partial(REINFORCE, gamma=0.5), {}, "gamma"),
+        (REINFORCE, partial(REINFORCE, learning_rate=lambda left: left / 99), {}, "learning_rate"),
+        (REINFORCE, head_start, {}, "initial weights"),
+        (REINFORCE, sb3_a2c, {}, "algorithm"),
+        (scaled_by(2), scaled_by(3), {}, "wrappers"),
+        (wrapped(partial(Bonus, size=1)), wrapped(partial(Bonus, size=2)), {}, "wrappers"),
+        (sb3_a2c, partial(sb3_a2c, ent_coef=0.1), {}, "ent_coef"),
+        (sb3_a2c, partial(sb3_a2c, learning_rate=lambda left: 7e-4 * left), {}, "learning_rate"),
+        (sb3_a2c, partial(sb3_a2c, policy_kwargs={"net_arch": [8]}), {}, "policy_kwargs"),
+    ],
+)
+def test_a_run_that_was_made_differently_is_not_reused(before, after, change, named, tmp_path):
+    usual = {"env_id": CARTPOLE, "total_timesteps": 60, "seeds": 1, "output": tmp_path}
+    compare({"a": before}, **usual)
+    with pytest.warns(UserWarning, match=rf"'a' differs in.* {named}\b"):
+        assert compare({"a": after}, **usual | change).reused == 0
+    assert compare({"a": before}, **usual).reused == 1
+    assert compare({"a": after}, **usual | change).reused == 1
+
+
+def test_an_edit_to_the_users_env_is_noticed(staircase, tmp_path, monkeypatch):
+    compare({"a": REINFORCE}, staircase, 20, output=tmp_path)
+    step = Staircase.step
+    monkeypatch.setattr(Staircase, "step", lambda env, action: step(env, 1 - action))
+    with pytest.warns(UserWarning, match="differs in"):
+        assert compare({"a": REINFORCE}, staircase, 20, output=tmp_path).reused == 0
+
+
+def test_a_damaged_file_is_named_and_its_run_made_again(tmp_path):
+    first = compare({"a": REINFORCE}, CARTPOLE, 100, output=tmp_path)
+    path = min(tmp_path.iterdir())
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.warns(UserWarning, match=path.name):
+        second = compare({"a": REINFORCE}, CARTPOLE, 100, output=tmp_path)
+    assert second.reused == 1
+    same_runs(first, second)
+
+
+def test_names_stay_text(tmp_path):
+    names = ["=1+1", " @x", "-a", "../up", "a|b\nc", "a b", "A B", "$\\x$", "_λ" * 150]
+    agents, folder = dict.fromkeys(names, REINFORCE), tmp_path / "runs"
+    result = compare(agents, CARTPOLE, 100, seeds=1, output=folder, n_eval_episodes=1)
+    assert list(tmp_path.iterdir()) == [folder]
+    assert sorted(run.name for run in kept_runs(folder)) == sorted(names)
+    assert markdown_table(["[a](b) <i> a_b"], []).startswith(r"| [a]\(b) \<i> a_b |")
+    lines = result.table().split("\n\n")[0].splitlines()
+    assert len(lines) == 2 + len(names)
+    assert len({line.replace("\\|", "").count("|") for line in lines}) == 1
+    for per_run in False, True:
+        result.to_csv(tmp_path / "out.csv", per_run)
+        with open(tmp_path / "out.csv", newline="", encoding="utf-8") as file:
+            cells = [row["agent"] for row in csv.DictReader(file)]
+        assert cells == [f"'{name}" for name in names[:3]] + names[3:]
+    result.names.pop()  # It would leave no room for the curves.
+    result.plot()[0].figure.savefig(tmp_path / "curves.png", dpi=30)
+
+
+def made_up(seed, final_return, returns):
+    timesteps = 10 * np.arange(1, len(returns) + 1)
+    setup, curves = {"total_timesteps": 50}, (np.array(returns, float), timesteps, timesteps / 100)
+    return Run("a", seed, setup, final_return, 60, 0.6, 0.6, 2.0, *curves)
+
+
+def test_the_summary_and_the_curves(tmp_path):
+    runs = [
+        made_up(0, -9.0, [9, 1, 0, 0, 0, 0]),  # One good episode is not enough.
+        made_up(1, -2.0, [0, 6, 6, 0, 0, 0]),
+        made_up(2, -1.0, [0, 0, 5, 7, 9, 9]),
+        made_up(3, 50.0, [0, 0, 0, 0, 9, 9]),  # Past the budget.
+        made_up(4, -3.0, [6, 6, 6, 6, 6, 6]),
+    ]
+    result = Comparison("Env-v0", 50, ["a"], [*range(5)], runs, [], 6, window=2, reused=0)
+    assert [run.reached(6, 2)[0] for run in runs] == [np.inf, 30, 40, np.inf, 20]
+    result.to_csv(tmp_path / "new" / "summary.csv")
+    (row,) = csv.DictReader((tmp_path / "new" / "summary.csv").read_text().splitlines())
+    expected = {"final_return": -2, "reached": 3, "steps_to_threshold": 40}
+    expected |= {"seconds_to_threshold": 0.4, "steps_per_second": 100, "setup_seconds": 2}
+    assert {key: float(row[key]) for key in expected} == pytest.approx(expected)
+    by_steps, by_seconds = result.plot()
+    assert by_steps.lines[0].get_xydata()[-1] == pytest.approx([60, 4.8])
+    assert by_seconds.lines[0].get_xydata()[-1] == pytest.approx([0.6, 4.8])
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="pipe: it is not a regular file"):
+        Comparison("Env-v0", 50, ["a"], [0], [], [], None, 2, 0).to_csv(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("count", [3, 5, 10, 23])
+def test_the_statistics_agree_with_scipy(count):
+    values = np.random.default_rng(count).normal(size=count)
+    trimmed = partial(scipy.stats.trim_mean, proportiontocut=0.25)
+    assert interquartile_mean(values) == pytest.approx(trimmed(values))
+    theirs = scipy.stats.bootstrap([values], trimmed, method="percentile", rng=1)
+    assert bootstrap_interval(values) == pytest.approx(theirs.confidence_interval, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"agents": {}}, "agents should be a dict"),
+        ({"agents": {"a": pg.PPO}}, r"function of \(env, seed\)"),
+        ({"agents": {1: REINFORCE}}, "name should be some text"),
+        ({"env_id": gym.make(CARTPOLE)}, "id of a registered env"),
+        ({"env_id": "CartPol-v1"}, "Did you mean"),
+        ({"total_timesteps": 0}, "total_timesteps"),
+        ({"seeds": 0}, "seeds"),
+        ({"seeds": [1, 1]}, "without repeats"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"threshold": "high"}, "threshold"),
+        ({"output": __file__}, "test_compare.py"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_run(change, message):
+    agents = {"a": lambda env, seed: pytest.fail("a run was started")}
+    with pytest.raises((TypeError, ValueError, OSError, gym.error.Error), match=message):
+        compare(**{"agents": agents, "env_id": CARTPOLE, "total_timesteps": 10} | change)

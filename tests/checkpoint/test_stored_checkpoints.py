@@ -1,0 +1,40 @@
+"""Checkpoints from earlier releases open whole, answer as they did, and train on."""
+
+import io
+import json
+
+import numpy as np
+from stored.make import FOLDER, answers, make_env
+from toys import every_agent
+
+import pg_agents as pg
+
+
+@every_agent
+def test_it_answers_as_it_did_when_it_was_saved(name):
+    expected = json.loads((FOLDER / f"{name}.json").read_text())
+    found = answers(pg.load(FOLDER / name), expected["observations"])
+    for key, values in expected["answers"].items():
+        np.testing.assert_allclose(found[key], values, rtol=1e-4, atol=1e-5, err_msg=key)
+
+
+@every_agent
+def test_nothing_in_it_is_lost(name):
+    pg.load(FOLDER / name).save(again := io.BytesIO())
+    again.seek(0)
+    with np.load(FOLDER / f"{name}.zip") as old, np.load(again) as new:
+        for key in set(old) - {"agent.json"}:
+            np.testing.assert_array_equal(new[key], old[key], strict=True, err_msg=key)
+        old_header, new_header = (json.loads(file["agent.json"]) for file in (old, new))
+    assert old_header["settings"].items() <= new_header["settings"].items()
+    for key in old_header.keys() - {"settings", "arrays", "format_version", "pg_agents_version"}:
+        assert new_header[key] == old_header[key]
+
+
+@every_agent
+def test_it_trains_on(name):
+    agent = getattr(pg, name).load(FOLDER / name, make_env(name))
+    theta, steps = agent.theta, agent.num_timesteps
+    agent.learn(300, reset_num_timesteps=False)
+    assert agent.num_timesteps == steps + 300
+    assert np.isfinite(agent.theta).all() and (agent.theta != theta).any()
