@@ -13,3 +13,15 @@ class BadReward(ValueError):
 
 class DivergenceError(ValueError, FloatingPointError):
     """Training blew up. The agent keeps the weights from before the step that did it."""
+
+
+class EnvNotRemakable(ValueError):
+    """An agent's env cannot be made again. `cause` says why, and gives no advice."""
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice
+
+    def __str__(self) -> str:
+        advice = f". {self.advice}" if self.advice else ""
+        return f"the agent's env cannot be made again: {self.cause}{advice}"

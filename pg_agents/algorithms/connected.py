@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from pg_agents.algorithms.modelled import Modelled
+from pg_agents.errors import EnvNotRemakable
 from pg_agents.interop.sb3 import as_vec_env, sb3_in_use
 from pg_agents.rollout.origin import origin_of
 from pg_agents.rollout.own_loop import OwnLoop
@@ -78,14 +79,15 @@ class Connected(Modelled):
         if self.env_id is None:
             cause = "it has no id"
         elif self.env_id not in gym.registry:  # An id from a file must not import a module.
-            cause = f"{self.env_id!r:.200} is not registered. Import its package first"
+            cause = f"{self.env_id!r:.200} is not registered"
+            raise EnvNotRemakable(cause, "Import its package first")
         elif self.env_wrappers:
             cause = f"it was {self.env_id} wrapped in {', '.join(self.env_wrappers)}"
         elif self.env_kwargs is None:
             cause = f"it was {self.env_id}, with keywords that could not be recorded"
         else:
             return gym.make(self.env_id, **self.env_kwargs | kwargs)
-        raise ValueError(f"the agent's env cannot be made again: {cause}")
+        raise EnvNotRemakable(cause)
 
     def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Raise unless these are the spaces that the agent was made for."""

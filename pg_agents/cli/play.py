@@ -11,6 +11,7 @@ import gymnasium as gym
 import pg_agents
 from pg_agents.cli import naming
 from pg_agents.cli.values import Count, parse_settings
+from pg_agents.errors import EnvNotRemakable
 
 
 def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -39,12 +40,9 @@ def _env_maker(
     def remake(**more: Any) -> gym.Env:
         try:
             return agent.make_env(**keywords | more)  # It never imports a module that a file names.
-        except ValueError as error:
-            if "cannot be made again" not in str(error):  # The env refuses one of its keywords.
-                raise
-            cause = str(error).removesuffix(". Import its package first")
+        except EnvNotRemakable as error:
             raise click.ClickException(
-                f"{file}: {cause}. Name one with --env ID or --env module:ID"
+                f"{file}: {error.cause}. Name one with --env ID or --env module:ID"
             ) from error
 
     return remake
