@@ -18,7 +18,7 @@ AGENT, TRAIL, SURPRISE, TARGET = "#1f6feb", "#b6d0f8", "#d9480f", "#2b8a3e"
 DIRECTIONS = {LEFT: "left", RIGHT: "right"}
 
 
-class Canvas:
+class Sketch:
     def __init__(self, height: int) -> None:
         pygame.font.init()  # Every time: closing one of Gymnasium's envs shuts it down.
         self.surface = pygame.Surface((WIDTH, height))
@@ -33,7 +33,8 @@ class Canvas:
         self.text(words, (WIDTH / 2, 28), INK, 28)
 
     def disc(self, centre: Point, radius: float, colour: str) -> None:
-        pygame.draw.aacircle(self.surface, colour, centre, radius)
+        circle = getattr(pygame.draw, "aacircle", pygame.draw.circle)  # Only pygame-ce smooths.
+        circle(self.surface, colour, centre, radius)
 
     def line(self, start: Point, end: Point, colour: str, width: int = 1) -> None:
         pygame.draw.line(self.surface, colour, start, end, width)
@@ -58,26 +59,26 @@ def _draw_row(
         place: Which of them the agent is in.
         surprise: What to say when the agent moved against its choice.
     """
-    canvas, rules = Canvas(256), env.dynamics
+    sketch, rules = Sketch(256), env.dynamics
     size, y = min(104, (WIDTH - 32) // len(cells)), 140
     centres = (WIDTH / 2 + size * (np.arange(len(cells)) - (len(cells) - 1) / 2)).tolist()
     for x, (colour, label) in zip(centres, cells, strict=True):
         box = pygame.Rect(x - size / 2 + 3, y - 38, size - 6, 76)
-        pygame.draw.rect(canvas.surface, colour, box, border_radius=10)
-        canvas.text(label, (x, y + 54), INK)
+        pygame.draw.rect(sketch.surface, colour, box, border_radius=10)
+        sketch.text(label, (x, y + 54), INK)
     if rules.previous == NO_MOVE:
-        canvas.heading("start")
+        sketch.heading("start")
     else:
         before, action = first + rules.previous, int(rules.action[0])
         chosen, moved = (1 if action == RIGHT else -1), place - before
         note = "" if moved == chosen else f", {surprise if moved else 'hit the wall'}"
-        canvas.heading(f"chose {DIRECTIONS[action]}{note}:  reward {rules.reward:+.1f}")
+        sketch.heading(f"chose {DIRECTIONS[action]}{note}:  reward {rules.reward:+.1f}")
         x = centres[before]
-        canvas.disc((x, y), 20, TRAIL)
-        canvas.arrow(x, x + chosen * size * 0.7, y - 58, SURPRISE if note else AGENT)
-    canvas.disc((centres[place], y), 20, AGENT)
-    canvas.text(rule, (WIDTH / 2, 234))
-    return canvas.pixels()
+        sketch.disc((x, y), 20, TRAIL)
+        sketch.arrow(x, x + chosen * size * 0.7, y - 58, SURPRISE if note else AGENT)
+    sketch.disc((centres[place], y), 20, AGENT)
+    sketch.text(rule, (WIDTH / 2, 234))
+    return sketch.pixels()
 
 
 def draw_two_action(env: TabularEnv) -> np.ndarray:
@@ -99,7 +100,7 @@ def draw_corridor(env: corridor.ShortCorridorEnv) -> np.ndarray:
 
 def draw_bandit(env: bandit.ContinuousBanditEnv) -> np.ndarray:
     """The mean reward of each action, with the latest pulls on it."""
-    canvas, rules, bound = Canvas(352), env.dynamics, bandit.BOUND
+    sketch, rules, bound = Sketch(352), env.dynamics, bandit.BOUND
     context = rules.state[0]
     best = env.target + context
     worst = -((bound + abs(env.target) + env.contextual) ** 2)  # The same in every context.
@@ -109,26 +110,26 @@ def draw_bandit(env: bandit.ContinuousBanditEnv) -> np.ndarray:
         x = np.interp(action, (-bound, bound), (left, right))
         return x, min(max(top + (bottom - top) * reward / worst, top - 24), bottom)
 
-    canvas.line((left, bottom), (right, bottom), FAINT)
-    canvas.line((left, top), (left, bottom), FAINT)
+    sketch.line((left, bottom), (right, bottom), FAINT)
+    sketch.line((left, top), (left, bottom), FAINT)
     for action in range(-int(bound), int(bound) + 1):
-        canvas.text(str(action), (point(action, 0)[0], bottom + 14))
+        sketch.text(str(action), (point(action, 0)[0], bottom + 14))
     for reward in 0, worst / 2, worst:
-        canvas.text(f"{reward:.3g}", (left - 30, point(0, reward)[1]))
-    canvas.text("action", ((left + right) / 2, bottom + 38))
-    canvas.text("reward", (left - 30, top - 22))
+        sketch.text(f"{reward:.3g}", (left - 30, point(0, reward)[1]))
+    sketch.text("action", ((left + right) / 2, bottom + 38))
+    sketch.text("reward", (left - 30, top - 22))
     curve = [point(a, -((a - best) ** 2)) for a in np.linspace(-bound, bound, 100)]
-    pygame.draw.aalines(canvas.surface, INK, False, curve)
+    pygame.draw.aalines(sketch.surface, INK, False, curve)
     if abs(best) <= bound:
         x = point(best, 0)[0]
-        canvas.line((x, top), (x, bottom), TARGET)
-        canvas.text(f"best {best:.2f}", (x, top - 22), TARGET)
+        sketch.line((x, top), (x, bottom), TARGET)
+        sketch.text(f"best {best:.2f}", (x, top - 22), TARGET)
     for offset, reward in env.pulls:  # Shifted to the present context.
-        canvas.disc(point(offset + context, reward), 4, TRAIL)
+        sketch.disc(point(offset + context, reward), 4, TRAIL)
     seen = f"x = {context:+.2f}, " if env.contextual else ""
     if rules.terminated:
-        canvas.disc(point(rules.action[0], rules.reward), 8, AGENT)
-        canvas.heading(f"{seen}chose {rules.action[0]:.2f}:  reward {rules.reward:+.2f}")
+        sketch.disc(point(rules.action[0], rules.reward), 8, AGENT)
+        sketch.heading(f"{seen}chose {rules.action[0]:.2f}:  reward {rules.reward:+.2f}")
     else:
-        canvas.heading(f"{seen}choose an action")
-    return canvas.pixels()
+        sketch.heading(f"{seen}choose an action")
+    return sketch.pixels()

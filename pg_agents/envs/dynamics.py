@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.envs.window import Window
+from pg_agents.envs.window import Screen
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import Struct, compiled
@@ -101,8 +101,8 @@ class CompiledEnv(gym.Env):
         return compiled(self.dynamics.advance, bool)
 
     @functools.cached_property
-    def _window(self) -> Window:
-        return Window(self.spec.id if self.spec else type(self).__name__)
+    def _window(self) -> Screen:
+        return Screen(self.spec.id if self.spec else type(self).__name__)
 
     def attach_generator(self) -> None:
         """Have the dynamics draw from `np_random`, which seeding replaces."""

@@ -7,11 +7,17 @@ import numpy as np
 from pg_agents.extras import require
 
 
-class Window:
+class Screen:
     """Shows frames. It is not pygame's one display, so any number can be open and closed apart."""
 
     def __init__(self, title: str) -> None:
         self.title, self.pygame = title, require("pygame", "viz")
+        if not hasattr(self.pygame, "Window"):
+            # Both install into one folder, so removing only one breaks the other.
+            raise ImportError(
+                "a window needs pygame-ce 2.5.2 or later, but plain pygame or an older pygame-ce "
+                "is installed. Run: pip uninstall -y pygame pygame-ce && pip install pygame-ce"
+            )
         self.clock = self.pygame.time.Clock()
         self.window: Any = None
 

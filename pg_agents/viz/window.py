@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.envs.window import Window as Screen
+from pg_agents.envs.window import Screen
 from pg_agents.extras import require
 
 pygame = require("pygame", "viz")
