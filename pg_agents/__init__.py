@@ -29,7 +29,7 @@ _HOMES = {
     "compare": "analysis.compare",
     "evaluate": "analysis.evaluate",
     "load": "saving",
-    "plot_learning_curves": "viz.plots",
+    "plot_learning_curves": "analysis.plots",
     "plot_policy": "viz.plots",
     "record": "viz.recording",
     "watch": "viz.viewer",
@@ -47,13 +47,13 @@ if TYPE_CHECKING:
     from pg_agents.algorithms.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
+    from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves
     from pg_agents.checkpoint.file import CheckpointError as CheckpointError
     from pg_agents.envs.features import FourierBasis as FourierBasis
     from pg_agents.envs.features import TileCoding as TileCoding
     from pg_agents.errors import DivergenceError as DivergenceError
     from pg_agents.saving import load as load
     from pg_agents.viz.live import LiveView as LiveView
-    from pg_agents.viz.plots import plot_learning_curves as plot_learning_curves
     from pg_agents.viz.plots import plot_policy as plot_policy
     from pg_agents.viz.recording import record as record
     from pg_agents.viz.viewer import watch as watch

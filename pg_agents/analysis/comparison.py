@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.analysis.plots import plot_learning_curves
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.extras import require
 from pg_agents.files import replacing
@@ -208,8 +209,6 @@ class Comparison:
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the training returns against steps and against seconds. Returns the two axes."""
-        from pg_agents.viz.plots import plot_learning_curves
-
         groups = {name: [r for r in self._runs_of(name) if len(r.returns)] for name in self.names}
         groups = {name: runs for name, runs in groups.items() if runs}
         if not groups:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.analysis.curves import trailing_mean
 from pg_agents.rollout.history import History
 from pg_agents.viz.canvas import (
     CARD,
@@ -19,7 +20,6 @@ from pg_agents.viz.canvas import (
     round_limits,
     short,
 )
-from pg_agents.viz.curves import trailing_mean
 from pg_agents.viz.playback import Scene, env_name
 from pg_agents.viz.policy_card import draw_policy
 

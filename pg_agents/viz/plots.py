@@ -1,97 +1,20 @@
-"""Matplotlib figures. Each function returns its axes."""
+"""The policy on a toy env, in Matplotlib."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from pg_agents import checks
+from pg_agents.analysis.plots import axes_or_new
 from pg_agents.envs.bandit import BOUND, ContinuousBanditEnv
 from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
 from pg_agents.envs.tabular import RIGHT
 from pg_agents.envs.two_action import POSITIONS, TwoActionEnv
-from pg_agents.extras import require
 from pg_agents.rollout.wrapping import layers
-from pg_agents.viz.curves import Curve, on_one_grid, trailing_mean
 from pg_agents.viz.stage import staged
 
 _BEST = {"color": "black", "linestyle": "--", "linewidth": 1.2, "label": "best"}
-
-
-def plot_learning_curves(
-    runs: Any,
-    *,
-    x: str = "steps",
-    window: int | None = None,
-    band: str | None = "stderr",
-    ax: Any = None,
-) -> Any:
-    """Draw the mean return over seeds, with a band around it.
-
-    Args:
-        runs: One run, a list with a run for each seed, or a dict from labels to either.
-            A run is an agent, its `history`, or a tuple of arrays ``(x, y)``.
-        x: "steps" or "episodes". With tuples it only labels the axis, and can be any text.
-        window: Average each run over its last so many points. By default a history is averaged
-            over a fiftieth of its episodes, and a tuple is drawn as it is.
-        band: "stderr" for one standard error of the mean either side, "range" for the worst
-            to the best seed, or None.
-        ax: Where to draw. By default, in a new figure.
-    """
-    window = checks.optional(checks.whole(1))("window", window)
-    band = checks.optional(checks.one_of("stderr", "range"))("band", band)
-    groups = runs if isinstance(runs, Mapping) else {"": runs}
-    if not groups:
-        raise ValueError("there are no runs to plot")
-    grids = [
-        on_one_grid([_curve(run, x, window) for run in _seeds(one)]) for one in groups.values()
-    ]
-    ax, lines = _axes(ax), []
-    for label, (grid, rows) in zip(groups, grids, strict=True):
-        mean = rows.mean(axis=0)
-        lines += ax.plot(
-            grid, mean, label=str(label).replace("$", r"\$"), marker="o" if len(grid) == 1 else None
-        )
-        if band and len(rows) > 1:
-            error = rows.std(axis=0, ddof=1) / np.sqrt(len(rows))
-            edges = (rows.min(0), rows.max(0)) if band == "range" else (mean - error, mean + error)
-            ax.fill_between(grid, *edges, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-    ax.set(xlabel=x, ylabel="return")
-    if isinstance(runs, Mapping):
-        # Named outright, because Matplotlib leaves out labels that start with an underscore.
-        earlier = [one for one in ax.get_legend_handles_labels()[0] if one not in lines]
-        ax.legend(earlier + lines, [one.get_label() for one in earlier + lines], frameon=False)
-    return ax
-
-
-def _is_pair(run: Any) -> bool:
-    return isinstance(run, tuple) and len(run) == 2 and np.asarray(run[0], object).ndim == 1
-
-
-def _seeds(group: Any) -> list[Any]:
-    seeds = list(group) if np.iterable(group) and not _is_pair(group) else [group]
-    if not seeds:
-        raise ValueError("there are no runs to plot")
-    return seeds
-
-
-def _curve(run: Any, x: str, window: int | None) -> Curve:
-    if _is_pair(run):
-        xs, ys = (np.asarray(values, np.float64) for values in run)
-        if xs.shape != ys.shape or not len(xs) or not (np.diff(xs) >= 0).all():
-            raise ValueError("in a run (x, y), x should rise and have one value for each y")
-        return xs, trailing_mean(ys, window) if window else ys
-    history = getattr(run, "history", run)
-    if not hasattr(history, "timesteps"):
-        raise TypeError(
-            f"a run should be one of our agents, its history or a tuple (x, y), not {run!r:.100}"
-        )
-    if not len(history):
-        raise ValueError(f"{run!r} has no finished training episodes to plot")
-    by_steps = checks.one_of("steps", "episodes")("x", x) == "steps"
-    ends = history.timesteps if by_steps else np.arange(1, len(history) + 1)
-    return ends, trailing_mean(history.returns, window)
 
 
 def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
@@ -117,7 +40,7 @@ def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
                     observation = wrapper.observation(observation)
             return agent.distribution(observation)
 
-        ax = _axes(ax)
+        ax = axes_or_new(ax)
         if not isinstance(core, ContinuousBanditEnv):
             _plot_cells(ax, core, policy)
         elif core.contextual:
@@ -162,12 +85,3 @@ def _plot_action_by_context(ax: Any, target: float, policy: Callable[[Any], Any]
     )
     ax.plot(contexts, target + contexts, **_BEST)
     ax.set(xlabel="context x", ylabel="action")
-
-
-def _axes(ax: Any) -> Any:
-    if ax is None:
-        _, ax = require("matplotlib.pyplot", "viz").subplots(figsize=(6.4, 4), layout="constrained")
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.grid(alpha=0.25)
-        ax.set_axisbelow(True)
-    return ax
