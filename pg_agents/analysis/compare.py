@@ -1,33 +1,32 @@
 """Our agents and SB3's models on the same env, seeds, budget and evaluation."""
 
+import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import joblib
 import numpy as np
-from tqdm.auto import tqdm
 
-from pg_agents import checks
+from pg_agents import checks, progress
 from pg_agents.analysis.comparison import Comparison
 from pg_agents.analysis.runs import Failure, Run, keep, kept_runs
-from pg_agents.analysis.trial import Trial, attempt
+from pg_agents.analysis.trial import Trial, is_baseline
+from pg_agents.analysis.workers import run_trials
 from pg_agents.files import check_writable
-
-Outcomes = Iterator[tuple[int, Run | Failure | int]]
 
 
 def compare(
-    agents: Mapping[str, Callable[[gym.Env, int], Any]],
+    agents: Mapping[str, Any],
     env_id: str,
     total_timesteps: int,
     seeds: int | Iterable[int] = 10,
     n_jobs: int | None = -1,
     *,
     output: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     threshold: float | None = None,
     window: int = 20,
     n_eval_episodes: int = 100,
@@ -42,10 +41,12 @@ def compare(
     Args:
         agents: Each name's ``make_agent(env, seed)``, which returns an untrained agent of ours or
             an SB3 model. It may wrap `env`, or make more copies with ``gym.make(env.spec)``.
+            A baseline, an object with only `predict`, can be returned too, or be given directly.
         seeds: How many, counting from 0, or the seeds themselves.
         n_jobs: joblib's: -1 for all the cores, or all of a Dask cluster; 1 for this process.
-        output: A folder that keeps each run as it ends. A run that is there already, with the
-            same env, budget, evaluation and settings, is not trained again.
+        output: A folder that keeps each run as it ends, beside any that are there already.
+        resume: Take the newest run in `output` with the same env, budget, evaluation, settings
+            and versions, in place of training. An edit to your code goes unnoticed.
         threshold: The return to reach, on average over `window` training episodes in a row.
             By default, the env's `reward_threshold`.
         score: ``score(agent, env)`` gives the final return, in place of playing episodes.
@@ -60,6 +61,8 @@ def compare(
     threshold = checks.optional(checks.number())("threshold", threshold)
     window = checks.whole(1)("window", window)
     n_eval_episodes = checks.whole(1)("n_eval_episodes", n_eval_episodes)
+    if checks.flag("resume", resume) and output is None:
+        raise ValueError("resume=True needs output, the folder that holds the runs")
     if not isinstance(env_id, str):
         raise TypeError(f"env_id should be the id of a registered env, not {env_id!r:.100}")
     with gym.make(env_id, **(env_kwargs or {})) as env:
@@ -68,35 +71,35 @@ def compare(
     if output is not None:
         folder = Path(checks.folder("output", output)).expanduser()
         check_writable(folder / "a run")
-        for run in kept_runs(folder):
+        for run in reversed(kept_runs(folder) if resume else []):
             kept.setdefault((run.name, run.seed), []).append(run)
 
     # Seed by seed, so that a comparison that is cut short has some runs of every agent.
     order = [(name, seed) for seed in seeds for name in agents]
     earlier = [kept.get(key, []) for key in order]
-    shared = spec, total_timesteps, n_eval_episodes, score
+    shared = spec, gym.registry.get(spec.id, spec), total_timesteps, n_eval_episodes, score
     trials = [
         Trial(name, agents[name], seed, *shared, kept=[run.setup for run in runs])
         for (name, seed), runs in zip(order, earlier, strict=True)
     ]
     outcomes: dict[tuple[str, int], Run | Failure] = {}
     reused, changes = 0, dict[str, None]()
-    for index, outcome in tqdm(
-        _survive_dead_workers(trials, n_jobs),
-        total=len(trials),
-        unit=" runs",
-        disable=not progress_bar,
+    with (
+        contextlib.closing(run_trials(trials, n_jobs)) as ending,
+        progress.progress_bar(len(trials), "runs", disable=not progress_bar) as bar,
     ):
-        if isinstance(outcome, int):
-            outcome, reused = earlier[index][outcome], reused + 1
-        elif isinstance(outcome, Run) and folder is not None:
-            try:
-                keep(outcome, folder)
-            except OSError as error:  # A full disk must not lose what is in memory too.
-                warnings.warn(f"a run could not be kept in {folder}: {error}", stacklevel=2)
-            if earlier[index]:
-                changes[_what_changed(earlier[index][-1], outcome)] = None
-        outcomes[order[index]] = outcome
+        for index, outcome in ending:
+            if isinstance(outcome, int):
+                outcome, reused = earlier[index][outcome], reused + 1
+            elif isinstance(outcome, Run) and folder is not None:
+                try:
+                    keep(outcome, folder)
+                except OSError as error:  # A full disk must not lose what is in memory too.
+                    warnings.warn(f"a run could not be kept in {folder}: {error}", stacklevel=2)
+                if earlier[index]:
+                    changes[_what_changed(earlier[index][0], outcome)] = None
+            outcomes[order[index]] = outcome
+            bar.update()
 
     ordered = [outcomes[name, seed] for name in agents for seed in seeds]
     failures = [one for one in ordered if isinstance(one, Failure)]
@@ -133,10 +136,10 @@ def _check_functions(agents: Any, score: Any) -> None:
     for name, make_agent in agents.items():
         if not (isinstance(name, str) and name):
             raise TypeError(f"an agent's name should be some text, not {name!r:.100}")
-        if not callable(make_agent) or hasattr(make_agent, "learn"):
+        if hasattr(make_agent, "learn") or not (callable(make_agent) or is_baseline(make_agent)):
             raise TypeError(
                 f"{name!r} should be a function of (env, seed), as in {example}, "
-                f"not {make_agent!r:.100}"
+                f"or a baseline that has predict and no learn, not {make_agent!r:.100}"
             )
     if not (score is None or callable(score)):
         raise TypeError(f"score should be a function of (agent, env), not {score!r:.100}")
@@ -152,30 +155,7 @@ def _list_seeds(seeds: Any) -> list[int]:
 
 
 def _what_changed(old: Run, new: Run) -> str:
+    if "versions" not in old.setup:  # It was kept by 0.1.0, which recorded other facts.
+        return f"{new.name!r} differs in versions"
     keys = [key for key in old.setup | new.setup if old.setup.get(key) != new.setup.get(key)]
     return f"{new.name!r} differs in {', '.join(keys)}"
-
-
-def _survive_dead_workers(trials: list[Trial], n_jobs: int | None) -> Outcomes:
-    """Each trial's position and outcome, as it ends.
-
-    When a worker dies, joblib abandons all that is left and does not say which trial was to
-    blame. So those that were under way are tried alone, and then the rest go on together.
-    """
-    waiting = dict(enumerate(trials))
-
-    def in_parallel(indices: list[int]) -> Outcomes:
-        parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
-        for index, outcome in parallel(joblib.delayed(attempt)(i, trials[i]) for i in indices):
-            del waiting[index]
-            yield index, outcome
-
-    while waiting:
-        try:
-            yield from in_parallel(list(waiting))
-        except Exception:
-            for index in list(waiting)[: joblib.effective_n_jobs(n_jobs)]:
-                try:
-                    yield from in_parallel([index])
-                except Exception as error:
-                    yield index, waiting.pop(index).fail(error)

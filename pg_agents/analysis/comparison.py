@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.analysis.plots import plot_learning_curves
+from pg_agents.analysis.plots import add_to_legend, as_label, plot_learning_curves
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.extras import require
 from pg_agents.files import replacing
@@ -102,7 +102,13 @@ class Comparison:
     def _runs_of(self, name: str) -> list[Run]:
         return [run for run in self.runs if run.name == name]
 
+    def _baselines(self) -> list[str]:
+        untrained = {run.name for run in self.runs} - {run.name for run in self.runs if run.steps}
+        return [name for name in self.names if name in untrained]
+
     def _figures(self, run: Run) -> dict[str, float]:
+        if not run.steps:  # A baseline.
+            return dict(zip(_FIGURES, (*[math.nan] * 3, 0, 0.0, run.setup_seconds), strict=True))
         threshold = self.threshold
         reached = (math.nan,) * 2 if threshold is None else run.reached(threshold, self.window)
         values = run.steps / run.train_seconds, run.steps, run.train_seconds, run.setup_seconds
@@ -163,7 +169,8 @@ class Comparison:
             "95% interval": "-" if math.isnan(low) else f"{figure(low)} to {figure(high)}",
         }
         if self.threshold is not None:
-            cells[f"reached {self.threshold:g}"] = f"{row['reached']}/{row['runs']}"
+            reached = "-" if row["steps"] == 0 else f"{row['reached']}/{row['runs']}"
+            cells[f"reached {self.threshold:g}"] = reached
             cells["steps to it"] = figure(row["steps_to_threshold"])
             cells["seconds to it"] = figure(row["seconds_to_threshold"])
         cells["steps/s"] = figure(row["steps_per_second"])
@@ -176,6 +183,8 @@ class Comparison:
             "mean over seeds, and the other figures are medians."
         )
         yield "Set-up (making the agent, compiling) is not in the other times."
+        for name in self._baselines():
+            yield f"{name} does not learn, so it was only evaluated."
         for name in self.names:
             runs = self._runs_of(name)
             seeds = [run.setup.get("seed") for run in runs]
@@ -208,10 +217,14 @@ class Comparison:
             )
 
     def plot(self, axes: Any = None) -> Any:
-        """Draw the training returns against steps and against seconds. Returns the two axes."""
+        """Draw the training returns against steps and against seconds. Returns the two axes.
+
+        A baseline is a dashed line at its final return.
+        """
+        levels = {name: [r.final_return for r in self._runs_of(name)] for name in self._baselines()}
         groups = {name: [r for r in self._runs_of(name) if len(r.returns)] for name in self.names}
         groups = {name: runs for name, runs in groups.items() if runs}
-        if not groups:
+        if not (groups or levels):
             raise ValueError("there is nothing to plot: no run finished a training episode")
         if axes is None:
             pyplot = require("matplotlib.pyplot", "viz")
@@ -223,7 +236,13 @@ class Comparison:
                 name: [(getattr(run, key), run.returns) for run in runs]
                 for name, runs in groups.items()
             }
-            plot_learning_curves(curves, x=label, window=self.window, ax=ax)
+            for colour, (name, finals) in enumerate(levels.items(), len(curves)):
+                level = interquartile_mean(np.array(finals))
+                ax.axhline(level, color=f"C{colour}", linestyle="--", label=as_label(name))
+            if curves:
+                plot_learning_curves(curves, x=label, window=self.window, ax=ax)
+            ax.set(xlabel=label, ylabel="return")
+            add_to_legend(ax, list(ax.lines)[-len(levels) - len(curves) :])
             if self.threshold is not None:
                 ax.axhline(self.threshold, color="grey", linestyle=":", linewidth=1)
         axes[1].set_xscale("log")  # Agents can differ a hundredfold in speed.

@@ -41,19 +41,26 @@ def plot_learning_curves(
     ax, lines = axes_or_new(ax), []
     for label, (grid, rows) in zip(groups, grids, strict=True):
         mean = rows.mean(axis=0)
-        lines += ax.plot(
-            grid, mean, label=str(label).replace("$", r"\$"), marker="o" if len(grid) == 1 else None
-        )
+        lines += ax.plot(grid, mean, label=as_label(label), marker="o" if len(grid) == 1 else None)
         if band and len(rows) > 1:
             error = rows.std(axis=0, ddof=1) / np.sqrt(len(rows))
             edges = (rows.min(0), rows.max(0)) if band == "range" else (mean - error, mean + error)
             ax.fill_between(grid, *edges, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
     ax.set(xlabel=x, ylabel="return")
     if isinstance(runs, Mapping):
-        # Named outright, because Matplotlib leaves out labels that start with an underscore.
-        earlier = [one for one in ax.get_legend_handles_labels()[0] if one not in lines]
-        ax.legend(earlier + lines, [one.get_label() for one in earlier + lines], frameon=False)
+        add_to_legend(ax, lines)
     return ax
+
+
+def as_label(name: Any) -> str:
+    """Text that Matplotlib will not take for a formula."""
+    return str(name).replace("$", r"\$")
+
+
+def add_to_legend(ax: Any, lines: list[Any]) -> None:
+    """Name them outright, because Matplotlib leaves out labels that start with an underscore."""
+    earlier = [one for one in ax.get_legend_handles_labels()[0] if one not in lines]
+    ax.legend(earlier + lines, [one.get_label() for one in earlier + lines], frameon=False)
 
 
 def _is_pair(run: Any) -> bool:

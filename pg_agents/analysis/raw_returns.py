@@ -4,8 +4,45 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
-from pg_agents.rollout.wrapping import layers
+from pg_agents.rollout.compiled_loop import compiled_envs
+from pg_agents.rollout.wrapping import is_vec_env, layers, single_envs
+
+
+def with_raw_returns(env: Any, task: gym.Env) -> Any:
+    """`env`, or a wrapper around it, with the task's returns in ``info["episode"]``."""
+    if env is task or compiled_envs(env):
+        return env  # Nothing changes them, and a wrapper would cost the compiled loop.
+    if isinstance(env, gym.Env):
+        return RawReturns(env, task)
+    in_reach = single_envs(env)
+    in_reach[:] = [RawReturns(one, task) for one in in_reach]
+    *wrappers, core = layers(env)
+    if wrappers and is_vec_env(env):
+        from pg_agents.analysis.raw_vec_returns import with_raw_vec_returns
+
+        return with_raw_vec_returns(env)
+    for wrapper in wrappers:
+        if isinstance(wrapper, RecordEpisodeStatistics) and wrapper._stats_key == "episode":
+            wrapper._stats_key = "wrapped_episode"  # It raises if its key is taken.
+    if wrappers and not in_reach:
+        wrappers[-1].env = _VectorTally(core)
+    return env
+
+
+class _VectorTally(RecordEpisodeStatistics):
+    """For envs that are out of reach. It reports their episodes unless they do so themselves."""
+
+    def __init__(self, env: gym.vector.VectorEnv) -> None:
+        super().__init__(env, stats_key="raw_episode")
+
+    def step(self, actions: Any) -> Any:
+        result: Any = super().step(actions)
+        if "raw_episode" in (infos := result[4]):
+            infos.setdefault("episode", infos.pop("raw_episode"))
+            infos.setdefault("_episode", infos.pop("_raw_episode"))
+        return result
 
 
 class _Tally(gym.Wrapper):

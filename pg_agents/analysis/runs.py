@@ -2,6 +2,8 @@
 
 import json
 import re
+import time
+import uuid
 import warnings
 import zipfile
 import zlib
@@ -11,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.analysis.fingerprint import digest
 from pg_agents.files import replacing
 
 _CURVES = ("returns", "timesteps", "seconds")
+_UNREADABLE = OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class Run:
 
     Attributes:
         setup: The env, the budget, the evaluation and the agent's settings.
-        steps: How many it took, which for SB3 can be more than the budget.
+        steps: How many it took, which for SB3 can be more than the budget. A baseline takes 0.
         setup_seconds: Making the env and the agent, and compiling. Not in `train_seconds`.
         returns: Of each training episode. It ended after `timesteps` steps and `seconds` seconds.
     """
@@ -64,23 +66,26 @@ class Failure:
 
 
 def keep(run: Run, folder: Path) -> None:
-    """Write `run` whole or not at all. One made with another setup has another file."""
+    """Write `run` to a new file, whole or not at all."""
     header = {key: value for key, value in vars(run).items() if key not in _CURVES}
-    key = digest(json.dumps([run.name, run.setup], sort_keys=True).encode())
     label = re.sub(r"[^A-Za-z0-9]+", "_", run.name)[:40]
+    name = f"{label}-seed{run.seed}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:8]}.npz"
     curves = {name: getattr(run, name) for name in _CURVES}
-    with replacing(folder / f"{label}-seed{run.seed}-{key}.npz") as path, path.open("wb") as file:
-        np.savez_compressed(file, header=json.dumps(header), **curves)
+    with replacing(folder / name) as path, path.open("wb") as file:
+        # The time is inside, because copying a folder can change the times of its files.
+        np.savez_compressed(file, header=json.dumps(header), kept_at=time.time_ns(), **curves)
 
 
 def kept_runs(folder: Path) -> list[Run]:
     """The runs in `folder`, oldest first."""
     runs = []
-    for path in sorted(folder.glob("*-seed*-*.npz"), key=lambda path: path.stat().st_mtime_ns):
+    for path in folder.glob("*-seed*-*.npz"):
         try:
             with path.open("rb") as file, np.load(file) as arrays:
                 curves = {name: arrays[name] for name in _CURVES}
-                runs.append(Run(**json.loads(arrays["header"].item()), **curves))
-        except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+                run = Run(**json.loads(arrays["header"].item()), **curves)
+                kept_at = int(arrays.get("kept_at", 0))  # 0.1.0 wrote none.
+            runs.append(((kept_at, path.stat().st_mtime_ns), run))
+        except _UNREADABLE:
             warnings.warn(f"{path} is damaged or is not a kept run, so it is ignored", stacklevel=3)
-    return runs
+    return [run for _, run in sorted(runs, key=lambda pair: pair[0])]

@@ -19,8 +19,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import evaluate
-from pg_agents.analysis.fingerprint import describe_agent, plain
-from pg_agents.analysis.raw_returns import RawReturns
+from pg_agents.analysis.facts import facts_of, plain
+from pg_agents.analysis.players import player_for
+from pg_agents.analysis.raw_returns import with_raw_returns
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.rollout.compiled_loop import compiled_envs
 from pg_agents.rollout.origin import origin_of
@@ -38,13 +39,16 @@ class Trial:
     """A run that is yet to be made. It travels to a worker.
 
     Attributes:
-        kept: The `Run.setup` of each kept run that has this name and seed.
+        make_agent: The factory, or a baseline that was given as it is.
+        spec: The task. `registered` is its entry in the caller's registry, without `env_kwargs`.
+        kept: The `Run.setup` of each kept run that has this name and seed, newest first.
     """
 
     name: str
-    make_agent: Callable[[gym.Env, int], Any]
+    make_agent: Any
     seed: int
     spec: EnvSpec
+    registered: EnvSpec
     total_timesteps: int
     n_eval_episodes: int
     score: Callable[[Any, Any], float] | None
@@ -69,8 +73,10 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     if multiprocessing.get_start_method(allow_none=True) == "loky":
         # joblib's workers default to a method that subprocess vector envs cannot start with.
         multiprocessing.set_start_method(None, force=True)
-    gym.registry.setdefault(trial.spec.id, trial.spec)  # A worker has not seen the user's own envs.
     task = cleanup.enter_context(gym.make(trial.spec))
+    # A worker may never have seen this id, or may know an earlier env by it.
+    gym.registry[trial.spec.id] = trial.registered
+    task.action_space.seed(trial.seed)  # For a baseline that samples from it.
     agent, env = _build(trial, task)
     cleanup.callback(env.close)
     setup = plain(
@@ -78,15 +84,21 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
             "env": trial.spec.id,
             "env_kwargs": trial.spec.kwargs,
             "max_episode_steps": trial.spec.max_episode_steps,
-            "gymnasium": gym.__version__,
             "total_timesteps": trial.total_timesteps,
             "evaluation": trial.score or trial.n_eval_episodes,
         }
-    ) | describe_agent(agent, env)
+    ) | facts_of(agent, env)
     if setup in trial.kept:
         return trial.kept.index(setup)
 
-    env = _report_raw_returns(agent, env, task)
+    if is_baseline(agent):
+        setup_seconds, none = time.perf_counter() - began, np.zeros(0)
+        final_return = _final_return(trial, agent, env)
+        no_training = 0, 0.0, 0.0, setup_seconds, none, none.astype(np.int64), none
+        return Run(trial.name, trial.seed, setup, final_return, *no_training)
+
+    if (reporting := with_raw_returns(env, task)) is not env:
+        agent.set_env(env := reporting)
     if isinstance(agent, Agent):
         _compile(agent, env)
     else:
@@ -98,21 +110,11 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
         returns, timesteps = _train(agent, trial.total_timesteps)
     cpu_seconds = time.process_time() - cpu_began
     steps, seconds = np.transpose(readings)
-
-    _freeze_statistics(env)
-    if trial.score is None:
-        player = _FreshNoise(agent) if _has_frozen_noise(agent) else agent
-        seed = EVALUATION_SEEDS_FROM + trial.seed
-        final_return = evaluate(player, env, trial.n_eval_episodes, seed=seed).mean
-    else:
-        final_return = float(trial.score(agent, env))
-    if not np.isfinite(final_return):
-        raise ValueError(f"the final return is {final_return}")
     return Run(
         name=trial.name,
         seed=trial.seed,
         setup=setup,
-        final_return=final_return,
+        final_return=_final_return(trial, agent, env),
         steps=int(steps[-1]),
         train_seconds=float(seconds[-1]),
         cpu_seconds=cpu_seconds,
@@ -123,9 +125,30 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     )
 
 
+def _final_return(trial: Trial, agent: Any, env: Any) -> float:
+    _freeze_statistics(env)
+    if trial.score is None:
+        seed = EVALUATION_SEEDS_FROM + trial.seed
+        final_return = evaluate(player_for(agent, env), env, trial.n_eval_episodes, seed=seed).mean
+    else:
+        final_return = float(trial.score(agent, env))
+    if not np.isfinite(final_return):
+        raise ValueError(f"the final return is {final_return}")
+    return final_return
+
+
+def is_baseline(agent: Any) -> bool:
+    """Whether it can act but not learn, as a hand-written rule."""
+    return hasattr(agent, "predict") and not (isinstance(agent, type) or hasattr(agent, "learn"))
+
+
 def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
     """The agent, and the env that it trains on, with whatever the factory has wrapped it in."""
+    if is_baseline(trial.make_agent):
+        return copy.deepcopy(trial.make_agent), task  # Its state must not pass from run to run.
     agent = trial.make_agent(task, trial.seed)
+    if is_baseline(agent):
+        return agent, task
     if isinstance(agent, Agent):
         if agent._source is None:
             agent.set_env(task)
@@ -134,8 +157,8 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
         env = agent.get_env()
     else:
         raise TypeError(
-            f"make_agent(env, seed) should return one of our agents or an SB3 model, "
-            f"not {agent!r:.100}"
+            "make_agent(env, seed) should return one of our agents, an SB3 model, or a baseline "
+            f"that has predict and no learn, not {agent!r:.100}"
         )
     if agent.num_timesteps:
         raise ValueError(
@@ -151,17 +174,6 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
             "or max_episode_steps in env_kwargs"
         )
     return agent, env
-
-
-def _report_raw_returns(agent: Any, env: Any, task: gym.Env) -> Any:
-    """See to it that returns are the task's own, even where a wrapper changes the rewards."""
-    if env is task or compiled_envs(env):
-        return env  # Nothing changes them, and a wrapper would cost the compiled loop.
-    if isinstance(env, gym.Env):
-        agent.set_env(env := RawReturns(env, task))
-    else:
-        single_envs(env)[:] = [RawReturns(one, task) for one in single_envs(env)]
-    return env
 
 
 def _freeze_statistics(env: Any) -> None:
@@ -247,22 +259,3 @@ def _train(agent: Any, total_timesteps: int) -> tuple[np.ndarray, np.ndarray]:
 
     agent.learn(total_timesteps, callback=note_episodes)
     return np.array(returns, np.float64), np.array(timesteps, np.int64)
-
-
-def _has_frozen_noise(agent: Any) -> bool:
-    return not isinstance(agent, Agent) and agent.use_sde
-
-
-class _FreshNoise:
-    """Redraws an SB3 model's gSDE noise as in training. Its `predict` keeps one draw for ever."""
-
-    def __init__(self, model: Any) -> None:
-        self.model, self.calls = model, 0
-        every = model.sde_sample_freq
-        self.every = every if every > 0 else getattr(model, "n_steps", 1)
-
-    def predict(self, observation: Any, **options: Any) -> Any:
-        if self.calls % self.every == 0:
-            self.model.policy.reset_noise(self.model.n_envs)
-        self.calls += 1
-        return self.model.predict(observation, **options)

@@ -47,7 +47,12 @@ TABLE, CURVES = "results.csv", "curves.png"
     "-o",
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
-    help=f"A folder for {TABLE}, {CURVES} and the finished runs, which a restart skips.",
+    help=f"A folder for {TABLE}, {CURVES} and the finished runs.",
+)
+@click.option(
+    "--resume",
+    is_flag=True,
+    help="Skip the runs that --out holds already. Edits to your code go unnoticed.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="No progress bar.")
 def compare(
@@ -61,6 +66,7 @@ def compare(
     eval_episodes: int,
     jobs: int,
     out: Path | None,
+    resume: bool,
     quiet: bool,
 ) -> None:
     """Train each agent on ENV with the same seeds and budget, and print a table.
@@ -71,6 +77,8 @@ def compare(
       pg-agents compare CartPole-v1 --algo ppo,sb3-ppo --out results
       pg-agents compare Acrobot-v1 --algo ppo,slow=ppo --set slow.learning_rate=1e-4
     """
+    if resume and out is None:
+        raise click.UsageError("--resume needs --out, the folder that holds the runs")
     env_id, keywords = naming.typed_env_id(env_id), parse_settings(env_args)
     makers = _makers(_labelled(algos), assignments)
     with gym.make(env_id, **keywords) as env:
@@ -91,6 +99,7 @@ def compare(
         seeds,
         jobs,
         output=out,
+        resume=resume,
         threshold=threshold,
         n_eval_episodes=eval_episodes,
         env_kwargs=keywords,

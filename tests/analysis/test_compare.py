@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shutil
 import time
@@ -9,11 +10,12 @@ import joblib
 import numpy as np
 import psutil
 import pytest
+import sb3_contrib
 import scipy.stats
 import stable_baselines3 as sb3
 from distributed import Client, LocalCluster
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 import pg_agents as pg
 from pg_agents.analysis import trial
@@ -35,6 +37,10 @@ REINFORCE = partial(lambda env, seed, **settings: pg.REINFORCE(env=env, seed=see
 
 def sb3_a2c(env, seed, n_steps=32, **settings):
     return sb3.A2C("MlpPolicy", env, seed=seed, n_steps=n_steps, **settings)
+
+
+def sb3_ppo(env, seed, kind=sb3.PPO, policy="MlpPolicy", **settings):
+    return kind(policy, env, seed=seed, n_steps=32, batch_size=32, n_epochs=1, **settings)
 
 
 def same_runs(first, second):
@@ -133,6 +139,7 @@ WRAPPINGS = {
     "scaled, no Monitor": lambda env: VecNormalize(DummyVecEnv(copies(env))),
     "stacked": lambda env: VecFrameStack(VecNormalize(make_vec_env(*copies(env, 1), 3)), 2),
     "Monitor outside": lambda env: make_vec_env(lambda: times_ten(gym.make(env.spec)), 3),
+    "VecMonitor outside": lambda env: VecMonitor(VecNormalize(DummyVecEnv(copies(env)))),
     "below make's wrappers": lambda env: times_ten(env.unwrapped),
 }
 
@@ -146,13 +153,106 @@ def test_returns_are_the_tasks_own_under_any_wrapper(make, wrap, staircase):
     assert len(run.returns) >= 12 and set(run.returns) == {10}
 
 
-def test_returns_are_raw_under_a_gymnasium_vector_wrapper(staircase):
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
+@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
+@pytest.mark.parametrize("recorded", [False, True])
+def test_returns_are_raw_under_gymnasiums_vector_wrappers(staircase, kind, mode, recorded):
     def make(env, seed):
-        many = gym.vector.SyncVectorEnv(copies(env))
-        return REINFORCE(gym.wrappers.vector.NormalizeReward(many), seed)
+        many = kind(copies(env, 2), autoreset_mode=mode)
+        many = gym.wrappers.vector.TransformReward(many, lambda rewards: 10 * rewards)
+        made.append(gym.wrappers.vector.RecordEpisodeStatistics(many) if recorded else many)
+        return REINFORCE(made[0], seed)
 
+    made = []
     (run,) = compare({"a": make}, staircase, 60, seeds=1).runs
     assert {run.final_return, *run.returns} == {15}
+    assert not recorded or set(made[0].return_queue) == {150}
+
+
+def test_sb3_takes_a_dict_observation(staircase):
+    def make(env, seed):
+        space = gym.spaces.Dict(stock=env.observation_space)
+        env = gym.wrappers.TransformObservation(env, lambda obs: {"stock": obs}, space)
+        return sb3_ppo(env, seed, policy="MultiInputPolicy")
+
+    assert compare({"a": make}, staircase, 32, seeds=1).runs[0].final_return == 15
+
+
+class OneLegalAction(gym.Wrapper):
+    def action_masks(self):
+        return np.arange(2) == self.unwrapped.steps % 2
+
+    def step(self, action):
+        assert self.action_masks()[action], "an illegal action"
+        return self.env.step(action)
+
+
+def test_masks_reach_whoever_takes_them(monkeypatch):
+    class FirstLegal:
+        def predict(self, obs, action_masks):
+            return action_masks.argmax(), None
+
+    spec = gym.envs.registration.EnvSpec("Masked-v0", lambda: OneLegalAction(Staircase()))
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    agents = {"a": partial(sb3_ppo, kind=sb3_contrib.MaskablePPO), "rule": FirstLegal()}
+    assert [run.final_return for run in compare(agents, spec.id, 32, seeds=1).runs] == [15, 15]
+
+
+OFF_POLICY = {"buffer_size": 99, "learning_starts": 28, "policy_kwargs": {"net_arch": [4]}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "policy", "settings"),
+    [
+        (sb3_contrib.RecurrentPPO, "MlpLstmPolicy", {"n_steps": 32, "n_epochs": 1}),
+        (sb3_contrib.TRPO, "MlpPolicy", {"n_steps": 32}),
+        (sb3.DQN, "MlpPolicy", OFF_POLICY),
+        (sb3.SAC, "MlpPolicy", OFF_POLICY),
+        (sb3.SAC, "MlpPolicy", OFF_POLICY | {"use_sde": True}),
+    ],
+)
+def test_sb3s_other_algorithms(kind, policy, settings, staircase, monkeypatch):
+    if kind is sb3.SAC:
+        monkeypatch.setattr(Staircase, "action_space", gym.spaces.Box(-1, 1, (1,)))
+    agents = {"a": lambda env, seed: kind(policy, env, seed=seed, batch_size=32, **settings)}
+    (run,) = compare(agents, staircase, 32, seeds=1).runs
+    assert run.final_return == 15 and run.returns.tolist() == [15] * 6
+
+
+class Lean:
+    """Pushes the cart the way that the pole is falling, and tires."""
+
+    calls = 0
+
+    def predict(self, obs, state=None, episode_start=None, deterministic=False):
+        self.calls += 1
+        return int(obs[2] + obs[3] > 0 and self.calls < 300), None
+
+
+class Coin:
+    def __init__(self, env, seed):
+        self.space = env.action_space
+
+    def predict(self, obs, state=None, episode_start=None, deterministic=False):
+        return self.space.sample(), None
+
+
+def test_a_baseline_is_evaluated_tabulated_and_drawn(tmp_path):
+    agents = {"_rule": Lean(), "coin": Coin, "ours": REINFORCE}
+    result = compare(agents, CARTPOLE, 100, output=tmp_path)
+    seeds = trial.EVALUATION_SEEDS_FROM + np.arange(2)
+    by_hand = [pg.evaluate(Lean(), CARTPOLE, 4, seed=seed).mean for seed in seeds]
+    assert result.final_returns["_rule"].tolist() == by_hand
+    same_runs(result, compare(agents, CARTPOLE, 100))
+    assert compare(agents, CARTPOLE, 100, output=tmp_path, resume=True).reused == 6
+    assert "coin does not learn" in result.table()
+    result.to_csv(tmp_path / "out.csv")
+    row = next(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    assert (float(row["final_return"]), row["steps_per_second"]) == (np.mean(by_hand), "")
+    for ax in result.plot():
+        assert [text.get_text() for text in ax.get_legend().texts] == list(agents)
+        assert ax.lines[0].get_ydata()[0] == np.mean(by_hand)
+    assert compare({"coin": Coin}, CARTPOLE, 100).plot()[0].get_legend()
 
 
 @pytest.mark.parametrize(
@@ -289,7 +389,7 @@ def test_a_dask_cluster_gives_the_local_results(tmp_path):
         assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
         remote = compare(sent, CARTPOLE, 300, n_jobs=-1, output=tmp_path / "runs")
     same_runs(local, remote)
-    assert compare(agents, CARTPOLE, 300, output=tmp_path / "runs").reused == 4
+    assert compare(agents, CARTPOLE, 300, output=tmp_path / "runs", resume=True).reused == 4
 
 
 def test_a_restart_trains_only_what_is_missing(tmp_path):
@@ -302,25 +402,14 @@ def test_a_restart_trains_only_what_is_missing(tmp_path):
         compare({"ours": REINFORCE, "theirs": interrupted}, CARTPOLE, 100, output=tmp_path)
     times = {run.train_seconds for run in kept_runs(tmp_path)}
     agents = {"ours": REINFORCE, "theirs": sb3_a2c}
-    result = compare(agents, CARTPOLE, 100, output=tmp_path, threshold=5)
+    result = compare(agents, CARTPOLE, 100, output=tmp_path, resume=True, threshold=5)
     assert result.reused == len(times) == 3 and times < {run.train_seconds for run in result.runs}
     assert "3 of 4 runs were kept" in result.table()
     same_runs(result, compare(agents, CARTPOLE, 100))
 
 
-class Bonus(gym.RewardWrapper):
-    def __init__(self, env, size):
-        super().__init__(env)
-        self.extra = size
-
-    def reward(self, reward):
-        return reward + self.extra
-
-
-def head_start(env, seed):
-    agent = REINFORCE(env, seed)
-    agent.theta = agent.theta * 2
-    return agent
+def decaying(start):
+    return lambda left: start * left
 
 
 def wrapped(wrap):
@@ -341,10 +430,11 @@ def scaled_by(factor):
         (REINFORCE, REINFORCE, {"n_eval_episodes": 5}, "evaluation"),
         (REINFORCE, partial(REINFORCE, gamma=0.5), {}, "gamma"),
         (REINFORCE, partial(REINFORCE, learning_rate=lambda left: left / 99), {}, "learning_rate"),
-        (REINFORCE, head_start, {}, "initial weights"),
         (REINFORCE, sb3_a2c, {}, "algorithm"),
         (scaled_by(2), scaled_by(3), {}, "wrappers"),
-        (wrapped(partial(Bonus, size=1)), wrapped(partial(Bonus, size=2)), {}, "wrappers"),
+        (REINFORCE, wrapped(gym.wrappers.NormalizeObservation), {}, "wrappers"),
+        (*(partial(sb3_a2c, learning_rate=decaying(r)) for r in (0.1, 0.2)), {}, "learning_rate"),
+        (sb3_ppo, partial(sb3_ppo, clip_range=0.1), {}, "clip_range"),
         (sb3_a2c, partial(sb3_a2c, ent_coef=0.1), {}, "ent_coef"),
         (sb3_a2c, partial(sb3_a2c, learning_rate=lambda left: 7e-4 * left), {}, "learning_rate"),
         (sb3_a2c, partial(sb3_a2c, policy_kwargs={"net_arch": [8]}), {}, "policy_kwargs"),
@@ -352,6 +442,7 @@ def scaled_by(factor):
 )
 def test_a_run_that_was_made_differently_is_not_reused(before, after, change, named, tmp_path):
     usual = {"env_id": CARTPOLE, "total_timesteps": 60, "seeds": 1, "output": tmp_path}
+    usual["resume"] = True
     compare({"a": before}, **usual)
     with pytest.warns(UserWarning, match=rf"'a' differs in.* {named}\b"):
         assert compare({"a": after}, **usual | change).reused == 0
@@ -359,12 +450,43 @@ def test_a_run_that_was_made_differently_is_not_reused(before, after, change, na
     assert compare({"a": after}, **usual | change).reused == 1
 
 
-def test_an_edit_to_the_users_env_is_noticed(staircase, tmp_path, monkeypatch):
-    compare({"a": REINFORCE}, staircase, 20, output=tmp_path)
-    step = Staircase.step
-    monkeypatch.setattr(Staircase, "step", lambda env, action: step(env, 1 - action))
-    with pytest.warns(UserWarning, match="differs in"):
-        assert compare({"a": REINFORCE}, staircase, 20, output=tmp_path).reused == 0
+def test_a_call_trains_afresh_and_resuming_takes_the_newest(staircase, tmp_path, monkeypatch):
+    def final_return(**options):
+        result = compare({"a": REINFORCE}, staircase, 20, seeds=1, output=tmp_path, **options)
+        return result.runs[0].final_return, result.reused
+
+    assert final_return() == (15, 0)
+    (old,) = tmp_path.iterdir()
+    contents = old.read_bytes()
+    monkeypatch.setattr(Staircase, "__init__", lambda env: setattr(env, "pay", -1.0))
+    assert final_return() == (-5, 0)
+    assert old.read_bytes() == contents and len(kept_runs(tmp_path)) == 2
+    os.utime(old, (2e9, 2e9))  # As a copy of the folder might leave it.
+    assert final_return(resume=True) == (-5, 1)
+
+
+def test_runs_of_another_version_are_left_alone(tmp_path, monkeypatch):
+    header = {"name": "a", "seed": 0, "setup": {"total_timesteps": 20, "version": "0f3a"}}
+    header |= {"final_return": 1e9, "steps": 20}
+    header |= dict.fromkeys(["train_seconds", "cpu_seconds", "setup_seconds"], 1.0)
+    curves = dict.fromkeys(["returns", "timesteps", "seconds"], np.ones(1))
+    np.savez(tmp_path / "a-seed0-0123456789abcdef.npz", header=json.dumps(header), **curves)
+    for version in "0.2", "0.3":
+        monkeypatch.setattr(pg, "__version__", version)
+        with pytest.warns(UserWarning, match="'a' differs in versions$"):
+            compare({"a": REINFORCE}, CARTPOLE, 20, seeds=1, output=tmp_path, resume=True)
+    assert [run.final_return == 1e9 for run in kept_runs(tmp_path)] == [True, False, False]
+
+
+def test_a_schedule_is_called_only_by_training(tmp_path):
+    def make(env, seed):
+        return sb3_a2c(env, seed, learning_rate=lambda left: calls.append(left) or 1e-3)
+
+    calls = []
+    make(gym.make(CARTPOLE), 0).learn(64)
+    by_hand, calls = calls, []
+    compare({"a": make}, CARTPOLE, 64, seeds=1, output=tmp_path)
+    assert calls == by_hand
 
 
 def test_a_damaged_file_is_named_and_its_run_made_again(tmp_path):
@@ -372,7 +494,7 @@ def test_a_damaged_file_is_named_and_its_run_made_again(tmp_path):
     path = min(tmp_path.iterdir())
     path.write_bytes(path.read_bytes()[:200])
     with pytest.warns(UserWarning, match=path.name):
-        second = compare({"a": REINFORCE}, CARTPOLE, 100, output=tmp_path)
+        second = compare({"a": REINFORCE}, CARTPOLE, 100, output=tmp_path, resume=True)
     assert second.reused == 1
     same_runs(first, second)
 
@@ -450,6 +572,7 @@ def test_the_statistics_agree_with_scipy(count):
         ({"seeds": 0}, "seeds"),
         ({"seeds": [1, 1]}, "without repeats"),
         ({"n_jobs": 0}, "n_jobs"),
+        ({"resume": True}, "needs output"),
         ({"threshold": "high"}, "threshold"),
         ({"output": __file__}, "test_compare.py"),
     ],

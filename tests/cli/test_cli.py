@@ -262,8 +262,16 @@ def test_compare_sets_each_agent_apart_and_writes_its_files():
         "ppo": lambda env, seed: pg.PPO(env=env, seed=seed, gamma=0.9),
         "lr0.0": lambda env, seed: pg.PPO(env=env, seed=seed, gamma=0.9, learning_rate=0),
     }
-    pg.compare(makers, "CartPole-v1", 200, 2, 1, output="out", n_eval_episodes=3)
+    pg.compare(makers, "CartPole-v1", 200, 2, 1, output="out", resume=True, n_eval_episodes=3)
     assert len(list(Path("out").glob("*.npz"))) == 6  # The same settings, so no new runs.
+
+
+def test_compare_skips_kept_runs_only_when_resuming():
+    line = "compare CartPole-v1 --algo ppo --steps 3 --seeds 1 --eval-episodes 1 -j 1"
+    assert "needs --out" in run(f"{line} --resume", 2).stderr
+    results = [run(f"{line} -o out {flag}") for flag in ("", "", "--resume")]
+    assert ["were kept" in result.stdout for result in results] == [False, False, True]
+    assert "1/1" in results[0].stderr and "\r" not in results[0].stderr
 
 
 def test_compare_fails_if_a_run_does():
