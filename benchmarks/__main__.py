@@ -9,7 +9,7 @@ from benchmarks import learning, report
 from benchmarks.options import ROOT, SIDES, Options
 from benchmarks.timing import Timer
 
-SECTIONS = ("targets", "second_core", "wide", "learning")
+SECTIONS = ("speed", "second_core", "wide", "learning")
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 
@@ -19,10 +19,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("sections", nargs="*", metavar="section", help=f"{', '.join(SECTIONS)}; by default, all")
     add("--write-docs", action="store_true", help="also rewrite the tables in docs/benchmarks.md")
     add("--output", type=Path, default=ROOT / "output", help="where each section's tables go")
-    add = parser.add_argument_group("targets and wide").add_argument
+    add = parser.add_argument_group("speed and wide").add_argument
     add("--only", default="", metavar="REGEX", help="measure only the rows that match")
     add("--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine")
-    add("--repeats", type=int, default=Timer.repeats, help="samples for each median in targets")
+    add("--repeats", type=int, default=Timer.repeats, help="samples for each median in speed")
     add("--peers", type=Path, default=Options.peers, help="the JAX peers' environment or python")
     add = parser.add_argument_group("learning").add_argument
     tasks, agents = [task.name for task in learning.TASKS], (*pg.AGENTS, *learning.PEERS)
@@ -32,7 +32,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--seeds", type=int, help="by default 5, and 3 for a million steps")
     add("--jobs", type=int, default=-1, help="worker processes; by default, one for each core")
     add("--runs", type=Path, default=Options.runs, help="the folder that keeps finished runs")
+    add("--resume", action="store_true", help="skip the runs that are kept there already")
     given = parser.parse_args(arguments)
+    # "targets" is the name that 0.1.0 gave it.
+    given.sections = ["speed" if one == "targets" else one for one in given.sections]
     if unknown := set(given.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)!r}: choose from {', '.join(SECTIONS)}")
     if given.only and given.write_docs:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,14 @@ from pg_agents.analysis.runs import Run, kept_runs
 
 EVALUATION_EPISODES = 50
 PEERS = ("SB3 A2C", "SB3 PPO", "Zoo A2C", "Zoo PPO")
-_BOOK_AGENTS = pg.AGENTS[:4]
 
 
 @dataclass(frozen=True)
 class Task:
-    """`targets` holds the return that each agent is meant to reach. `exact` needs no sampling."""
+    """An `exact` one is scored by its expected return, with no sampling."""
 
     env_id: str
     steps: int = 100_000
-    targets: dict[str, float] = field(default_factory=dict)
     seeds: int = 5
     exact: bool = False
 
@@ -36,18 +34,18 @@ class Task:
 
 
 TASKS = [
-    Task("CartPole-v1", targets=dict.fromkeys(("REINFORCE", "ActorCritic", "A2C", "PPO"), 475)),
-    Task("Pendulum-v1", targets={"PPO": -200}),
-    Task("Acrobot-v1", targets={"REINFORCE": -110, "ActorCritic": -110, "PPO": -100}),
-    Task("InvertedPendulum-v5", targets={"A2C": 950, "PPO": 950}),
-    Task("MountainCarContinuous-v0", targets={"PPO": 90}),
-    Task("LunarLander-v3", 300_000, {"PPO": 200}),
-    Task("pg_agents/TwoAction-v0", targets=dict.fromkeys(_BOOK_AGENTS, 0.67), exact=True),
-    Task("pg_agents/ShortCorridor-v0", targets=dict.fromkeys(_BOOK_AGENTS[:2], -11.8), exact=True),
-    Task("pg_agents/ContinuousBandit-v0", targets=dict.fromkeys(_BOOK_AGENTS[:3], -0.1)),
-    Task("HalfCheetah-v5", 1_000_000, {"PPO": 5000}, seeds=3),
-    Task("Hopper-v5", 1_000_000, {"PPO": 2400}, seeds=3),
-    Task("Walker2d-v5", 1_000_000, {"PPO": 3400}, seeds=3),
+    Task("CartPole-v1"),
+    Task("Pendulum-v1"),
+    Task("Acrobot-v1"),
+    Task("InvertedPendulum-v5"),
+    Task("MountainCarContinuous-v0"),
+    Task("LunarLander-v3", 300_000),
+    Task("pg_agents/TwoAction-v0", exact=True),
+    Task("pg_agents/ShortCorridor-v0", exact=True),
+    Task("pg_agents/ContinuousBandit-v0"),
+    Task("HalfCheetah-v5", 1_000_000, seeds=3),
+    Task("Hopper-v5", 1_000_000, seeds=3),
+    Task("Walker2d-v5", 1_000_000, seeds=3),
 ]
 
 
@@ -91,6 +89,7 @@ def train(task: Task, agents: dict[str, Any], options: Options) -> list[Run]:
         options.seeds or task.seeds,
         options.jobs,
         output=options.runs / task.name,
+        resume=options.resume,
         n_eval_episodes=EVALUATION_EPISODES,
         score=exact_return if task.exact else None,
     )
@@ -98,36 +97,34 @@ def train(task: Task, agents: dict[str, Any], options: Options) -> list[Run]:
     return result.runs
 
 
-def latest_runs(task: Task, folder: Path, current: list[Run]) -> dict[str, list[Run]]:
-    """For each agent, the kept runs that were made like its `current` ones, or else its newest."""
+def final_returns(task: Task, folder: Path, current: list[Run]) -> dict[str, list[float]]:
+    """Of each agent's `current` runs, or else of each seed's last kept run like its newest."""
 
     def kind(run: Run) -> dict[str, Any]:
-        return run.setup | {"seed": None, "initial weights": None}
+        return run.setup | {"seed": None, "initial weights": None}  # 0.1.0 kept the latter.
 
-    runs = [r for r in kept_runs(folder / task.name) if r.setup["total_timesteps"] == task.steps]
-    newest = {run.name: kind(run) for run in runs + current}
-    return {
-        name: [run for run in runs if run.name == name and kind(run) == wanted]
-        for name, wanted in newest.items()
-    }
+    kept = [r for r in kept_runs(folder / task.name) if r.setup["total_timesteps"] == task.steps]
+    newest = {run.name: kind(run) for run in kept}
+    trained = {run.name for run in current}
+    earlier = [run for run in kept if run.name not in trained and kind(run) == newest[run.name]]
+    by_seed: dict[str, dict[int, float]] = {}
+    for run in earlier + current:
+        by_seed.setdefault(run.name, {})[run.seed] = run.final_return
+    return {name: list(finals.values()) for name, finals in by_seed.items()}
 
 
 def tables(folder: Path, current: dict[str, list[Run]]) -> Iterator[str]:
-    """The median returns of all the runs kept in `folder`, and then the targets."""
-    columns, returns, targets = (*pg.AGENTS, *PEERS), [], []
+    """The median returns, and then their range over the seeds."""
+    columns, medians, ranges = (*pg.AGENTS, *PEERS), [], []
     for task in TASKS:
-        runs = latest_runs(task, folder, current.get(task.name, []))
-        finals = {name: [run.final_return for run in runs[name]] for name in runs}
+        finals = final_returns(task, folder, current.get(task.name, []))
         cells = {name: f"{figure(np.median(one))} ({len(one)})" for name, one in finals.items()}
-        returns.append([task.name, f"{task.steps:,}", *(cells.get(name, "-") for name in columns)])
-        for name, target in task.targets.items():
-            row = ["-", "-", "not run"]
-            if values := finals.get(name):
-                spread = f"{figure(min(values))} to {figure(max(values))}"
-                row = [cells[name], spread, "yes" if np.median(values) >= target else "NO"]
-            targets.append([task.name, name, figure(target), *row])
-    yield markdown_table(["Task", "Steps", *columns], returns)
-    yield markdown_table(["Task", "Agent", "Target", "Median (seeds)", "Range", "Met"], targets)
+        medians.append([task.name, f"{task.steps:,}", *(cells.get(name, "-") for name in columns)])
+        for name in filter(finals.__contains__, pg.AGENTS):
+            spread = f"{figure(min(finals[name]))} to {figure(max(finals[name]))}"
+            ranges.append([task.name, name, cells[name], spread])
+    yield markdown_table(["Task", "Steps", *columns], medians)
+    yield markdown_table(["Task", "Agent", "Median (seeds)", "Range"], ranges)
 
 
 def measure(options: Options) -> Iterator[str]:

@@ -23,6 +23,7 @@ class Options:
     sides: Sequence[str] = SIDES
     seeds: int | None = None
     jobs: int = -1
+    resume: bool = False
 
     def wants(self, row: str) -> bool:
         return re.search(self.only, row, re.IGNORECASE) is not None

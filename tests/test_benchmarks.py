@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import fresh, learning, report, second_core, targets, wide, zoo
+from benchmarks import fresh, learning, report, second_core, speed, wide, zoo
 from benchmarks.options import Options
 from benchmarks.timing import Timer
 
@@ -29,7 +29,11 @@ def test_learning_trains_each_side_apart_and_rewrites_only_its_tables(page, monk
     usual = ["learning", "--jobs", "1", "--runs", folder, "--output", folder]
     usual += ["--agents", "REINFORCE", "SB3 A2C", "Zoo A2C"]
     command.main([*usual, "--sides", "sb3", "--seeds", "1"])
-    command.main([*usual, "--sides", "ours", "--seeds", "2", "--write-docs"])
+    command.main([*usual, "--sides", "ours", "--seeds", "2"])
+    command.main([*usual, "--sides", "ours", "--seeds", "1"])
+    command.main([*usual, "--sides", "ours", "--seeds", "2", "--resume"])
+    assert len(list(page.parent.glob("*/REINFORCE-*.npz"))) == 3
+    command.main([*usual, "--sides", "--write-docs"])
     text = (page.parent / "benchmark-learning.md").read_text()
     header, _, row = (re.split(r" *\| *", line) for line in text.splitlines()[:3])
     seeds = {name: cell[-2] for name, cell in zip(header, row, strict=True) if "(" in cell}
@@ -84,23 +88,21 @@ def test_a_failure_in_one_cell_is_shown(monkeypatch):
     assert row[1] == "FAILED" and row[-1] == "5.00 (A2C)"
 
 
-def test_targets_are_judged_in_the_right_direction_and_absent_peers_skipped(tmp_path):
+def test_a_row_relates_its_two_sides_and_absent_peers_are_skipped(tmp_path):
     options = Options(ONCE, only="rejax|SBX", peers=tmp_path / "absent")
-    (table,) = targets.measure(options)
+    (table,) = speed.measure(options)
     assert table.count("skipped") == 3
-    assert targets.faster("work", "peer", lambda _: [61, 2], 30).row(options)[-1] == "yes"
-    assert targets.faster("work", "peer", lambda _: [59, 2], 30).row(options)[-1] == "NO"
-    assert targets.under("work", lambda _: [59], 60).row(options)[-1] == "yes"
-    assert targets.under("work", lambda _: [61], 60).row(options)[-1] == "NO"
+    cells = speed.Row("work", lambda _: [61, 2], other="peer").cells(options)
+    assert cells == ["work", "61 steps/s", "peer: 2", "30.5 times"]
 
 
-def test_the_quick_targets_can_be_measured(monkeypatch):
-    monkeypatch.setattr(targets, "ROLLOUT", 5)
-    monkeypatch.setattr(targets, "STEPS", 50)
-    (table,) = targets.measure(Options(ONCE, only="A2C.like_sb3|predict|EvalCallback|--help"))
-    assert len(re.findall(r"\| (?:yes|NO) ", table)) == 4
+def test_the_quick_rows_can_be_measured(monkeypatch):
+    monkeypatch.setattr(speed, "ROLLOUT", 5)
+    monkeypatch.setattr(speed, "STEPS", 50)
+    (table,) = speed.measure(Options(ONCE, only="A2C.like_sb3|predict|EvalCallback|--help"))
+    assert len(re.findall(r"\d (?:steps/s|calls/s|µs/step|s) ", table)) == 4
 
 
 def test_the_jobs_for_fresh_processes_run():
     assert fresh.at_scale("cpu", 40, 2, 3, 10)["episodes"] >= 4
-    assert targets.run_fresh("cpu", "first_update", "REINFORCE")["megabytes"] > 10
+    assert speed.run_fresh("cpu", "first_update", "REINFORCE")["megabytes"] > 10

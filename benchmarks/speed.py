@@ -1,4 +1,4 @@
-"""The targets for speed, start-up and memory, on one core, with both sides in the same run."""
+"""Speed, start-up and memory, on one core, with both sides in the same run."""
 
 import math
 import operator
@@ -21,50 +21,36 @@ from pg_agents.analysis.comparison import figure, markdown_table
 
 CARTPOLE, COMPILED_CARTPOLE = "CartPole-v1", "pg_agents/CartPole-v1"
 STEPS = 8 * ROLLOUT
-_BOUNDS = {"at least": operator.ge, "at most": operator.le}
 
 
 @dataclass(frozen=True)
-class Target:
-    """`measure` gives our figure, and then the other side's if there is one.
+class Row:
+    """`measure` gives our figure, and then that of the `other` side if there is one.
 
     Attributes:
-        judge: Turns those into the result that is held against `limit`.
+        relate: Turns the two figures into the result.
     """
 
     work: str
-    unit: str
-    other: str
     measure: Callable[[Options], list[float]]
-    bound: str
-    limit: float
-    judge: Callable[..., float] = operator.truediv
+    unit: str = "steps/s"
+    other: str = ""
+    relate: Callable[[float, float], float] = operator.truediv
     result_unit: str = "times"
 
-    def row(self, options: Options) -> list[str]:
-        goal = f"{self.bound} {self.limit:g}"
+    def cells(self, options: Options) -> list[str]:
         try:
-            ours, *other = self.measure(options)
+            ours, *theirs = self.measure(options)
         except Skipped as reason:
-            return [self.work, "-", f"{self.other}: {reason}", "-", goal, "skipped"]
-        result = self.judge(ours, *other)
-        met = math.isfinite(result) and _BOUNDS[self.bound](result, self.limit)
+            return [self.work, "-", f"{self.other}: {reason}", "skipped"]
+        if not theirs:
+            return [self.work, f"{figure(ours)} {self.unit}", "-", "-"]
         return [
             self.work,
             f"{figure(ours)} {self.unit}",
-            f"{self.other}: {figure(other[0])}" if other else "-",
-            f"{result:.3g} {self.result_unit}",
-            goal,
-            "yes" if met else "NO",
+            f"{self.other}: {figure(theirs[0])}",
+            f"{self.relate(ours, theirs[0]):.3g} {self.result_unit}",
         ]
-
-
-def faster(work: str, other: str, measure: Callable, times: float, unit: str = "steps/s") -> Target:
-    return Target(work, unit, other, measure, "at least", times)
-
-
-def under(work: str, measure: Callable, limit: float, unit: str = "s") -> Target:
-    return Target(work, unit, "", measure, "at most", limit, float, unit)
 
 
 def stepping(env_id: str) -> Work:
@@ -176,53 +162,51 @@ def solved_cartpole(options: Options) -> list[float]:
     return list(np.median([(seconds("PPO", s), seconds("Zoo PPO", s)) for s in seeds], axis=0))
 
 
-TARGETS = [
+ROWS = [
     *(
-        faster(f"{name}.like_sb3, {env_id}", "SB3", partial(beside_sb3, name, env_id), times)
-        for name, env_id, times in (
-            ("PPO", CARTPOLE, 30),
-            ("A2C", CARTPOLE, 30),
-            ("PPO", "LunarLander-v3", 12),
-            ("PPO", "HalfCheetah-v5", 12),
+        Row(f"{name}.like_sb3, {env_id}", partial(beside_sb3, name, env_id), other="SB3")
+        for name, env_id in (
+            ("PPO", CARTPOLE),
+            ("A2C", CARTPOLE),
+            ("PPO", "LunarLander-v3"),
+            ("PPO", "HalfCheetah-v5"),
         )
     ),
     *(
-        faster(f"PPO.like_sb3, {env_id}", label, partial(beside_peer, name, flags, env_id), times)
-        for label, name, flags, env_id, times in (
-            ("SBX", "sbx", FASTEST_XLA_FLAGS, CARTPOLE, 20),
-            ("rejax", "rejax", "", COMPILED_CARTPOLE, 2),
-            ("rejax, XLA tuned", "rejax", FASTEST_XLA_FLAGS, COMPILED_CARTPOLE, 2),
+        Row(f"PPO.like_sb3, {env_id}", partial(beside_peer, name, flags, env_id), other=label)
+        for label, name, flags, env_id in (
+            ("SBX", "sbx", FASTEST_XLA_FLAGS, CARTPOLE),
+            ("rejax", "rejax", "", COMPILED_CARTPOLE),
+            ("rejax, XLA tuned", "rejax", FASTEST_XLA_FLAGS, COMPILED_CARTPOLE),
         )
     ),
-    faster("predict, one observation", "SB3", predict, 30, "calls/s"),
-    faster("REINFORCE.textbook, corridor", "FrozenLake-v1 alone", textbook_corridor, 50),
+    Row("predict, one observation", predict, "calls/s", "SB3"),
+    Row("REINFORCE.textbook, corridor", textbook_corridor, other="FrozenLake-v1 alone"),
     *(
-        faster(f"{name}, {CARTPOLE}", "the env alone", partial(beside_bare_env, name), share)
-        for name, share in (("REINFORCE", 0.5), ("ActorCritic", 0.4))
+        Row(f"{name}, {CARTPOLE}", partial(beside_bare_env, name), other="the env alone")
+        for name in ("REINFORCE", "ActorCritic")
     ),
-    faster("REINFORCE, 64 native CartPoles", "one env", native_vector, 5),
-    Target(
+    Row("REINFORCE, 64 native CartPoles", native_vector, other="one env"),
+    Row(
         "REINFORCE, an EvalCallback that is not due",
+        idle_callback,
         "µs/step",
         "no callback",
-        idle_callback,
-        "at most",
-        3,
         operator.sub,
         "µs more",
     ),
-    Target("PPO, launch to a solved CartPole", "s", "Zoo PPO", solved_cartpole, "at most", 0.25),
+    Row("PPO, launch to a solved CartPole", solved_cartpole, "s", "Zoo PPO"),
     *(
-        target
+        row
         for name in ("REINFORCE", "PPO")
-        for target in (
-            under(f"{name}, first update, warm cache", partial(warm_start, name, "seconds"), 1.5),
-            under(f"{name}, first update, cold cache", partial(cold_start, name), 10),
-            under(f"{name}, memory, warm cache", partial(warm_start, name, "megabytes"), 300, "MB"),
+        for row in (
+            Row(f"{name}, first update, warm cache", partial(warm_start, name, "seconds"), "s"),
+            Row(f"{name}, first update, cold cache", partial(cold_start, name), "s"),
+            Row(f"{name}, memory, warm cache", partial(warm_start, name, "megabytes"), "MB"),
         )
     ),
-    under("Exact gradient, Taxi, default MLP", exact_gradient, 0.1),
-    under("pg-agents --help", command_help, 0.5),
+    Row("Exact gradient, Taxi, default MLP", exact_gradient, "s"),
+    Row("pg-agents --help", command_help, "s"),
 ]
 
 # The job of `benchmarks.fresh`, and then its steps, envs, observation size and episode length.
@@ -246,10 +230,10 @@ def scale_row(name: str, options: Options) -> list[str]:
 
 
 def measure(options: Options) -> Iterator[str]:
-    targets = {f"{one.work} {one.other}": partial(one.row, options) for one in TARGETS}
+    works = {f"{one.work} {one.other}": partial(one.cells, options) for one in ROWS}
     scales = {name: partial(scale_row, name, options) for name in SCALES}
     for header, makers in (
-        (["Work", "Ours", "Beside", "Result", "Target", "Met"], targets),
+        (["Work", "Ours", "Beside", "Result"], works),
         (["REINFORCE at scale", "Steps/s", "Episodes", "Peak MB"], scales),
     ):
         rows = []
