@@ -6,7 +6,7 @@ import numpy as np
 
 import pg_agents as pg
 
-RUNS, EPISODES, WINDOW = 100, 1000, 10
+RUNS, EPISODES = 100, 1000
 env = gym.make("pg_agents/ShortCorridor-v0")
 figure, (landscape, rates, baselines) = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
 
@@ -29,29 +29,37 @@ landscape.set(title="Example 13.1", xlabel="probability of right", ylabel="expec
 
 
 def learning_curve(name, **settings):
-    """The median run, because a rare run collapses to the time limit and would ruin a mean.
+    """Each episode's mean return over all the runs, as in the book, and a note for the legend.
 
-    Returns are skewed, so a median can lie a little above the best expected return.
+    With a large step a rare run collapses to one action, and then every episode lasts until the
+    time limit. One such run in 100 lowers the mean by 10. It stays in, and the note says so.
     """
     runs = []
     for seed in range(RUNS):
         agent = pg.REINFORCE.textbook(env=env, seed=seed, **settings)
         agent.theta = [1.47, -1.47]  # p = 0.05
         runs.append(agent.learn(total_episodes=EPISODES).history.returns)
-    medians = np.median(np.reshape(runs, (RUNS, -1, WINDOW)).mean(axis=2), axis=0)
-    print(f"{name}: {medians[-10:].mean():.1f} at the end")
-    return np.arange(WINDOW / 2, EPISODES, WINDOW), medians
+    returns = np.array(runs)
+    collapsed = (returns[:, -10:] == -env.spec.max_episode_steps).all(axis=1).sum()
+    note = f" ({collapsed} of {RUNS} runs collapsed)" if collapsed else ""
+    print(f"{name}: {returns[:, -100:].mean():.1f} at the end{note}")
+    return returns.mean(axis=0), note
+
+
+def draw(panel, curve, colour, label):
+    means, note = curve
+    panel.plot(np.arange(1, EPISODES + 1), means, colour, linewidth=0.8, label=label + note)
 
 
 curves = {n: learning_curve(f"alpha 2^-{n}", learning_rate=2**-n) for n in (12, 13, 14)}
 for n, curve in curves.items():
-    rates.plot(*curve, label=rf"$\alpha = 2^{{-{n}}}$")
+    draw(rates, curve, f"C{n - 12}", rf"$\alpha = 2^{{-{n}}}$")
 helped = learning_curve("baseline", baseline=True, learning_rate=2**-9, critic_learning_rate=2**-6)
-baselines.plot(*helped, "C3", label=r"with a baseline, $\alpha = 2^{-9}$, $\alpha_w = 2^{-6}$")
-baselines.plot(*curves[13], "C1", label=r"without, $\alpha = 2^{-13}$")
+draw(baselines, helped, "C3", r"with a baseline, $\alpha = 2^{-9}$, $\alpha_w = 2^{-6}$")
+draw(baselines, curves[13], "C1", r"without, $\alpha = 2^{-13}$")
 for panel, title in (rates, "Figure 13.1: REINFORCE"), (baselines, "Figure 13.2: a baseline"):
     panel.axhline(exact_return(best), color="grey", linestyle="--", label="best")
-    panel.set(title=title, xlabel="episode", ylabel=f"return, median of {RUNS} runs")
+    panel.set(title=title, xlabel="episode", ylabel=f"return, mean of {RUNS} runs")
 for panel in figure.axes:
     panel.legend(loc="lower center")
 figure.savefig("short_corridor.png")

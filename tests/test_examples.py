@@ -1,10 +1,14 @@
 """Every example runs as a script, and shows something."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import pg_agents as pg
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 
@@ -14,3 +18,14 @@ def test_runs(example, tmp_path):
     done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.strip()
+
+
+def test_the_corridor_plots_the_mean_of_all_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(str(EXAMPLES[0].with_name("short_corridor.py")))
+    runs = []
+    for seed in range(example["RUNS"]):
+        agent = pg.REINFORCE.textbook(env=example["env"], seed=seed, learning_rate=2**-12)
+        agent.theta = [1.47, -1.47]
+        runs.append(agent.learn(total_episodes=example["EPISODES"]).history.returns)
+    np.testing.assert_allclose(example["rates"].lines[0].get_ydata(), np.mean(runs, axis=0))
