@@ -6,10 +6,10 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import gymnasium as gym
 from gymnasium import wrappers
+from gymnasium.envs.toy_text import BlackjackEnv
 from gymnasium.utils import EzPickle
 from gymnasium.vector import VectorEnv
 
@@ -86,9 +86,8 @@ def make_drawable(make: Callable[..., gym.Env]) -> gym.Env:
     try:
         return make(render_mode="rgb_array")
     except TypeError as error:
-        if "unexpected keyword argument 'render_mode'" not in str(error):
-            raise
-        raise ValueError("the env cannot be drawn: it takes no render_mode") from error
+        make().close()  # If this fails too, the fault is in something else.
+        raise ValueError(f"the env cannot be drawn: it takes no render_mode ({error})") from error
 
 
 def _copy(env: gym.Env) -> gym.Env:
@@ -148,6 +147,14 @@ def _single_origin(env: Any) -> Any:
 
 
 def _close(env: gym.Env) -> None:
-    """Gymnasium's envs shut down all of pygame as they close, other people's windows included."""
-    with mock.patch("pygame.quit"), mock.patch("pygame.display.quit"):
-        env.close()
+    """An env that has drawn shuts down all of pygame as it closes, other people's windows included.
+
+    Without its surfaces, it takes itself for one that never drew.
+    """
+    surface, core = require("pygame", "viz").Surface, env.unwrapped
+    for name, value in list(vars(core).items()):
+        if isinstance(value, surface) and isinstance(core, BlackjackEnv):
+            delattr(core, name)  # It asks whether it has one, where the others ask if it is None.
+        elif isinstance(value, surface):
+            setattr(core, name, None)
+    env.close()
