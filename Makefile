@@ -1,9 +1,10 @@
 # Each command sets up what it needs in .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench bench-peers
+.PHONY: demo test test-oldest lint bench bench-peers
 
 demo: $(VENV)/.viz
 	$(BIN)/pg-agents train CartPole-v1 --algo ppo --seed 0 --out output/cartpole.zip --force
@@ -13,10 +14,15 @@ demo: $(VENV)/.viz
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
+# The same tests on the oldest Numba, Gymnasium and SB3 that pyproject.toml allows.
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Where they are set, these two variables slow the peers' matrix products.
 bench: $(VENV)/.dev
@@ -30,6 +36,6 @@ bench-peers:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.viz $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
+$(VENV)/.viz $(VENV)/.dev: $(VENV)/.%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -c $(CONSTRAINTS) -e ".[$*]"
 	touch $@

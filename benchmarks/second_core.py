@@ -27,8 +27,8 @@ class Halves(Struct):
 
     def prepare(self) -> None:
         update = self.update
-        update.close_rollout()
-        rows = update.experience.rows[: update.experience.list_closed()]
+        update.read_rates()
+        rows = update.experience.rows[: update.gather()]
         update.estimate_advantages(rows)
         update.actor.random.shuffle(rows)
 
@@ -38,10 +38,10 @@ class Halves(Struct):
             batch = update.experience.rows[first : first + update.batch_size]
             if of_critic:
                 update.add_critic_gradient(batch)
-                update.critic.clipped_step(update.alpha_w(), 1.0, update.max_grad_norm)
+                update.w.clipped_step(update.alpha_w, 1.0, update.max_grad_norm)
             else:
                 update.add_policy_gradient(batch)
-                update.policy.network.clipped_step(update.alpha(), 1.0, update.max_grad_norm)
+                update.theta.clipped_step(update.alpha, 1.0, update.max_grad_norm)
 
 
 def holding_a_rollout(width: int) -> PPOUpdate:
@@ -53,14 +53,14 @@ def holding_a_rollout(width: int) -> PPOUpdate:
         agent.observe(reward, obs, terminated, truncated)
         if terminated or truncated:
             obs, _ = env.reset()
-    update = agent._stream.algorithm
+    update = agent.trainer.stream.algorithm
     update.epsilon, update.epsilon_vf = agent.clip_range, float("inf")
     return update
 
 
 def row(width: int, timer: Timer) -> list[str]:
     halves = Halves(holding_a_rollout(width))
-    prepare, epoch = compiled(halves.prepare), compiled(halves.epoch, bool, long=True)
+    prepare, epoch = compiled(halves.prepare), compiled(halves.epoch, long=True)
 
     def one_core() -> int:
         prepare()

@@ -7,7 +7,8 @@ command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import pg_agents.envs  # noqa: F401
+import pg_agents.envs
+import pg_agents.source_files  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -18,7 +19,7 @@ _HOMES = {
     "ActorCritic": "algorithms.actor_critic",
     "Agent": "agent",
     "AllActionsActorCritic": "algorithms.all_actions",
-    "CheckpointError": "checkpoint.file",
+    "CheckpointError": "errors",
     "DivergenceError": "errors",
     "FourierBasis": "envs.features",
     "LiveView": "viz.live",
@@ -48,9 +49,9 @@ if TYPE_CHECKING:
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves
-    from pg_agents.checkpoint.file import CheckpointError as CheckpointError
     from pg_agents.envs.features import FourierBasis as FourierBasis
     from pg_agents.envs.features import TileCoding as TileCoding
+    from pg_agents.errors import CheckpointError as CheckpointError
     from pg_agents.errors import DivergenceError as DivergenceError
     from pg_agents.saving import load as load
     from pg_agents.viz.live import LiveView as LiveView

@@ -1,231 +1,326 @@
-"""What every agent can do: learn, log and save."""
+"""The one class that users hold. It checks each call, and hands it to one of its parts."""
 
 import math
-import numbers
 import warnings
 from collections import deque
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import gymnasium as gym
+import numpy as np
 
 from pg_agents import checks, saving
-from pg_agents.algorithms.configurable import Configurable
-from pg_agents.algorithms.connected import Connected
-from pg_agents.algorithms.modelled import NoEnvironment
-from pg_agents.checkpoint import file as checkpoint
 from pg_agents.checkpoint import parameters
+from pg_agents.checkpoint.file import File
+from pg_agents.config import base
+from pg_agents.config.keywords import steps_may_come_first
+from pg_agents.config.schedule import Line
+from pg_agents.errors import NoCritic, NoEnvironment
+from pg_agents.interop import sb3
 from pg_agents.interop.callbacks import Callbacks
-from pg_agents.interop.logger import make_logger
-from pg_agents.interop.reports import Reporter
+from pg_agents.interop.logs import Logs
+from pg_agents.interop.run import Run
+from pg_agents.interop.weights import from_sb3_parameters
+from pg_agents.nn.optimiser import Optimiser
+from pg_agents.rollout.algorithm import Algorithm
+from pg_agents.rollout.connection import Connection, check_spaces
+from pg_agents.rollout.history import History
 from pg_agents.rollout.own_loop import OwnLoop
-from pg_agents.rollout.run import Run
-from pg_agents.rollout.sources import Source
+from pg_agents.rollout.sources import open_source
+from pg_agents.rollout.trainer import Trainer
+from pg_agents.rollout.wrapping import find_vec_normalize
 
 DEFAULT_STEPS = 100_000
 
 
-class _Request(NamedTuple):
-    """The arguments of `learn`, in order."""
-
-    env: Any = None
-    total_timesteps: Any = None
-    callback: Any = None
-    log_interval: Any = "default"
-    tb_log_name: str | None = None
-    reset_num_timesteps: bool = True
-    progress_bar: bool = False
-    total_episodes: Any = None
-
-
-_count = checks.optional(checks.whole(0))
-_REQUEST_CHECKS = {
-    "total_timesteps": _count,
-    "total_episodes": _count,
-    "log_interval": checks.optional(checks.whole(1)),
-    "reset_num_timesteps": checks.flag,
-    "progress_bar": checks.flag,
-}
-
-
-def _read_request(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Request:
-    checks.refuse_unknown(keywords, _Request._fields, "learn")
-    steps_first = bool(arguments) and isinstance(arguments[0], numbers.Number)
-    names = _Request._fields[steps_first:-1]
-    if len(arguments) > len(names):
-        raise TypeError(f"learn takes at most {len(names)} positional arguments here")
-    given = dict(zip(names, arguments, strict=False))
-    if twice := given.keys() & keywords.keys():
-        raise TypeError(f"learn got {min(twice)} twice: by position and by keyword")
-    given |= keywords
-    for name in given.keys() & _REQUEST_CHECKS.keys():
-        given[name] = _REQUEST_CHECKS[name](name, given[name])
-    return _Request(**given)
-
-
-class Agent(Connected):
+class Agent:
     """A policy-gradient agent. Its settings are attributes, and assigning one takes effect.
 
     Args:
         policy: "MlpPolicy" (or "MultiInputPolicy"), "LinearPolicy" or "LogisticPolicy".
         env: An id, a `gym.Env`, a Gymnasium `VectorEnv` or an SB3 `VecEnv`. `learn` takes one too.
+
+    Attributes:
+        Config: The settings that a subclass takes. `algorithm` is its update.
+        LOG_INTERVAL: Rollouts between logs, or "auto" for some thousands of steps.
     """
 
+    Config: ClassVar[type[base.Config]] = base.Config
+    algorithm: ClassVar[type[Algorithm]]
     LOG_INTERVAL: ClassVar[int | str] = "auto"
 
-    def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
+    def __init__(self, policy: Any = "MlpPolicy", env: Any = None, **keywords: Any) -> None:
+        name = type(self).__name__
         if not hasattr(self, "algorithm"):
-            raise TypeError(
-                f"{type(self).__name__} is only a base class: use an algorithm, such as pg.PPO"
-            )
-        super().__init__({"policy": policy, **settings})
-        self._clocks: list[int] = []  # The env's, when `learn` left it.
-        self._reporter: Reporter | None = None
-        self._logger: Any = None
-        self._own_logger = False
+            raise TypeError(f"{name} is only a base class: use an algorithm, such as pg.PPO")
+        checks.refuse_unknown(keywords, self.Config.settings(), name)
+        self.trainer = Trainer(self.Config(policy, **keywords), self.algorithm)
+        self.connection, self.logs = Connection(), Logs(self.trainer)
+        self._show_settings()
         if env is not None:
             self.set_env(env)
 
-    def learn(self, *arguments: Any, **keywords: Any) -> Self:
+    # Settings.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.Config.settings():
+            return super().__setattr__(name, value)
+        config = self.trainer.config.changed(name, value)
+        self.trainer.configure(config)
+        if name == "seed":
+            self.trainer.seed(config.seed)
+        self._show_settings()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, setting: str) -> Any: ...
+
+    def _show_settings(self) -> None:
+        """In ``vars(agent)``, where tools such as Weights & Biases look for SB3's."""
+        shown = self.trainer.in_force.shown()
+        vars(self).update(shown, policy=sb3.PolicyHandle(shown["policy"], self.trainer))
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Restart the agent's own generators. As in SB3, None changes nothing."""
+        if seed is not None:
+            self.seed = seed
+
+    # Learning.
+
+    @steps_may_come_first
+    def learn(
+        self,
+        env: Any = None,
+        total_timesteps: float | Any = None,
+        callback: Any = None,
+        log_interval: int | Literal["default"] | None = "default",
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+        *,
+        total_episodes: float | None = None,
+    ) -> Self:
         """Train, and return the agent.
 
         ``learn(env)``, ``learn(env, 50_000)``, ``learn(50_000)``, ``learn(total_episodes=100)``.
-        After the optional env, positional arguments follow the order below, which is SB3's.
 
         Args:
             env: Replaces the agent's env, and is reset with a seed from the agent's generator.
+                It can be left out, so that the rest are in SB3's order.
             total_timesteps: Exactly this many steps; 100,000 if there is no budget at all.
             callback: An SB3 callback, a function of (locals, globals), or a list of them.
             log_interval: Rollouts between logs. None turns logging off.
             tb_log_name: The name of the run within `tensorboard_log`.
             reset_num_timesteps: False goes on counting and, without `env`, with the episode.
             progress_bar: Show one.
-            total_episodes: Stop after this many episodes, if that comes first. By keyword only.
+            total_episodes: Stop after this many episodes, if that comes first.
         """
-        request = _read_request(arguments, keywords)
-        if self._learning:
+        steps = checks.budget("total_timesteps", total_timesteps)
+        episodes = checks.budget("total_episodes", total_episodes)
+        if steps is None:
+            steps = DEFAULT_STEPS if episodes is None else math.inf
+        interval: Any = self.LOG_INTERVAL
+        if log_interval != "default":
+            interval = checks.optional(checks.whole(1))("log_interval", log_interval)
+        afresh = checks.flag("reset_num_timesteps", reset_num_timesteps)
+        progress_bar, callbacks = checks.flag("progress_bar", progress_bar), Callbacks(callback)
+        if self.trainer.thread is not None:
             raise RuntimeError("learn was called while the agent is learning already")
-        if request.log_interval == "default":
-            request = request._replace(log_interval=self.LOG_INTERVAL)
-        callbacks, name = Callbacks(request.callback), request.tb_log_name or type(self).__name__
-        if request.env is not None:
-            self.set_env(request.env)
-        source, fresh = self._source, request.reset_num_timesteps
-        if source is None:
-            raise NoEnvironment("the agent has no env: pass one to learn, or call set_env")
-        if not self._own_logger:
-            self._logger = make_logger(self.verbose, self.tensorboard_log, name, fresh)
-        if fresh or self._driver is not source or source.clocks() != self._clocks:
-            self._start_episodes(source)
-        if fresh:
-            self._stream.clear_counts()
-        source.successes = deque(() if fresh else source.successes, self.stats_window_size)
-        rule, first_step = self._model.policy.network.rule, self.num_timesteps
-        rule_steps = rule.steps
-        self._run(source, request._replace(tb_log_name=name), callbacks)
-        if self.num_timesteps > first_step and rule.steps == rule_steps:
+        with self.trainer.turn:
+            if env is not None:
+                self.set_env(env)
+            if self.connection.source is None:
+                raise NoEnvironment("the agent has no env: pass one to learn, or call set_env")
+            self.logs.open(name := tb_log_name or type(self).__name__, afresh)
+            run = Run(self, callbacks, interval, afresh, progress_bar)
+            run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})
+        if run.wasted_steps:
             warnings.warn(
-                f"nothing was learnt: no episode ended in {self.num_timesteps - first_step:,} "
-                "steps, and this agent learns only from whole episodes. Give it more steps, or "
-                "the env a time limit",
-                stacklevel=2,
+                f"nothing was learnt: no episode ended in {run.wasted_steps:,} steps, and this "
+                "agent learns only from whole episodes. Give it more steps, or the env a time "
+                "limit",
+                stacklevel=3,
             )
         return self
 
-    def _start_episodes(self, source: Source) -> None:
-        driver, self._driver = self._driver, None
-        if isinstance(driver, OwnLoop) and not driver.broken:
-            self._stream.update(True)
-        self._restart(source.n_envs)
-        seed = int(self._random["env_seeds"].generator.integers(2**30))
-        source.start(self._stream.exchange, seed)
-
-    def _run(self, source: Source, request: _Request, callbacks: Callbacks) -> None:
-        stream, steps, episodes = self._stream, request.total_timesteps, request.total_episodes
-        if steps is None:
-            steps = DEFAULT_STEPS if episodes is None else math.inf
-        steps += stream.learner.steps
-        episodes = math.inf if episodes is None else stream.learner.episodes + episodes
-        start_locals = request._asdict() | {
-            "self": self,
-            "env": self.get_env() if callbacks else None,
-            "total_timesteps": steps,
-            "n_rollout_steps": getattr(stream.algorithm, "n_steps", 1),
-        }
-        logged = bool(self.verbose or self.tensorboard_log or self._own_logger)
-        try:
-            self._learning, self._driver = True, None  # If this fails, the envs must start afresh.
-            stream.set_budget(steps, episodes)
-            run = Run(self, stream, source, callbacks, request.log_interval, logged)
-            self._reporter = run.reporter
-            run.execute(start_locals, request.progress_bar)
-            self._driver, self._clocks = source, source.clocks()
-        finally:
-            self._learning = False
-            stream.set_budget()
-
     def act(self, obs: Any) -> Any:
         """Choose an action to learn from. Follow it with `observe`."""
-        loop = self._driver
+        trainer = self.trainer
+        loop = trainer.driver
         if type(loop) is not OwnLoop or loop.broken:
-            loop = self._start_own_loop()
-        return loop.act(obs)
+            loop = trainer.start_own_loop()
+        with trainer.turn:
+            return loop.act(obs)
 
     def observe(self, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
         """Learn from what followed the last `act`."""
-        loop = self._driver
+        loop = self.trainer.driver
         if type(loop) is not OwnLoop or loop.broken:
             raise RuntimeError("observe was called out of order: each one must follow an act")
-        loop.observe(reward, next_obs, terminated, truncated)
+        with self.trainer.turn:
+            loop.observe(reward, next_obs, terminated, truncated)
 
     def forget_action(self) -> None:
         """Give up on the last `act`, if its outcome never came: after an interruption, say."""
-        if isinstance(self._driver, OwnLoop):
-            self._driver.forget_action()
-
-    def _start_own_loop(self) -> OwnLoop:
-        if self._learning:
-            raise RuntimeError("act was called during learn: use predict there")
-        self._driver = self._reporter = None
-        self._restart(1)
-        self._driver = loop = OwnLoop(self._stream)
-        return loop
+        if isinstance(loop := self.trainer.driver, OwnLoop):
+            loop.forget_action()
 
     @property
-    def logger(self) -> Any:
-        if self._logger is None:
-            self._logger = make_logger(self.verbose)
-        return self._logger
-
-    def set_logger(self, logger: Any) -> None:
-        """Use an SB3 logger in place of the one that `verbose` and `tensorboard_log` give."""
-        self._logger, self._own_logger = logger, True
-
-    def dump_logs(self, iteration: int = 0) -> None:
-        if self._reporter is not None:
-            self._reporter.record_update(self.logger)
-            self._reporter.record_progress(self.logger, iteration, self.stats_window_size)
-        self.logger.dump(step=self.num_timesteps)
+    def history(self) -> History:
+        """The finished training episodes: ``.returns``, ``.lengths`` and ``.timesteps``."""
+        return self.trainer.counts.history
 
     @property
-    def ep_info_buffer(self) -> list[dict[str, float]]:
-        """The latest episodes, as SB3 lists them."""
-        episodes = self.history.table(last=self.stats_window_size).tolist()
-        return [{"r": total, "l": int(length)} for total, length, _ in episodes]
+    def num_timesteps(self) -> int:
+        return self.trainer.counts.steps
+
+    @num_timesteps.setter
+    def num_timesteps(self, steps: int) -> None:
+        steps = checks.whole(0)("num_timesteps", steps)
+        with self.trainer.turn_for("assigning num_timesteps"):
+            self.trainer.counts.restart(self.history if steps else History(), steps)
+
+    # Asking.
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[Any, Any]:
+        """``(action, None)`` for one observation or a batch. The action goes into ``env.step``."""
+        return self.trainer.predictor.predict(observation, deterministic), None
+
+    def distribution(self, obs: Any) -> Any:
+        """The policy at one observation or a batch: ``.probs``, or ``.mean`` and ``.std``."""
+        return self.trainer.predictor.distribution(obs)
+
+    def value(self, obs: Any) -> Any:
+        """The critic's estimate, in the env's reward units, for one observation or a batch."""
+        self._critic()
+        return self.trainer.predictor.value(obs)
+
+    @property
+    def theta(self) -> np.ndarray:
+        """A copy of the policy's parameters: layer by layer, output by output."""
+        return self.trainer.model.theta.network.read()
+
+    @theta.setter
+    def theta(self, values: Any) -> None:
+        with self.trainer.turn_for("assigning theta"):
+            self.trainer.model.theta.write(checks.array_like("theta", values, self.theta))
+
+    @property
+    def w(self) -> np.ndarray:
+        """A copy of the critic's parameters, ordered like `theta`."""
+        return self._critic().network.read()
+
+    @w.setter
+    def w(self, values: Any) -> None:
+        with self.trainer.turn_for("assigning w"):
+            self._critic().write(checks.array_like("w", values, self.w))
+
+    def _critic(self) -> Optimiser:
+        if not self.trainer.model.has_critic:
+            raise NoCritic("this agent has no critic, because it was made with baseline=False")
+        return self.trainer.model.w
+
+    # The env.
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Use `env` from now on, from a reset. The first env gives the agent its spaces."""
+        trainer, connection = self.trainer, self.connection
+        if trainer.thread is not None:
+            raise RuntimeError("the env cannot be replaced during learn")
+        with trainer.turn:
+            if env is not None and env is connection.facade:
+                return connection.note_reset(connection.env)
+            source = open_source(env)
+            if trainer.built is None:
+                trainer.build(source.observations, source.actions, initialise=True)
+            connection.connect(source, trainer.model)
+            trainer.configure(trainer.config, trainer.sizes._replace(n_envs=source.n_envs))
+            self._show_settings()
+
+    def get_env(self) -> Any:
+        """The env. Once SB3 is imported, a plain env comes in a `DummyVecEnv` for its tools."""
+        return sb3.facade_of(self.connection) or self.connection.env
+
+    def _assign_env(self, env: Any = None) -> None:
+        if env is None:
+            self.connection.connect(None, None)
+        else:
+            self.set_env(env)
+
+    env = property(get_env, _assign_env, _assign_env)
+
+    def get_vec_normalize_env(self) -> Any:
+        return find_vec_normalize(self.connection.env)
+
+    def make_env(self, **kwargs: Any) -> gym.Env:
+        """A new env for the task of the latest one. `kwargs` go to ``gym.make``."""
+        return self.connection.origin.make(**kwargs)
+
+    def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        """Raise unless these are the spaces that the agent was made for."""
+        check_spaces(observation_space, action_space, self.trainer.model, exactly=True)
+
+    @property
+    def observation_space(self) -> gym.Space:
+        return self.trainer.model.observations.space
+
+    @property
+    def action_space(self) -> gym.Space:
+        return self.trainer.model.actions.space
+
+    @property
+    def n_envs(self) -> int:
+        return 1 if self.connection.source is None else self.connection.source.n_envs
+
+    @property
+    def env_id(self) -> str | None:
+        """The latest env's id, whatever it was wrapped in or made with."""
+        return self.connection.origin.id
+
+    @property
+    def env_kwargs(self) -> dict[str, Any] | None:
+        """What ``gym.make`` needs besides. None if that is unknown, or is not plain data."""
+        return self.connection.origin.kwargs
+
+    @property
+    def env_wrappers(self) -> list[str]:
+        """The names of those wrappers that may change the task."""
+        return list(self.connection.origin.wrappers)
+
+    # Saving.
+
+    def get_parameters(self) -> parameters.Parameters:
+        """Copies of the weights (under SB3's names), the optimiser's state and the scaling."""
+        with self.trainer.turn_for("get_parameters"):
+            return parameters.get_parameters(self.trainer.model)
 
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
     ) -> None:
         """Take the parameters of a checkpoint, of another agent or of an SB3 model."""
-        Configurable.device.check("device", device)
-        if isinstance(load_path_or_dict, Mapping):
-            parameters.set_parameters(self._model, load_path_or_dict, exact_match)
-        else:
-            saving.load_parameters(self, load_path_or_dict, exact_match)
+        self.Config.settings()["device"].check("device", device)
+        model, given = self.trainer.model, load_path_or_dict
+        with self.trainer.turn_for("set_parameters"):
+            if isinstance(given, Mapping):
+                parameters.set_parameters(model, from_sb3_parameters(given, model), exact_match)
+            else:
+                saving.load_parameters(self, given, exact_match)
 
-    def save(self, path: checkpoint.File, exclude: Any = None, include: Any = None) -> None:
-        """Write the whole agent, apart from its env, to one zip file."""
-        if exclude or include:
-            raise ValueError("exclude and include are not supported: a checkpoint is always whole")
-        saving.save(self, path)
+    def save(self, path: File, exclude: Iterable[str] | None = None, include: Any = None) -> None:
+        """Write the whole agent, apart from its env, to one zip file.
+
+        Args:
+            exclude: Attributes of your own to leave out.
+        """
+        if include:
+            raise ValueError("include is not supported: a checkpoint is always whole")
+        saving.save(self, path, exclude or ())
 
     load = saving.ClassOnlyLoad()
 
@@ -235,3 +330,46 @@ class Agent(Connected):
     def __repr__(self) -> str:
         name, env = type(self).__name__, f" on {self.env_id}" if self.env_id else ""
         return f"<{name} {self.policy}{env}, {self.num_timesteps:,} steps>"
+
+    # Logging, and what else SB3's tools read.
+
+    @property
+    def logger(self) -> Any:
+        return self.logs.logger
+
+    def set_logger(self, logger: Any) -> None:
+        """Use an SB3 logger in place of the one that `verbose` and `tensorboard_log` give."""
+        self.logs.replace(logger, users=True)
+
+    def dump_logs(self, iteration: int = 0) -> None:
+        self.logs.dump(iteration)
+
+    @property
+    def ep_info_buffer(self) -> list[dict[str, float]]:
+        episodes = self.history.table(last=self.stats_window_size).tolist()
+        return [{"r": total, "l": int(length)} for total, length, _ in episodes]
+
+    @property
+    def ep_success_buffer(self) -> deque[bool]:
+        return self.logs.successes
+
+    @property
+    def lr_schedule(self) -> Callable[[float], float]:
+        """`learning_rate` as a function of the progress remaining."""
+        return self.learning_rate if callable(self.learning_rate) else Line(self.learning_rate)
+
+    @lr_schedule.setter
+    def lr_schedule(self, schedule: Callable[[float], float]) -> None:
+        self.learning_rate: Any = schedule
+
+    @property
+    def _current_progress_remaining(self) -> float:
+        return self.logs.progress_remaining()
+
+    @property
+    def _total_timesteps(self) -> float:
+        return self.logs.total_steps
+
+    @property
+    def _n_updates(self) -> int:
+        return self.trainer.count_updates()

@@ -1,115 +1,124 @@
-"""An agent to a checkpoint and back. Copying and pickling go the same way."""
+"""An agent to a checkpoint and back, as the right class and with the user's own attributes."""
 
+import contextlib
 import functools
 import io
-import pickle
 import platform
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
-
-import cloudpickle
 
 import pg_agents
 from pg_agents.checkpoint import file as checkpoint
-from pg_agents.checkpoint.file import Arrays, CheckpointError, File
+from pg_agents.checkpoint import state
+from pg_agents.checkpoint.envs import pickle_env, unpickle_env
+from pg_agents.checkpoint.file import File
+from pg_agents.checkpoint.migrations import Arrays, Header
 from pg_agents.checkpoint.parameters import set_parameters
-from pg_agents.checkpoint.spaces import describe_space, rebuild_space
+from pg_agents.checkpoint.values import decode, encode
 from pg_agents.checks import refuse_unknown
-from pg_agents.rollout.own_loop import OwnLoop
-from pg_agents.rollout.schedule import Schedule
-from pg_agents.rollout.spaces import Actions, Observations
-from pg_agents.rollout.wrapping import is_vec_env
+from pg_agents.errors import CheckpointError
+from pg_agents.rollout.origin import Origin
 
 if TYPE_CHECKING:
     from pg_agents.agent import Agent
 
-_PARAMETERS = ("policy", "optimizer", "scaling")
+_PARTS = {"trainer", "connection", "logs"}
 
 
-def _algorithm_name(cls: type) -> str | None:
-    """The name of the built-in agent that `cls` is, or extends."""
+def _built_in(cls: type) -> Any:
+    """The agent of ours that `cls` is, or extends. For a new algorithm, that is `Agent`."""
+    names = {*pg_agents.AGENTS, "Agent"}
     ours = (base for base in cls.__mro__ if base.__module__.startswith("pg_agents."))
-    return next((base.__name__ for base in ours if base.__name__ in pg_agents.AGENTS), None)
+    return next(base for base in ours if base.__name__ in names)
 
 
-def save(agent: "Agent", file: File) -> None:
-    settings = agent._settings
-    schedules = {name: one.table for name, one in settings.items() if isinstance(one, Schedule)}
-    arrays: Arrays = {"schedules": schedules}
-    header: dict[str, Any] = {
+def _users_attributes(agent: "Agent") -> dict[str, Any]:
+    ours = _PARTS | agent.Config.settings().keys()
+    return {name: value for name, value in vars(agent).items() if name not in ours}
+
+
+def save(agent: "Agent", file: File, exclude: Iterable[str] = ()) -> None:
+    built_in, origin, trainer = _built_in(type(agent)), agent.connection.origin, agent.trainer
+    with trainer.turn_for("save"):
+        header, arrays = state.describe(trainer)
+    own = _users_attributes(agent)
+    for name in [exclude] if isinstance(exclude, str) else exclude:
+        if name in own:
+            del own[name]
+        else:
+            raise ValueError(f"{name!r} cannot be excluded: only attributes of your own can be")
+    for name in [name for name in header["settings"] if name not in built_in.Config.settings()]:
+        own[name] = header["settings"].pop(name)
+    values = arrays["values"] = {}
+    own_update = agent.algorithm is not getattr(built_in, "algorithm", None)
+    header |= {
         "pg_agents_version": pg_agents.__version__,
-        "algorithm": _algorithm_name(type(agent)),
-        "env_id": agent.env_id,
-        "env_kwargs": agent.env_kwargs,
-        "env_wrappers": agent.env_wrappers,
-        "settings": {name: value for name, value in settings.items() if name not in schedules},
-        "generators": {
-            name: random.generator.bit_generator.state for name, random in agent._random.items()
-        },
+        "algorithm": built_in.__name__,
+        "own_update": type(agent).__qualname__ if own_update else trainer.missing_class,
+        "attributes": _plain_data(own, values),
+        "env_id": origin.id,
+        "env_kwargs": None,
+        "env_wrappers": origin.wrappers,
     }
-    if agent._current is not None:
-        bounds = arrays["spaces"] = {}
-        header["observation_space"] = describe_space(agent.observation_space, bounds)
-        header["action_space"] = describe_space(agent.action_space, bounds)
-        header["num_timesteps"] = agent.num_timesteps
-        header["updates"] = agent._stream.algorithm.updates
-        arrays |= agent.get_parameters() | {"history": {"episodes": agent.history.table()}}
-        if isinstance(agent._driver, OwnLoop) and not agent._driver.broken:
-            arrays |= agent._driver.in_flight()
-    header["arrays"] = _names(arrays)
+    with contextlib.suppress(TypeError):
+        header["env_kwargs"] = encode(origin.kwargs, values)
     checkpoint.write(file, header, arrays)
 
 
-def _names(arrays: Arrays) -> list[str]:
-    return sorted(f"{group}/{name}" for group, members in arrays.items() for name in members)
+def _plain_data(attributes: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    encoded = {}
+    for name, value in attributes.items():
+        try:
+            encoded[name] = encode(value, arrays)
+        except (TypeError, RecursionError) as error:
+            if not (name.startswith("_") or callable(value)):
+                warnings.warn(
+                    f"the attribute {name} is not saved, since {error}. To say so, pass "
+                    f"exclude=[{name!r}]",
+                    stacklevel=4,
+                )
+    return encoded
 
 
-def _restore(cls: Any, header: dict[str, Any], arrays: Arrays) -> "Agent":
+def _class_for(cls: Any, header: Header) -> Any:
     name = header["algorithm"]
-    if name not in pg_agents.AGENTS:
+    if name not in (*pg_agents.AGENTS, "Agent"):
         raise ValueError(f"it holds an unknown kind of agent, {name!r:.100}")
-    built_in = getattr(pg_agents, name)
-    if cls is None or _algorithm_name(cls) is None:
-        cls = built_in
-    elif _algorithm_name(cls) != name:
-        raise ValueError(f"it holds {name}, not {cls.__name__}. Use pg.load or pg.{name}.load")
-    if odd := set(header["arrays"]) ^ set(_names(arrays)):
-        raise ValueError(f"its arrays are not those that it lists: see {min(odd):.100}")
-    schedules = {key: Schedule(table) for key, table in arrays.get("schedules", {}).items()}
-    settings = header["settings"] | schedules
+    if hasattr(cls, "algorithm"):
+        if _built_in(cls).__name__ != name:
+            raise ValueError(f"it holds {name}, not {cls.__name__}. Use pg.load or pg.{name}.load")
+        return cls
+    if name == "Agent":
+        raise ValueError(f"it holds a {header['own_update']!s:.100}. Use that class's load")
+    return getattr(pg_agents, name)
+
+
+def _restore(cls: Any, header: Header, arrays: Arrays) -> "Agent":
+    cls, values = _class_for(cls, header), arrays.get("values", {})
+    built_in, known = _built_in(cls), cls.Config.settings()
+    given = state.saved_settings(header, arrays)
     # Today's defaults must not stand in for what the agent was trained with.
-    missing = built_in.declared_settings().keys() - settings.keys()
-    if missing := missing or cls.POLICY_KWARGS.keys() - settings["policy_kwargs"].keys():
+    missing = built_in.Config.settings().keys() - given.keys()
+    if missing := missing or built_in.Config.POLICY_KWARGS.keys() - given["policy_kwargs"].keys():
         raise ValueError(f"it lacks the setting {min(missing)}")
-    refuse_unknown(settings, built_in.declared_settings(), name)
+    refuse_unknown(header["settings"], known, built_in.__name__)
+    given |= {name: decode(value, values) for name, value in header["attributes"].items()}
     agent: Agent = object.__new__(cls)  # A subclass's constructor may take other arguments.
-    built_in.__init__(agent, **settings)
-    env_id, env_kwargs = header["env_id"], header["env_kwargs"]
-    agent.env_id = None if env_id is None else str(env_id)
-    agent.env_kwargs = None if env_kwargs is None else dict(env_kwargs)
-    agent.env_wrappers = [str(wrapper) for wrapper in header["env_wrappers"]]
-    for key, random in agent._random.items():
-        random.generator.bit_generator.state = header["generators"][key]
-    if "observation_space" in header:
-        _restore_model(agent, header, arrays)
+    built_in.__init__(agent, **{name: given[name] for name in known if name in given})
+    for name in given.keys() - known.keys() - _PARTS:
+        if not (name.startswith("__") or callable(getattr(cls, name, None))):
+            vars(agent)[name] = given[name]
+    if header["own_update"] and cls.algorithm is getattr(built_in, "algorithm", None):
+        agent.trainer.missing_class = f"{header['own_update']!s:.100}"
+    state.restore(agent.trainer, header, arrays)
+    env_id, kwargs = header["env_id"], decode(header["env_kwargs"], values)
+    agent.connection.origin = Origin(
+        None if env_id is None else str(env_id),
+        None if kwargs is None else dict(kwargs),
+        tuple(map(str, header["env_wrappers"])),
+    )
     return agent
-
-
-def _restore_model(agent: "Agent", header: dict[str, Any], arrays: Arrays) -> None:
-    bounds = arrays.get("spaces", {})
-    observations = Observations(rebuild_space(header["observation_space"], bounds))
-    actions = Actions(rebuild_space(header["action_space"], bounds))
-    agent._build(observations, actions, initialise=False)
-    agent.set_parameters({group: arrays[group] for group in _PARAMETERS})
-    episodes = arrays["history"]["episodes"]
-    if episodes.shape[1:] != (3,):
-        raise ValueError(f"its history has the shape {episodes.shape}, not three columns")
-    agent.history.extend(episodes)
-    agent._stream.learner.episodes = len(episodes)
-    agent._stream.algorithm.updates = header["updates"]
-    agent.num_timesteps = header["num_timesteps"]
-    if "step" in arrays:
-        agent._start_own_loop().restore_in_flight(arrays["step"], arrays.get("batch", {}))
 
 
 def load_as(
@@ -146,7 +155,7 @@ def load_as(
             f"Saved by pg_agents {header.get('pg_agents_version')}; loaded by "
             f"{pg_agents.__version__} on Python {platform.python_version()}, {platform.platform()}"
         )
-    known = agent.declared_settings()
+    known = vars(agent).keys() - _PARTS
     refuse_unknown(overrides, known, f"{type(agent).__name__}.load")
     changes = {key: value for key, value in (custom_objects or {}).items() if key in known}
     for key, value in (changes | overrides | {"device": device}).items():
@@ -167,21 +176,14 @@ def load(path: File, env: Any = None, **overrides: Any) -> Any:
 
 def load_parameters(agent: "Agent", path: File, exact_match: bool) -> None:
     """Put a checkpoint's parameters into `agent`."""
-
-    def meaning(one: "Agent") -> dict[str, Any]:
-        """The settings that change what weights do, and that no shape gives away."""
-        return {"normalize": one.normalize, "activation_fn": one.policy_kwargs["activation_fn"]}
-
-    model = agent._model
+    new_algorithm = _built_in(type(agent)).__name__ == "Agent"
     with checkpoint.opened(path) as file:
-        saved, name = load(file), getattr(file, "name", "the file")
+        saved = load_as(type(agent) if new_algorithm else None, file)
+        name = getattr(file, "name", "the file")
     try:
-        for key, value in meaning(saved).items():
-            if exact_match and value != (own := meaning(agent)[key]):
-                raise ValueError(f"it has {key}={value!r}, and the agent has {own!r}")
-        if saved._current is None:
+        if saved.trainer.built is None:
             raise ValueError("it was saved before its agent had an env, so it has no weights")
-        set_parameters(model, saved.get_parameters(), exact_match)
+        set_parameters(agent.trainer.model, saved.get_parameters(), exact_match)
     except ValueError as error:
         raise CheckpointError(f"{name} does not fit this agent: {error}") from error
 
@@ -203,34 +205,12 @@ class ClassOnlyLoad:
 
 def reduce(agent: "Agent") -> tuple[Any, ...]:
     """For `pickle` and `copy`: the checkpoint, the user's attributes, and the env if it pickles."""
-    saved = io.BytesIO()
-    save(agent, saved)
-    ours = {*vars(getattr(pg_agents, str(_algorithm_name(type(agent))))()), "_predictor"}
-    added = {name: value for name, value in vars(agent).items() if name not in ours}
-    return _rebuild, (type(agent), saved.getvalue(), _pickled_env(agent)), added
-
-
-def _pickled_env(agent: "Agent") -> bytes | None:
-    if agent._source is None or is_vec_env(agent._source.env):
-        return None  # SB3's wrappers pickle, but do not come back whole.
-    pickler = cloudpickle.Pickler(stream := io.BytesIO())
-    pickler.persistent_id = lambda part: "agent" if part is agent else None  # As in self-play.
-    try:
-        pickler.dump(agent._source.env)
-    except Exception:  # Open files, pipes and windows each fail in their own way.
-        return None
-    return stream.getvalue()
+    save(agent, saved := io.BytesIO(), exclude=(own := _users_attributes(agent)))
+    return _rebuild, (type(agent), saved.getvalue(), pickle_env(agent.connection.env, agent)), own
 
 
 def _rebuild(cls: type, saved: bytes, env: bytes | None) -> "Agent":
     agent = load_as(cls, io.BytesIO(saved))
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, name: str) -> "Agent":
-            return agent
-
     if env is not None:
-        origin = agent.env_id, agent.env_kwargs  # Box2D's and MuJoCo's envs forget their spec.
-        agent.set_env(Unpickler(io.BytesIO(env)).load())
-        agent.env_id, agent.env_kwargs = origin
+        agent.set_env(unpickle_env(env, agent))
     return agent

@@ -49,8 +49,8 @@ def test_each_half_of_an_epoch_trains_one_network():
     update = second_core.holding_a_rollout(8)
     halves, before = second_core.Halves(update), update.critic.read()
     second_core.compiled(halves.prepare)()
-    second_core.compiled(halves.epoch, bool, long=True)(True)
-    assert update.critic.rule.steps == 32 and update.policy.network.rule.steps == 0
+    second_core.compiled(halves.epoch, long=True)(True)
+    assert update.w.rule.steps == 32 and update.theta.rule.steps == 0
     assert (update.critic.read() != before).any()
     assert second_core.row(8, ONCE)[0] == "8 x 8"
 

@@ -27,7 +27,7 @@ MONTE_CARLO = pytest.mark.parametrize("name", ["TrajectoryREINFORCE", "REINFORCE
         ({"learning_rate": -1}, "learning_rate"),
         ({"learning_rate": "3e-4"}, "learning_rate .* not '3e-4'"),
         ({"learning_rate": 10**400}, "learning_rate"),
-        ({"learning_rate": lambda progress: progress - 0.5}, "not negative"),
+        ({"learning_rate": lambda progress: progress - 1.5}, "not negative"),
         ({"learning_rate": lambda: 0.1}, "learning_rate should give a number"),
         ({"lerning_rate": 0.1}, "Did you mean 'learning_rate'"),
         ({"device": "cuda"}, "device should be 'auto' or 'cpu'"),
@@ -268,7 +268,7 @@ def test_an_endless_episode_is_bootstrapped_where_there_is_a_critic(name):
     agent = make(name, endless())
     untrained = agent.theta
     assert (agent.learn(6000).theta != untrained).any()
-    experience = getattr(agent._stream.algorithm, "experience", None)
+    experience = getattr(agent.trainer.stream.algorithm, "experience", None)
     assert experience is None or experience.capacity < 3000
 
 
@@ -384,7 +384,7 @@ def test_a_refused_outcome_leaves_no_trace(name, reward, obs):
     for agent in refused, clean:
         agent.act(0), agent.observe(1.0, 1, False, False), agent.act(1)
     with pytest.raises(ValueError, match=r"reward|observation"):
-        refused.observe(reward, obs, True, False)
+        refused.observe(reward, obs, False, True)
     clean.forget_action()
     for go_on in (
         lambda agent: agent.learn(20),

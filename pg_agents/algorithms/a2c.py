@@ -1,25 +1,49 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
-from pg_agents import checks
-from pg_agents.algorithms.rollout import SB3_ADAM_EPS, RolloutAgent, RolloutAlgorithm, shared_steps
-from pg_agents.checks import Setting
+import numpy as np
+
+from pg_agents.agent import Agent
+from pg_agents.algorithms.rollout import LIKE_SB3, SB3_ADAM_EPS, RolloutAlgorithm, RolloutConfig
+from pg_agents.config.base import Sizes
+from pg_agents.config.keywords import construct, keywords_of
+from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Positive, Scheduled, Share
+from pg_agents.config.schedule import decaying
 from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
+
+
+@dataclass
+class A2CConfig(RolloutConfig):
+    learning_rate: Scheduled = decaying(1e-3)
+    _: KW_ONLY
+    shared_steps: Count = 64
+    min_n_steps: Count = 8
+    gae_lambda: Share = 0.9
+    normalize_advantage: Flag = False
+    use_rms_prop: Fixed[Automatic[Flag]] = None
+    rms_prop_eps: Fixed[Automatic[Positive]] = None
+
+    def choose(self, sizes: Sizes) -> dict[str, Any]:
+        written_for_sb3 = self.rms_prop_eps is not None  # Where RMSProp is the default.
+        return super().choose(sizes) | {"use_rms_prop": written_for_sb3, "rms_prop_eps": 1e-5}
+
+    def step_rule(self) -> PlainAscent:
+        if self.use_rms_prop:
+            return RMSProp(0.99, self.rms_prop_eps, debiased=False)
+        return Adam(SB3_ADAM_EPS)
 
 
 class A2CUpdate(RolloutAlgorithm):
     """One gradient step per rollout, on the policy objective A ln pi(a | s)."""
 
-    def update(self) -> None:
-        self.close_rollout()
-        rows = self.experience.rows[: self.experience.list_closed()]
+    def learn_from(self, rows: np.ndarray) -> None:
         self.estimate_advantages(rows)
         self.explain_variance(rows)
         self.add_policy_gradient(rows)
         self.add_critic_gradient(rows)
         self.step()
-        self.experience.discard_closed()
         self.updates += 1
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
@@ -30,33 +54,26 @@ class A2CUpdate(RolloutAlgorithm):
         return super().statistics() | {name: getattr(self, name) for name in names}
 
 
-class A2C(RolloutAgent):
+class A2C(Agent):
     """Advantage actor-critic, with SB3's keywords. `like_sb3` gives SB3's defaults too."""
 
-    algorithm = A2CUpdate
+    Config, algorithm = A2CConfig, A2CUpdate
     LOG_INTERVAL = 100
-    LIKE_SB3 = RolloutAgent.LIKE_SB3 | {
-        "learning_rate": 7e-4,
-        "n_steps": 5,
-        "gae_lambda": 1.0,
-        "normalize_advantage": False,
-        "use_rms_prop": True,
-    }
 
-    learning_rate = checks.policy_rate(1e-3)
-    critic_learning_rate = checks.critic_rate(None)
-    n_steps = shared_steps(total=64, least=8)
-    gae_lambda = Setting(0.9, checks.number(0, 1))
-    normalize_advantage = Setting(False, checks.flag)
-    use_rms_prop = Setting(False, checks.flag, fixed=True)
-    rms_prop_eps = Setting(1e-5, checks.number(0, above=True), fixed=True)
+    @keywords_of(A2CConfig)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
 
-    def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
-        if "rms_prop_eps" in settings:  # Written for SB3, where RMSProp is the default.
-            settings.setdefault("use_rms_prop", True)
-        super().__init__(policy, env, **settings)
-
-    def _make_rule(self) -> PlainAscent:
-        if self.use_rms_prop:
-            return RMSProp(0.99, self.rms_prop_eps, debiased=False)
-        return Adam(SB3_ADAM_EPS)
+    @classmethod
+    @keywords_of(
+        A2CConfig,
+        **LIKE_SB3,
+        learning_rate=7e-4,
+        n_steps=5,
+        gae_lambda=1.0,
+        normalize_advantage=False,
+        use_rms_prop=True,
+    )
+    def like_sb3(cls, **keywords: Any) -> Self:
+        """Exactly SB3's algorithm and defaults. Any keyword overrides them."""
+        return construct(cls, keywords)

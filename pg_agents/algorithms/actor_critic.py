@@ -1,16 +1,31 @@
 """Actor-critic, one-step and with eligibility traces: Sutton and Barto, section 13.5."""
 
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.algorithms.online import Online, OnlineAgent
-from pg_agents.checkpoint.parameters import checked
-from pg_agents.checks import Setting
+from pg_agents.agent import Agent
+from pg_agents.algorithms.online import Online, OnlineConfig
+from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
+from pg_agents.config.keywords import keywords_of
+from pg_agents.config.kinds import MaybeScheduled, Scheduled, Share
+from pg_agents.config.schedule import decaying
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
-from pg_agents.policies.scaling import RewardScaler
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.experience import MAX_BYTES
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
+
+
+@dataclass
+class ActorCriticConfig(OnlineConfig):
+    learning_rate: Scheduled = decaying(5e-5)
+    _: KW_ONLY
+    critic_learning_rate: MaybeScheduled = decaying(3e-4)
+    trace_decay: Share = 0.8
 
 
 class ActorCriticUpdate(Online):
@@ -27,54 +42,58 @@ class ActorCriticUpdate(Online):
     z_w: tuple[Gradient, ...]
     z_theta: tuple[Gradient, ...]
 
-    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
-        super().__init__(actor, critic, reward_scaler)
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
         n_envs = len(actor.envs)
-        if n_envs * (critic.weights.nbytes + actor.policy.network.weights.nbytes) > MAX_BYTES:
+        if n_envs * (self.critic.weights.nbytes + self.policy.network.weights.nbytes) > MAX_BYTES:
             raise ValueError(
                 f"traces for {n_envs:,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
             )
-        self.z_w = tuple(critic.gradient.blank() for _ in actor.envs)
-        self.z_theta = tuple(actor.policy.network.gradient.blank() for _ in actor.envs)
+        self.z_w = tuple(self.critic.new_gradient() for _ in actor.envs)
+        self.z_theta = tuple(self.policy.network.new_gradient() for _ in actor.envs)
+
+    def configure(self, config: ActorCriticConfig) -> None:
+        super().configure(config)
+        self.trace_decay = config.trace_decay
 
     def learn_from(self, env: int) -> None:
-        policy, critic = self.policy, self.critic
-        reward, next_value = self.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
-        critic.forward_one(self.features, env)
+        policy, critic, step = self.policy, self.critic, self.latest
+        reward, next_value = step.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
+        critic.forward_one(step.features, env)
         delta = reward + self.gamma * next_value - critic.outputs[0, 0]
         decay = self.gamma * self.trace_decay  # Applied after each step, ready for the next.
 
         critic.d_outputs[0, 0] = 1.0
-        critic.backward_into(self.z_w[env])
-        critic.ascend(self.z_w[env], self.alpha_w(), delta, decay)
+        critic.backward(self.z_w[env])
+        self.w.ascend(self.z_w[env], self.alpha_w, delta, decay)
 
-        policy.network.forward_one(self.features, env)
+        policy.network.forward_one(step.features, env)
         policy.select(0)
-        policy.add_score(self.actions, env, self.discounts[env])
-        policy.network.backward_into(self.z_theta[env])
-        policy.network.ascend(self.z_theta[env], self.alpha(), delta, decay)
+        policy.add_score(step.actions, env, step.discounts[env])
+        policy.network.backward(self.z_theta[env])
+        self.theta.ascend(self.z_theta[env], self.alpha, delta, decay)
 
     def end_episode(self, env: int) -> None:
         self.episode_ended = True
         self.z_w[env].clear()
         self.z_theta[env].clear()
 
-    def _traces(self) -> dict[str, tuple[Gradient, np.ndarray]]:
+    def _traces(self) -> dict[str, tuple[Gradient, Network]]:
         return {
-            "z_w": (self.z_w[0], self.critic.architecture.order),
-            "z_theta": (self.z_theta[0], self.policy.network.architecture.order),
+            "z_w": (self.z_w[0], self.critic),
+            "z_theta": (self.z_theta[0], self.policy.network),
         }
 
     def in_flight(self) -> dict[str, np.ndarray]:
-        return {name: z.values[order] for name, (z, order) in self._traces().items()}
+        return {name: network.read(z.values) for name, (z, network) in self._traces().items()}
 
     def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
-        for name, (z, order) in self._traces().items():
-            z.values[order] = checked(name, arrays[name], z.values[order])
+        for name, (z, network) in self._traces().items():
+            network.write(checks.array_like(name, arrays[name], network.read()), z.values)
             z.mark_nonzero_rows()
 
 
-class ActorCritic(OnlineAgent):
+class ActorCritic(Agent):
     """Learns after every step, from the critic's temporal-difference error.
 
     Args:
@@ -82,9 +101,14 @@ class ActorCritic(OnlineAgent):
         discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
     """
 
-    algorithm = ActorCriticUpdate
-    TEXTBOOK = OnlineAgent.TEXTBOOK | {"trace_decay": 0.0}
+    Config, algorithm = ActorCriticConfig, ActorCriticUpdate
 
-    learning_rate = checks.policy_rate(5e-5)
-    critic_learning_rate = checks.critic_rate(3e-4)
-    trace_decay = Setting(0.8, checks.number(0, 1))
+    @keywords_of(ActorCriticConfig)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+
+    @classmethod
+    @keywords_of(ActorCriticConfig, **TEXTBOOK, discounted_gradient=True, trace_decay=0.0)
+    def textbook(cls, **keywords: Any) -> Self:
+        """Exactly the algorithm box. Both learning rates must be given."""
+        return as_in_the_book(cls, keywords)

@@ -1,11 +1,33 @@
 """The all-actions method: Sutton and Barto, equation 13.7, with an Expected Sarsa critic."""
 
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
 from gymnasium.spaces import Discrete
 
-from pg_agents import checks
-from pg_agents.algorithms.online import Online, OnlineAgent
+from pg_agents.agent import Agent
+from pg_agents.algorithms.online import Online, OnlineConfig
+from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
+from pg_agents.config.keywords import keywords_of
+from pg_agents.config.kinds import MaybeScheduled, Scheduled
+from pg_agents.config.schedule import decaying
+from pg_agents.policies.actions import Actions
 from pg_agents.policies.softmax import Softmax
-from pg_agents.rollout.spaces import Actions
+
+
+@dataclass
+class AllActionsConfig(OnlineConfig):
+    learning_rate: Scheduled = decaying(2e-5)
+    _: KW_ONLY
+    critic_learning_rate: MaybeScheduled = decaying(1e-3)
+
+    def critic_outputs(self, actions: Actions) -> int:
+        if not isinstance(actions.space, Discrete):
+            raise ValueError(
+                f"AllActionsActorCritic sums over the actions, so it needs a Discrete action "
+                f"space, not {actions.space}. Use ActorCritic"
+            )
+        return int(actions.space.n)
 
 
 class AllActionsUpdate(Online):
@@ -19,21 +41,21 @@ class AllActionsUpdate(Online):
     policy: Softmax
 
     def learn_from(self, env: int) -> None:
-        policy, critic, action = self.policy, self.critic, int(self.actions[env, 0])
-        reward, next_value = self.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
-        critic.forward_one(self.features, env)
-        q = critic.outputs
+        policy, critic, step = self.policy, self.critic, self.latest
+        reward, next_value = step.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
+        critic.forward_one(step.features, env)
+        q, action = critic.outputs, int(step.actions[env, 0])
         delta = reward + self.gamma * next_value - q[0, action]
 
-        policy.network.forward_one(self.features, env)
+        policy.network.forward_one(step.features, env)
         policy.select(0)
-        policy.add_expectation_gradient(q, 0, self.discounts[env])
-        policy.network.backward()
-        policy.network.step(self.alpha(), 1.0)
+        policy.add_expectation_gradient(q, 0, step.discounts[env])
+        self.theta.backward()
+        self.theta.step(self.alpha, 1.0)
 
         critic.d_outputs[0, action] = delta
-        critic.backward()
-        critic.step(self.alpha_w(), 1.0)
+        self.w.backward()
+        self.w.step(self.alpha_w, 1.0)
 
     def next_value(self, env: int) -> float:
         if self.exchange.terminated[env]:
@@ -44,22 +66,21 @@ class AllActionsUpdate(Online):
         return self.policy.expectation(self.critic.outputs, 0)
 
 
-class AllActionsActorCritic(OnlineAgent):
+class AllActionsActorCritic(Agent):
     """Learns q(s, a), and moves the policy by every action's value, not just the one taken.
 
     Args:
         discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
     """
 
-    algorithm = AllActionsUpdate
+    Config, algorithm = AllActionsConfig, AllActionsUpdate
 
-    learning_rate = checks.policy_rate(2e-5)
-    critic_learning_rate = checks.critic_rate(1e-3)
+    @keywords_of(AllActionsConfig)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
 
-    def _critic_outputs(self, actions: Actions) -> int:
-        if not isinstance(actions.space, Discrete):
-            raise ValueError(
-                f"AllActionsActorCritic sums over the actions, so it needs a Discrete action "
-                f"space, not {actions.space}. Use ActorCritic"
-            )
-        return int(actions.space.n)
+    @classmethod
+    @keywords_of(AllActionsConfig, **TEXTBOOK, discounted_gradient=True)
+    def textbook(cls, **keywords: Any) -> Self:
+        """Exactly the book's equations. Both learning rates must be given."""
+        return as_in_the_book(cls, keywords)

@@ -1,65 +1,94 @@
 """What is common to the algorithms that store steps and learn from them later."""
 
+import math
+from typing import Any
+
 import numpy as np
 
-from pg_agents.checkpoint.parameters import checked
-from pg_agents.nn.network import Network
-from pg_agents.policies.scaling import RewardScaler
+from pg_agents import checks
+from pg_agents.jit.struct import in_python
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.algorithm import Algorithm
 from pg_agents.rollout.experience import Experience
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
 
 
 class Batched(Algorithm):
+    """A subclass gives `due`, `learn_from` and `steps_to_reserve`.
+
+    Attributes:
+        bootstraps: The critic's value stands in for the rest of an episode that was cut.
+    """
+
     experience: Experience
     n_steps: int
     max_grad_norm: float
+    bootstraps: bool
 
-    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
-        super().__init__(actor, critic, reward_scaler)
-        inputs, dtype = critic.architecture.inputs, critic.architecture.dtype
-        self.experience = Experience(inputs, actor.policy.action_size, len(actor.envs), dtype)
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
+        self.experience, self.bootstraps = Experience(self.latest), True
 
-    def bootstraps(self) -> bool:
-        """Whether the critic's value stands in for the rest of an episode that was cut."""
-        return True
+    def configure(self, config: Any) -> None:
+        super().configure(config)
+        self.n_steps, self.max_grad_norm = config.n_steps, config.max_grad_norm or math.inf
+
+    def learn_from(self, rows: np.ndarray) -> None:
+        """The update, for these rows of `experience`. They come env by env, in time order."""
+        raise NotImplementedError
+
+    def steps_to_reserve(self) -> int:
+        """For each env, at the start and whenever a track is full."""
+        raise NotImplementedError
 
     def observe(self, env: int) -> None:
-        self.experience.store(self.experience.append(env), self, env)
+        self.store(env)
+
+    def store(self, env: int) -> None:
+        self.cramped |= self.experience.append(env, self.latest)
 
     def end_episode(self, env: int) -> None:
         self.close_segment(env)
 
     def close_segment(self, env: int) -> None:
         if self.experience.open_length(env) > 0:
-            self.experience.close(env, self.next_value(env) if self.bootstraps() else 0.0)
+            self.experience.close(env, self.next_value(env) if self.bootstraps else 0.0)
 
     def close_rollout(self) -> bool:
-        if self.bootstraps():
-            for env in range(len(self.rewards)):
+        if self.bootstraps:
+            for env in range(len(self.experience.filled)):
                 self.close_segment(env)
         return self.experience.n_closed > 0
+
+    def update(self) -> None:
+        self.read_rates()
+        self.learn_from(self.experience.rows[: self.gather()])
+        self.experience.discard_closed()
+
+    def gather(self) -> int:
+        """List the rows that are to be learnt from, and count them."""
+        return self.experience.list_closed()
 
     def log_ratio(self, t: int) -> float:
         """ln pi(a_t) for the selected distribution, less its value when a_t was taken."""
         return self.policy.log_prob(self.experience.actions, t) - self.experience.log_probs[t]
 
-    def needs_room(self) -> bool:
-        return self.experience.full
-
+    @in_python
     def make_room(self) -> None:
-        self.experience.reserve(int(1.5 * self.experience.filled.max()))
+        self.experience.reserve(self.steps_to_reserve())
+        self.cramped = False
 
     def in_flight(self) -> dict[str, np.ndarray]:
         filled = self.experience.filled[0]
-        return {name: column[0, :filled] for name, column in self.experience.columns().items()}
+        return {name: column[0, :filled] for name, column in self.experience.tracks().items()}
 
     def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
         experience, filled = self.experience, len(arrays["rewards"])
         experience.reserve(filled)
         experience.filled[0] = experience.n_filled = filled
         for name, column in self.in_flight().items():
-            column[...] = checked(name, arrays[name], column)
+            column[...] = checks.array_like(name, arrays[name], column)
         last_end = max(np.flatnonzero(arrays["ends"]).tolist(), default=-1)
         experience.closed[0] = experience.n_closed = last_end + 1
         indices = experience.features.indices[:filled]

@@ -1,34 +1,65 @@
 """What the two Monte Carlo agents share: they learn from whole episodes."""
 
-import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-from pg_agents import checks
 from pg_agents.algorithms.batched import Batched
-from pg_agents.algorithms.textbook import TextbookAgent
-from pg_agents.checks import Setting
-from pg_agents.rollout.spaces import Actions
+from pg_agents.algorithms.textbook import TEXTBOOK, TextbookConfig
+from pg_agents.config.base import Sizes
+from pg_agents.config.kinds import Count, Fixed, Flag, Limit
+from pg_agents.config.schedule import DefaultRate
+from pg_agents.policies.actions import Actions
 
 CUT_LENGTH = 1_000  # With a critic, an episode is cut and bootstrapped after this many steps.
 MAX_EPISODE_LENGTH = 1_000_000  # Without one, a longer episode is an error.
 
+MONTE_CARLO = TEXTBOOK | {
+    "baseline": False,
+    "bootstrap": False,
+    "n_steps": 1,
+    "max_grad_norm": None,
+}
+
+
+@dataclass(kw_only=True)
+class EpisodicConfig(TextbookConfig):
+    baseline: Fixed[Flag] = True
+    bootstrap: Flag = True
+    n_steps: Count = 200
+    max_grad_norm: Limit = 0.5
+
+    def check_together(self) -> None:
+        if not (self.baseline or isinstance(self.critic_learning_rate, DefaultRate | None)):
+            raise ValueError(
+                "critic_learning_rate needs baseline=True: there is no critic without it"
+            )
+
+    def in_force(self, sizes: Sizes) -> Self:
+        result = super().in_force(sizes)
+        if not self.baseline:
+            result.critic_learning_rate = None
+        return result
+
+    def critic_outputs(self, actions: Actions) -> int:
+        return int(self.baseline)
+
 
 class Episodic(Batched):
     baseline: bool
-    bootstrap: bool
 
-    def bootstraps(self) -> bool:
-        return self.baseline and self.bootstrap
+    def configure(self, config: Any) -> None:
+        super().configure(config)
+        self.baseline, self.bootstraps = config.baseline, config.baseline and config.bootstrap
 
     def observe(self, env: int) -> None:
-        self.experience.store(self.experience.append(env), self, env)
-        if self.bootstraps() and self.experience.open_length(env) >= CUT_LENGTH:
+        self.store(env)
+        if self.bootstraps and self.experience.open_length(env) >= CUT_LENGTH:
             self.close_segment(env)
 
     def due(self) -> bool:
         return self.experience.n_closed >= self.n_steps
 
-    def make_room(self) -> None:
+    def steps_to_reserve(self) -> int:
         experience = self.experience
         longest = int((experience.filled - experience.closed).max())
         if longest > MAX_EPISODE_LENGTH:
@@ -37,31 +68,4 @@ class Episodic(Batched):
                 "only from whole episodes. Give the env a time limit "
                 "(gymnasium.wrappers.TimeLimit), or use an agent that bootstraps"
             )
-        experience.reserve(
-            int(experience.filled.max()) + min(longest + 16, MAX_EPISODE_LENGTH - longest)
-        )
-
-
-class EpisodicAgent(TextbookAgent):
-    TEXTBOOK = TextbookAgent.TEXTBOOK | {
-        "baseline": False,
-        "bootstrap": False,
-        "n_steps": 1,
-        "max_grad_norm": None,
-    }
-
-    baseline = Setting(True, checks.flag, fixed=True)
-    bootstrap = Setting(True, checks.flag)
-    max_grad_norm = Setting(0.5, checks.limit, for_none=math.inf)
-    optimizer = Setting("adam", checks.one_of("adam", "rmsprop", "sgd"), fixed=True)
-
-    def _check_together(self, values: dict[str, Any], given: set[str]) -> None:
-        if not values["baseline"]:
-            if "critic_learning_rate" in given and values["critic_learning_rate"] is not None:
-                raise ValueError(
-                    "critic_learning_rate needs baseline=True: there is no critic without it"
-                )
-            values["critic_learning_rate"] = None
-
-    def _critic_outputs(self, actions: Actions) -> int:
-        return int(self.baseline)
+        return int(experience.filled.max()) + min(longest + 16, MAX_EPISODE_LENGTH - longest)

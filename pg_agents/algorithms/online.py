@@ -1,16 +1,19 @@
 """What the two actor-critics share: they learn after every step."""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
 
-from pg_agents import checks
-from pg_agents.algorithms.textbook import TextbookAgent
-from pg_agents.checks import Setting
-from pg_agents.nn.network import Network
-from pg_agents.policies.scaling import RewardScaler
-from pg_agents.rollout.actor import Actor
+from pg_agents.algorithms.textbook import TextbookConfig
+from pg_agents.config.kinds import Fixed, Flag, OptimizerName
 from pg_agents.rollout.algorithm import Algorithm
 
 LONGEST_ROLLOUT = 1_000
+
+
+@dataclass(kw_only=True)
+class OnlineConfig(TextbookConfig):
+    discounted_gradient: Flag = False
+    optimizer: Fixed[OptimizerName] = "rmsprop"
 
 
 class Online(Algorithm):
@@ -19,11 +22,13 @@ class Online(Algorithm):
     rollout_steps: int
     episode_ended: bool
 
-    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
-        super().__init__(actor, critic, reward_scaler)
-        self.learns_every_step = True
+    def configure(self, config: Any) -> None:
+        super().configure(config)
+        self.discounted_gradient = config.discounted_gradient
 
     def observe(self, env: int) -> None:
+        self.progress = self.counts.progress()
+        self.read_rates()
         self.learn_from(env)
         self.updates += 1
         self.rollout_steps += 1
@@ -40,16 +45,3 @@ class Online(Algorithm):
 
     def update(self) -> None:
         self.episode_ended, self.rollout_steps = False, 0
-
-    def in_flight(self) -> dict[str, np.ndarray]:
-        return {}
-
-    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
-        pass
-
-
-class OnlineAgent(TextbookAgent):
-    TEXTBOOK = TextbookAgent.TEXTBOOK | {"discounted_gradient": True}
-
-    discounted_gradient = Setting(False, checks.flag)
-    optimizer = Setting("rmsprop", checks.one_of("adam", "rmsprop", "sgd"), fixed=True)

@@ -1,26 +1,85 @@
 """Proximal policy optimisation: Schulman et al. (2017)."""
 
 import math
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pg_agents import checks
-from pg_agents.algorithms.rollout import (
-    SB3_ADAM_EPS,
-    Automatic,
-    RolloutAgent,
-    RolloutAlgorithm,
-    shared_steps,
-)
-from pg_agents.checks import Scheduled, Setting
-from pg_agents.nn.network import Network
+from pg_agents.agent import Agent
+from pg_agents.algorithms.rollout import LIKE_SB3, SB3_ADAM_EPS, RolloutAlgorithm, RolloutConfig
+from pg_agents.config import kinds
+from pg_agents.config.base import Sizes
+from pg_agents.config.keywords import construct, keywords_of
+from pg_agents.config.kinds import Automatic, Fixed
+from pg_agents.config.schedule import Line, Schedule, decaying
+from pg_agents.jit.struct import Struct
 from pg_agents.nn.step_rules import Adam, PlainAscent
-from pg_agents.policies.scaling import RewardScaler
 from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.schedule import look_up
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
 
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
+
+
+@dataclass
+class PPOConfig(RolloutConfig):
+    learning_rate: kinds.Scheduled = decaying(3e-4)
+    _: KW_ONLY
+    batch_size: Automatic[kinds.Count] = None
+    n_epochs: kinds.Count = 10
+    gae_lambda: Automatic[kinds.Share] = None
+    clip_range: kinds.Scheduled = 0.2
+    clip_range_vf: kinds.MaybeScheduled = None
+    normalize_advantage: Automatic[kinds.Flag] = None
+    target_kl: kinds.Limit = None
+    recompute_advantages: kinds.Flag = True
+    adam_eps: Fixed[kinds.Positive] = 1e-8
+    std_rate_factor: kinds.Weight = 1.0
+    noise_correlation: Automatic[kinds.Share] = None
+
+    def choose(self, sizes: Sizes) -> dict[str, Any]:
+        reals = sizes.reals
+        return super().choose(sizes) | {
+            # Each real number in an action adds its own noise to the gradient.
+            "batch_size": 32 if reals == 1 else 64 if reals < 4 else 128,
+            "gae_lambda": 0.94 if reals else 0.98,
+            "noise_correlation": 0.9 * (reals == 1),
+            # The usual values of ent_coef are weights beside standardised advantages.
+            "normalize_advantage": bool(self.ent_coef),
+        }
+
+    def step_rule(self) -> PlainAscent:
+        return Adam(self.adam_eps)
+
+    def shown(self) -> dict[str, Any]:
+        values = super().shown()
+        for name in "clip_range", "clip_range_vf":  # SB3's can be called, even if constant.
+            if type(values[name]) is float:
+                values[name] = Line(values[name])
+        return values
+
+
+class Tally(Struct):
+    """For the log: sums over the minibatches of an update, and for `kl` over those of an epoch."""
+
+    MEANS: ClassVar = "policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction"
+
+    policy_gradient_loss: float
+    value_loss: float
+    entropy_loss: float
+    clip_fraction: float
+    minibatches: int
+    kl: float
+    epoch_minibatches: int
+
+    def clear(self) -> None:
+        self.policy_gradient_loss = self.value_loss = self.entropy_loss = self.clip_fraction = 0.0
+        self.minibatches = 0
+
+    def means(self) -> dict[str, float]:
+        means = {name: getattr(self, name) / max(self.minibatches, 1) for name in self.MEANS}
+        return means | {"approx_kl": self.kl / max(self.epoch_minibatches, 1)}
 
 
 class PPOUpdate(RolloutAlgorithm):
@@ -31,61 +90,60 @@ class PPOUpdate(RolloutAlgorithm):
 
     Attributes:
         kl: With `clipped`, a sum over the latest minibatch.
-        totals: Sums over the update's `minibatches`, in the order of `LOGGED`.
     """
-
-    LOGGED = "policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction"
 
     batch_size: int
     n_epochs: int
-    clip_range: np.ndarray
-    clip_range_vf: np.ndarray
+    clip_range: Schedule
+    clip_range_vf: Schedule
     target_kl: float
     recompute_advantages: bool
     epsilon: float
     epsilon_vf: float
     kl: float
     clipped: int
-    approx_kl: float
-    totals: np.ndarray
-    minibatches: int
+    tally: Tally
 
-    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
-        super().__init__(actor, critic, reward_scaler)
-        actor.keeps_log_probs = True
-        self.totals = np.zeros(len(self.LOGGED))
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
+        self.clip_range, self.clip_range_vf, self.tally = Schedule(), Schedule(), Tally()
 
-    def update(self) -> None:
-        self.epsilon = look_up(self.clip_range, self.progress)
-        self.epsilon_vf = look_up(self.clip_range_vf, self.progress)
-        self.totals[0] = self.totals[1] = self.totals[2] = self.totals[3] = self.minibatches = 0
-        self.close_rollout()
-        rows = self.experience.rows[: self.experience.list_closed()]
+    def configure(self, config: PPOConfig) -> None:
+        super().configure(config)
+        self.batch_size, self.n_epochs = config.batch_size, config.n_epochs
+        self.clip_range.follow(config.clip_range)
+        self.clip_range_vf.follow(math.inf if (vf := config.clip_range_vf) is None else vf)
+        self.target_kl = config.target_kl or math.inf
+        self.recompute_advantages = config.recompute_advantages
+
+    def learn_from(self, rows: np.ndarray) -> None:
+        self.epsilon = self.clip_range.at(self.progress)
+        self.epsilon_vf = self.clip_range_vf.at(self.progress)
+        self.tally.clear()
         for epoch in range(self.n_epochs):
             if epoch == 0 or self.recompute_advantages:
                 self.estimate_advantages(rows)
             if epoch == 0:
                 self.explain_variance(rows)
+                for i in range(len(rows)):
+                    self.experience.old_values[rows[i]] = self.experience.values[rows[i]]
             self.updates += 1
-            if not self._run_epoch(rows):
+            if not self._run_epoch(rows, self.batch_size):
                 break
-        self.experience.discard_closed()
 
-    def _run_epoch(self, rows: np.ndarray) -> bool:
+    def _run_epoch(self, rows: np.ndarray, batch_size: int) -> bool:
         """Returns False where the policy has moved too far from the one that collected `rows`."""
         self.actor.random.shuffle(rows)
-        kl_total = 0.0
-        for first in range(0, len(rows), self.batch_size):
-            batch = rows[first : first + self.batch_size]
+        self.tally.kl = self.tally.epoch_minibatches = 0
+        for first in range(0, len(rows), batch_size):
+            batch = rows[first : first + batch_size]
             self.kl = self.clipped = 0
             self.add_policy_gradient(batch)
             self.add_critic_gradient(batch)
-            self._tally(len(batch))
-            kl_total += self.kl / len(batch)
-            self.approx_kl = kl_total / (1 + first // self.batch_size)
+            self._count(len(batch))
             if self.kl / len(batch) > 1.5 * self.target_kl:
-                self.policy.network.gradient.clear()
-                self.critic.gradient.clear()
+                self.theta.gradient.clear()
+                self.w.gradient.clear()
                 return False
             self.step()
         return True
@@ -102,78 +160,58 @@ class PPOUpdate(RolloutAlgorithm):
         return ratio * advantage, ratio * advantage
 
     def value_error(self, t: int, value: float) -> tuple[float, float]:
-        target, old_value = self.experience.returns[t], self.experience.values[t]
+        target, old_value = self.experience.returns[t], self.experience.old_values[t]
         if abs(value - old_value) > self.epsilon_vf:
             return target - (old_value + math.copysign(self.epsilon_vf, value - old_value)), 0.0
         return target - value, 1.0
 
-    def _tally(self, size: int) -> None:
-        self.totals[0] += self.policy_loss
-        self.totals[1] += self.value_loss
-        self.totals[2] += self.entropy_loss
-        self.totals[3] += self.clipped / size
-        self.minibatches += 1
+    def _count(self, size: int) -> None:
+        tally = self.tally
+        tally.policy_gradient_loss += self.policy_loss
+        tally.value_loss += self.value_loss
+        tally.entropy_loss += self.entropy_loss
+        tally.clip_fraction += self.clipped / size
+        tally.kl += self.kl / size
+        tally.minibatches += 1
+        tally.epoch_minibatches += 1
 
     def statistics(self) -> dict[str, float]:
-        report = dict(
-            zip(self.LOGGED, (self.totals / max(self.minibatches, 1)).tolist(), strict=True)
-        )
-        report["loss"] = (
-            self.policy_loss + self.ent_coef * self.entropy_loss + self.vf_coef * self.value_loss
-        )
-        report["approx_kl"], report["explained_variance"] = self.approx_kl, self.explained_variance
+        loss = self.policy_loss + self.ent_coef * self.entropy_loss + self.vf_coef * self.value_loss
+        report = {"loss": loss, "explained_variance": self.explained_variance}
         report["clip_range"] = self.epsilon
         if self.epsilon_vf < math.inf:
             report["clip_range_vf"] = self.epsilon_vf
-        return super().statistics() | report
+        return super().statistics() | self.tally.means() | report
 
 
-def _minibatch_size(n_envs: int, reals: int) -> int:
-    """Each real number in an action adds its own noise to the gradient."""
-    return 32 if reals == 1 else 64 if reals < 4 else 128
-
-
-class PPO(RolloutAgent):
+class PPO(Agent):
     """PPO with the clipped objective and SB3's keywords. `like_sb3` gives SB3's defaults too.
 
     Args:
         recompute_advantages: Before each epoch, with the critic as it then stands.
     """
 
-    algorithm = PPOUpdate
+    Config, algorithm = PPOConfig, PPOUpdate
     LOG_INTERVAL = 1
-    LIKE_SB3 = RolloutAgent.LIKE_SB3 | {
-        "learning_rate": 3e-4,
-        "n_steps": 2048,
-        "batch_size": 64,
-        "n_epochs": 10,
-        "gae_lambda": 0.95,
-        "clip_range": 0.2,
-        "normalize_advantage": True,
-        "recompute_advantages": False,
-        "adam_eps": SB3_ADAM_EPS,
-    }
 
-    learning_rate = checks.policy_rate(3e-4)
-    critic_learning_rate = checks.critic_rate(None)
-    n_steps = shared_steps(total=2048, least=16)
-    batch_size = Automatic(checks.whole(1), _minibatch_size)
-    n_epochs = Setting(10, checks.whole(1))
-    gae_lambda = Automatic(checks.number(0, 1), lambda n_envs, reals: 0.94 if reals else 0.98)
-    adam_eps = Setting(1e-8, checks.number(0, above=True), fixed=True)
-    clip_range = Scheduled(0.2)
-    clip_range_vf = Scheduled(None, for_none=math.inf)
-    normalize_advantage = Setting(False, checks.flag)
-    target_kl = Setting(None, checks.limit, for_none=math.inf)
-    recompute_advantages = Setting(True, checks.flag)
-    std_rate_factor = Setting(1.0, checks.number(0))
-    noise_correlation = Automatic(checks.number(0, 1), lambda n_envs, reals: 0.9 * (reals == 1))
+    @keywords_of(PPOConfig)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
 
-    def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
-        if settings.get("ent_coef"):
-            # Its usual values are weights beside standardised advantages, which are far larger.
-            settings.setdefault("normalize_advantage", True)
-        super().__init__(policy, env, **settings)
-
-    def _make_rule(self) -> PlainAscent:
-        return Adam(self.adam_eps)
+    @classmethod
+    @keywords_of(
+        PPOConfig,
+        **LIKE_SB3,
+        learning_rate=3e-4,
+        n_steps=2048,
+        batch_size=64,
+        n_epochs=10,
+        gae_lambda=0.95,
+        clip_range=0.2,
+        normalize_advantage=True,
+        recompute_advantages=False,
+        adam_eps=SB3_ADAM_EPS,
+    )
+    def like_sb3(cls, **keywords: Any) -> Self:
+        """Exactly SB3's algorithm and defaults. Any keyword overrides them."""
+        return construct(cls, keywords)

@@ -1,13 +1,28 @@
 """REINFORCE: Williams (1992); Sutton and Barto, sections 13.3 and 13.4."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from pg_agents import checks
-from pg_agents.algorithms.episodic import Episodic, EpisodicAgent
-from pg_agents.checks import Setting
-from pg_agents.nn.network import CHUNK
+from pg_agents.agent import Agent
+from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
+from pg_agents.algorithms.textbook import as_in_the_book
+from pg_agents.config.keywords import keywords_of
+from pg_agents.config.kinds import Count, Flag, Limit, MaybeScheduled, Scheduled, Weight
+from pg_agents.config.schedule import decaying
+
+
+@dataclass
+class ReinforceConfig(EpisodicConfig):
+    learning_rate: Scheduled = decaying(2e-3)
+    _: KW_ONLY
+    critic_learning_rate: MaybeScheduled = decaying(3e-3)
+    batch_size: Count = 64
+    std_rate_factor: Weight = 10.0
+    max_importance: Limit = 2.0
+    discounted_gradient: Flag = False
 
 
 class ReinforceUpdate(Episodic):
@@ -25,40 +40,36 @@ class ReinforceUpdate(Episodic):
     batch_size: int
     max_importance: float
 
-    def update(self) -> None:
-        experience, size = self.experience, self.batch_size
-        rows = experience.rows[: experience.list_closed()]
-        experience.compute_returns(self.gamma, 1.0, self.reward_scaler.unit())
+    def configure(self, config: ReinforceConfig) -> None:
+        super().configure(config)
+        self.batch_size, self.max_importance = config.batch_size, config.max_importance or 0.0
+        self.discounted_gradient = config.discounted_gradient
+
+    def learn_from(self, rows: np.ndarray) -> None:
+        size = self.batch_size
+        self.experience.compute_returns(self.gamma, 1.0, self.reward_scaler.unit())
         if size > 1:
             self.actor.random.shuffle(rows)
-        alpha, alpha_w = self.alpha(), self.alpha_w()
         for first in range(0, len(rows), size):
-            batch = rows[first : first + size]
-            for start in range(0, len(batch), CHUNK):
-                self._add_gradients(batch[start : start + CHUNK])
+            self._add_gradients(rows[first : first + size])
             if self.baseline:
-                self.critic.clipped_step(alpha_w, 1.0 / size, self.max_grad_norm)
-            self.policy.network.clipped_step(alpha, 1.0 / size, self.max_grad_norm)
-        experience.discard_closed()
+                self.w.clipped_step(self.alpha_w, 1.0 / size, self.max_grad_norm)
+            self.theta.clipped_step(self.alpha, 1.0 / size, self.max_grad_norm)
         self.updates += 1
 
-    def _add_gradients(self, rows: np.ndarray) -> None:
-        experience, policy, critic = self.experience, self.policy, self.critic
-        policy.network.forward(experience.features, rows)
-        if self.baseline:
-            critic.forward(experience.features, rows)
-        for i in range(len(rows)):
-            t = rows[i]
-            delta = experience.returns[t]
+    def _add_gradients(self, batch: np.ndarray) -> None:
+        steps, policy, critic = self.experience, self.policy, self.critic
+        for i in range(len(batch)):
+            t = batch[i]
+            delta = steps.returns[t]
             if self.baseline:
-                delta -= critic.outputs[i, 0]
-                critic.d_outputs[i, 0] = delta
-            policy.select(i)
-            weight = self._importance(t) * experience.discounts[t] * delta
-            policy.add_score(experience.actions, t, weight)
-        policy.network.backward()
-        if self.baseline:
-            critic.backward()
+                row = critic.reach(steps.features, batch, i)
+                delta -= critic.outputs[row, 0]
+                critic.d_outputs[row, 0] = delta
+                self.w.leave(batch, i)
+            policy.select(policy.network.reach(steps.features, batch, i))
+            policy.add_score(steps.actions, t, self._importance(t) * steps.discounts[t] * delta)
+            self.theta.leave(batch, i)
 
     def _importance(self, t: int) -> float:
         """Without this, steps on stale actions with a negative delta can run away."""
@@ -68,7 +79,7 @@ class ReinforceUpdate(Episodic):
         return ratio if ratio < self.max_importance else self.max_importance
 
 
-class REINFORCE(EpisodicAgent):
+class REINFORCE(Agent):
     """Monte Carlo policy gradient: each action is credited with the rewards that followed it.
 
     Args:
@@ -80,17 +91,16 @@ class REINFORCE(EpisodicAgent):
         bootstrap: With a baseline, add v(s') to the return of an episode that was cut short.
     """
 
-    algorithm = ReinforceUpdate
-    TEXTBOOK = EpisodicAgent.TEXTBOOK | {
-        "batch_size": 1,
-        "discounted_gradient": True,
-        "max_importance": None,
-    }
+    Config, algorithm = ReinforceConfig, ReinforceUpdate
 
-    learning_rate = checks.policy_rate(2e-3)
-    critic_learning_rate = checks.critic_rate(3e-3)
-    n_steps = Setting(200, checks.whole(1))
-    batch_size = Setting(64, checks.whole(1))
-    std_rate_factor = Setting(10.0, checks.number(0))
-    max_importance = Setting(2.0, checks.limit, for_none=0.0)
-    discounted_gradient = Setting(False, checks.flag)
+    @keywords_of(ReinforceConfig)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+
+    @classmethod
+    @keywords_of(
+        ReinforceConfig, **MONTE_CARLO, batch_size=1, discounted_gradient=True, max_importance=None
+    )
+    def textbook(cls, **keywords: Any) -> Self:
+        """Exactly the algorithm box. With a `baseline`, `critic_learning_rate` must be given."""
+        return as_in_the_book(cls, keywords)

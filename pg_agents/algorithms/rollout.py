@@ -1,21 +1,74 @@
 """What A2C and PPO share: fixed-length rollouts, GAE, and one objective with three terms."""
 
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.agent import Agent
 from pg_agents.algorithms.batched import Batched
-from pg_agents.checks import Setting
+from pg_agents.config.base import Config, Sizes
+from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.jit.compiler import kernel
-from pg_agents.nn.network import CHUNK, clip_factor
-from pg_agents.policies.gaussian import Normal
+from pg_agents.nn.optimiser import clip_factor
 
 SB3_ADAM_EPS = 1e-5
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
+
+LIKE_SB3: dict[str, Any] = {
+    "critic_learning_rate": None,
+    "gamma": 0.99,
+    "normalize": False,
+    "noise_correlation": 0.0,
+    "std_rate_factor": 1.0,
+    "ent_coef": 0.0,
+    "vf_coef": 0.5,
+    "max_grad_norm": 0.5,
+    "clip_together": True,
+    "policy_kwargs": {
+        "log_std_init": 0.0,
+        "min_std": 0.0,
+        "normalize_images": True,
+        "sparse_updates": False,
+    },
+}
+
+
+@dataclass(kw_only=True)
+class RolloutConfig(Config):
+    """The keywords that SB3 has mean what they mean there.
+
+    Attributes:
+        shared_steps: Without `n_steps`, the envs share these, and each takes `min_n_steps` or more.
+        clip_together: Clip the two networks' gradients as one vector, as SB3 does.
+    """
+
+    n_steps: Automatic[Count] = None
+    shared_steps: Count = 2048
+    min_n_steps: Count = 16
+    ent_coef: Number = 0.0
+    vf_coef: Weight = 0.5
+    max_grad_norm: Limit = 0.5
+    clip_together: Flag = False
+    use_sde: Fixed[Flag] = False
+    sde_sample_freq: Annotated[int, checks.whole(-1)] = -1
+
+    def default_policy_kwargs(self) -> dict[str, Any]:
+        small = {"log_std_init": SDE_LOG_STD_INIT} if self.use_sde else {}
+        return super().default_policy_kwargs() | small
+
+    def check_together(self) -> None:
+        for name in "state_dependent_std", "distribution":
+            if self.use_sde and self.policy_kwargs[name]:
+                raise ValueError(f"use_sde and {name} are alternatives: choose one")
+
+    def choose(self, sizes: Sizes) -> dict[str, Any]:
+        n_steps = max(self.min_n_steps, self.shared_steps // sizes.n_envs)
+        return super().choose(sizes) | {"n_steps": n_steps}
+
+    def distribution(self) -> str | None:
+        return "sde" if self.use_sde else super().distribution()
 
 
 class RolloutAlgorithm(Batched):
@@ -38,6 +91,12 @@ class RolloutAlgorithm(Batched):
     entropy_loss: float
     explained_variance: float
 
+    def configure(self, config: Any) -> None:
+        super().configure(config)
+        self.gae_lambda, self.normalize_advantage = config.gae_lambda, config.normalize_advantage
+        self.ent_coef, self.vf_coef = config.ent_coef, config.vf_coef
+        self.clip_together, self.policy.noise_period = config.clip_together, config.sde_sample_freq
+
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
         """For the selected distribution and row t: the objective, and its derivative by ln pi."""
         raise NotImplementedError
@@ -47,21 +106,20 @@ class RolloutAlgorithm(Batched):
         return self.experience.returns[t] - value, 1.0
 
     def due(self) -> bool:
-        return self.experience.n_filled >= self.n_steps * len(self.rewards)
+        return self.experience.n_filled >= self.n_steps * len(self.experience.filled)
 
-    def make_room(self) -> None:
-        self.experience.reserve(
-            max(min(self.n_steps, 4096), int(1.25 * self.experience.filled.max()))
-        )
+    def gather(self) -> int:
+        self.close_rollout()
+        return self.experience.list_closed()
+
+    def steps_to_reserve(self) -> int:
+        return max(min(self.n_steps, 4096), int(1.25 * self.experience.filled.max()))
 
     def estimate_advantages(self, rows: np.ndarray) -> None:
-        experience, critic = self.experience, self.critic
-        for start in range(0, len(rows), CHUNK):
-            part = rows[start : start + CHUNK]
-            critic.forward(experience.features, part)
-            for i in range(len(part)):
-                experience.values[part[i]] = critic.outputs[i, 0]
-        experience.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler.unit())
+        steps, critic = self.experience, self.critic
+        for i in range(len(rows)):
+            steps.values[rows[i]] = critic.outputs[critic.reach(steps.features, rows, i), 0]
+        steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler.unit())
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]
@@ -69,47 +127,40 @@ class RolloutAlgorithm(Batched):
         self.explained_variance = 1.0 - (unexplained / spread) ** 2.0 if spread > 0.0 else math.nan
 
     def add_policy_gradient(self, batch: np.ndarray) -> None:
-        experience, policy, share = self.experience, self.policy, 1.0 / len(batch)
+        steps, policy, share = self.experience, self.policy, 1.0 / len(batch)
         centre, std = 0.0, 1.0
         if self.normalize_advantage and len(batch) > 1:
-            centre, std = mean_and_std(experience.advantages, batch)
+            centre, std = mean_and_std(steps.advantages, batch)
             std += 1e-8
         policy_loss = entropy_loss = 0.0
-        for start in range(0, len(batch), CHUNK):
-            rows = batch[start : start + CHUNK]
-            policy.network.forward(experience.features, rows)
-            for i in range(len(rows)):
-                t = rows[i]
-                policy.select(i)
-                advantage = (experience.advantages[t] - centre) / std
-                objective, d_log_prob = self.policy_objective(t, advantage)
-                policy.add_score(experience.actions, t, share * d_log_prob)
-                if self.ent_coef != 0.0:
-                    policy.add_entropy_gradient(share * self.ent_coef)
-                policy_loss -= share * objective
-                entropy_loss -= share * policy.entropy()
-            policy.network.backward()
+        for i in range(len(batch)):
+            t = batch[i]
+            policy.select(policy.network.reach(steps.features, batch, i))
+            objective, d_log_prob = self.policy_objective(t, (steps.advantages[t] - centre) / std)
+            policy.add_score(steps.actions, t, share * d_log_prob)
+            if self.ent_coef != 0.0:
+                policy.add_entropy_gradient(share * self.ent_coef)
+            policy_loss -= share * objective
+            entropy_loss -= share * policy.entropy()
+            self.theta.leave(batch, i)
         self.policy_loss, self.entropy_loss = policy_loss, entropy_loss
 
     def add_critic_gradient(self, batch: np.ndarray) -> None:
         critic, share, value_loss = self.critic, 1.0 / len(batch), 0.0
-        for start in range(0, len(batch), CHUNK):
-            rows = batch[start : start + CHUNK]
-            critic.forward(self.experience.features, rows)
-            for i in range(len(rows)):
-                error, slope = self.value_error(rows[i], np.float64(critic.outputs[i, 0]))
-                critic.d_outputs[i, 0] = share * self.vf_coef * 2.0 * error * slope
-                value_loss += share * error * error
-            critic.backward()
+        for i in range(len(batch)):
+            row = critic.reach(self.experience.features, batch, i)
+            error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
+            critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
+            value_loss += share * error * error
+            self.w.leave(batch, i)
         self.value_loss = value_loss
 
     def step(self) -> None:
-        actor, critic = self.policy.network, self.critic
-        actor_norm, critic_norm = actor.gradient.squared_norm(), critic.gradient.squared_norm()
+        theta_norm, w_norm = self.theta.gradient.squared_norm(), self.w.gradient.squared_norm()
         if self.clip_together:
-            actor_norm = critic_norm = actor_norm + critic_norm
-        actor.step(self.alpha(), clip_factor(actor_norm, self.max_grad_norm))
-        critic.step(self.alpha_w(), clip_factor(critic_norm, self.max_grad_norm))
+            theta_norm = w_norm = theta_norm + w_norm
+        self.theta.step(self.alpha, clip_factor(theta_norm, self.max_grad_norm))
+        self.w.step(self.alpha_w, clip_factor(w_norm, self.max_grad_norm))
 
 
 @kernel
@@ -122,76 +173,3 @@ def mean_and_std(values: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     for i in range(len(rows)):
         squares += (values[rows[i]] - mean) * (values[rows[i]] - mean)
     return mean, math.sqrt(squares / (len(rows) - 1))
-
-
-class Automatic(Setting):
-    """Left at None, it is ``choose(n_envs, reals)``, where an action has `reals` real numbers."""
-
-    def __init__(self, check: checks.Check, choose: Callable[[int, int], Any]) -> None:
-        super().__init__(None, checks.optional(check))
-        self.choose = choose
-
-    def __get__(self, agent: Any, owner: Any = None) -> Any:
-        if agent is None:
-            return self
-        policy = agent._current and agent._model.policy
-        return self._resolve(agent._settings[self.name], agent.n_envs, policy)
-
-    def to_field(self, value: Any, struct: Any) -> Any:
-        return self._resolve(value, len(struct.actions), struct.policy)
-
-    def _resolve(self, value: Any, n_envs: int, policy: Any) -> Any:
-        reals = policy.action_size if isinstance(policy, Normal) else 0
-        return self.choose(n_envs, reals) if value is None else value
-
-
-def shared_steps(total: int, least: int) -> Automatic:
-    """`n_steps` such that the envs share `total` steps, and each takes at least `least`."""
-    return Automatic(checks.whole(1), lambda n_envs, reals: max(least, total // n_envs))
-
-
-class RolloutAgent(Agent):
-    """The keywords that SB3 has mean what they mean there.
-
-    Args:
-        clip_together: Clip the two networks' gradients as one vector, as SB3 does.
-    """
-
-    LIKE_SB3: ClassVar[dict[str, Any]] = {
-        "critic_learning_rate": None,
-        "gamma": 0.99,
-        "normalize": False,
-        "noise_correlation": 0.0,
-        "std_rate_factor": 1.0,
-        "ent_coef": 0.0,
-        "vf_coef": 0.5,
-        "max_grad_norm": 0.5,
-        "clip_together": True,
-    }
-
-    ent_coef = Setting(0.0, checks.number())
-    vf_coef = Setting(0.5, checks.number(0))
-    max_grad_norm = Setting(0.5, checks.limit, for_none=math.inf)
-    clip_together = Setting(False, checks.flag)
-    use_sde = Setting(False, checks.flag, fixed=True)
-    sde_sample_freq = Setting(-1, checks.whole(-1))
-
-    def __init__(self, policy: str = "MlpPolicy", env: Any = None, **settings: Any) -> None:
-        options = checks.policy_kwargs("policy_kwargs", settings.get("policy_kwargs"))
-        if settings.get("use_sde"):
-            if options.get("state_dependent_std"):
-                raise ValueError("use_sde and state_dependent_std are alternatives: choose one")
-            settings["policy_kwargs"] = {"log_std_init": SDE_LOG_STD_INIT} | options
-        super().__init__(policy, env, **settings)
-
-    @classmethod
-    def like_sb3(cls, policy: str = "MlpPolicy", env: Any = None, **overrides: Any) -> Self:
-        """Exactly SB3's algorithm and defaults. Any keyword overrides them."""
-        options = {
-            "log_std_init": 0.0,
-            "min_std": 0.0,
-            "normalize_images": True,
-            "sparse_updates": False,
-        }
-        options |= checks.policy_kwargs("policy_kwargs", overrides.pop("policy_kwargs", None))
-        return cls(policy, env, policy_kwargs=options, **cls.LIKE_SB3 | overrides)

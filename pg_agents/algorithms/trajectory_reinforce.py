@@ -1,11 +1,23 @@
 """REINFORCE on whole trajectories: Williams (1992), section 5."""
 
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
 import numpy as np
 
-from pg_agents import checks
-from pg_agents.algorithms.episodic import Episodic, EpisodicAgent
-from pg_agents.checks import Setting
-from pg_agents.nn.network import CHUNK
+from pg_agents.agent import Agent
+from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
+from pg_agents.algorithms.textbook import as_in_the_book
+from pg_agents.config.keywords import keywords_of
+from pg_agents.config.kinds import MaybeScheduled, Scheduled
+from pg_agents.config.schedule import decaying
+
+
+@dataclass
+class TrajectoryConfig(EpisodicConfig):
+    learning_rate: Scheduled = decaying(1e-3)
+    _: KW_ONLY
+    critic_learning_rate: MaybeScheduled = decaying(1e-2)
 
 
 class TrajectoryUpdate(Episodic):
@@ -19,44 +31,38 @@ class TrajectoryUpdate(Episodic):
     The episodes that make up `n_steps` steps share one gradient step.
     """
 
-    def update(self) -> None:
-        experience = self.experience
-        rows = experience.rows[: experience.list_closed()]
-        experience.compute_returns(self.gamma, 1.0, self.reward_scaler.unit())
+    def learn_from(self, rows: np.ndarray) -> None:
+        self.experience.compute_returns(self.gamma, 1.0, self.reward_scaler.unit())
         episode_start = batch_start = 0
         for stop in range(1, len(rows) + 1):
-            if experience.ends[rows[stop - 1]]:
+            if self.experience.ends[rows[stop - 1]]:
                 self._add_gradients(rows[episode_start:stop])
                 episode_start = stop
                 if stop - batch_start >= self.n_steps or stop == len(rows):
                     self._step()
                     batch_start = stop
-        experience.discard_closed()
         self.updates += 1
 
     def _add_gradients(self, episode: np.ndarray) -> None:
-        experience, policy, critic = self.experience, self.policy, self.critic
-        delta = experience.returns[episode[0]]
+        steps, policy, critic = self.experience, self.policy, self.critic
+        delta = steps.returns[episode[0]]
         if self.baseline:
-            critic.forward(experience.features, episode[:1])
+            critic.forward_one(steps.features, episode[0])
             delta -= critic.outputs[0, 0]
             critic.d_outputs[0, 0] = delta
-            critic.backward()
-        for start in range(0, len(episode), CHUNK):
-            rows = episode[start : start + CHUNK]
-            policy.network.forward(experience.features, rows)
-            for i in range(len(rows)):
-                policy.select(i)
-                policy.add_score(experience.actions, rows[i], delta)
-            policy.network.backward()
+            self.w.backward()
+        for i in range(len(episode)):
+            policy.select(policy.network.reach(steps.features, episode, i))
+            policy.add_score(steps.actions, episode[i], delta)
+            self.theta.leave(episode, i)
 
     def _step(self) -> None:
         if self.baseline:
-            self.critic.clipped_step(self.alpha_w(), 1.0 / self.n_steps, self.max_grad_norm)
-        self.policy.network.clipped_step(self.alpha(), 1.0 / self.n_steps, self.max_grad_norm)
+            self.w.clipped_step(self.alpha_w, 1.0 / self.n_steps, self.max_grad_norm)
+        self.theta.clipped_step(self.alpha, 1.0 / self.n_steps, self.max_grad_norm)
 
 
-class TrajectoryREINFORCE(EpisodicAgent):
+class TrajectoryREINFORCE(Agent):
     """The simplest policy gradient: every action is credited with its episode's whole return.
 
     Args:
@@ -65,8 +71,14 @@ class TrajectoryREINFORCE(EpisodicAgent):
         bootstrap: With a baseline, add v(s') to the return of an episode that was cut short.
     """
 
-    algorithm = TrajectoryUpdate
+    Config, algorithm = TrajectoryConfig, TrajectoryUpdate
 
-    learning_rate = checks.policy_rate(1e-3)
-    critic_learning_rate = checks.critic_rate(1e-2)
-    n_steps = Setting(200, checks.whole(1))
+    @keywords_of(TrajectoryConfig)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+
+    @classmethod
+    @keywords_of(TrajectoryConfig, **MONTE_CARLO)
+    def textbook(cls, **keywords: Any) -> Self:
+        """Exactly Williams's rule. With a `baseline`, `critic_learning_rate` must be given."""
+        return as_in_the_book(cls, keywords)

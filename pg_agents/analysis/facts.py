@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.agent import Agent
+from pg_agents.config.schedule import Line
 from pg_agents.rollout.wrapping import layers, single_envs
 
 _WITHOUT_EFFECT = {"self", "env", "venv", "policy", "verbose", "tensorboard_log"}
@@ -27,6 +28,8 @@ def plain(value: Any, depth: int = _MAX_DEPTH) -> Any:
     """
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, Line) and value.end != value:
+        return f"from {value!r} to {value.end!r}"
     if isinstance(value, enum.Enum | PurePath | float | bytes | complex | range):
         return repr(value)
     if value is None or isinstance(value, int | str):
@@ -87,8 +90,8 @@ def _versions(agent: Any) -> dict[str, Any]:
 def facts_of(agent: Any, env: Any) -> dict[str, Any]:
     """The algorithm, settings and versions of an untrained agent, and the wrappers of its `env`."""
     if isinstance(agent, Agent):
-        settings = {k: v for k, v in agent._settings.items() if k not in _WITHOUT_EFFECT}
-        settings |= {"policy": agent.policy}
+        settings = agent.trainer.in_force.shown()
+        settings = {k: v for k, v in settings.items() if k not in _WITHOUT_EFFECT - {"policy"}}
     elif hasattr(agent, "policy_class"):
         settings = _arguments(agent) | {"policy": agent.policy_class}
     else:

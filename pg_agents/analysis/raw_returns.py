@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
-from pg_agents.rollout.compiled_loop import compiled_envs
+from pg_agents.rollout.compiled_envs import compiled_envs
 from pg_agents.rollout.wrapping import is_vec_env, layers, single_envs
 
 

@@ -2,13 +2,11 @@
 
 import contextlib
 import copy
-import io
 import multiprocessing
 import sys
 import threading
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -23,9 +21,8 @@ from pg_agents.analysis.facts import facts_of, plain
 from pg_agents.analysis.players import player_for
 from pg_agents.analysis.raw_returns import with_raw_returns
 from pg_agents.analysis.runs import Failure, Run
-from pg_agents.rollout.compiled_loop import compiled_envs
 from pg_agents.rollout.origin import origin_of
-from pg_agents.rollout.wrapping import find_vec_normalize, layers, single_envs
+from pg_agents.rollout.wrapping import frozen_statistics
 
 EVALUATION_SEEDS_FROM = 2**30  # Clear of the seeds that training gives to its envs.
 SECONDS_PER_READING = 0.02
@@ -100,7 +97,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     if (reporting := with_raw_returns(env, task)) is not env:
         agent.set_env(env := reporting)
     if isinstance(agent, Agent):
-        _compile(agent, env)
+        agent.trainer.compile(agent.connection.source)
     else:
         torch = sys.modules["torch"]
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
@@ -126,12 +123,12 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
 
 
 def _final_return(trial: Trial, agent: Any, env: Any) -> float:
-    _freeze_statistics(env)
     if trial.score is None:
         seed = EVALUATION_SEEDS_FROM + trial.seed
         final_return = evaluate(player_for(agent, env), env, trial.n_eval_episodes, seed=seed).mean
     else:
-        final_return = float(trial.score(agent, env))
+        with frozen_statistics(env):
+            final_return = float(trial.score(agent, env))
     if not np.isfinite(final_return):
         raise ValueError(f"the final return is {final_return}")
     return final_return
@@ -150,9 +147,9 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
     if is_baseline(agent):
         return agent, task
     if isinstance(agent, Agent):
-        if agent._source is None:
+        if agent.connection.env is None:
             agent.set_env(task)
-        env = agent._source and agent._source.env
+        env = agent.connection.env
     elif hasattr(agent, "policy_class"):
         env = agent.get_env()
     else:
@@ -174,48 +171,6 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
             "or max_episode_steps in env_kwargs"
         )
     return agent, env
-
-
-def _freeze_statistics(env: Any) -> None:
-    """Stop the wrappers that scale observations from adapting to the evaluation."""
-    if normalizer := find_vec_normalize(env):
-        normalizer.training = False
-    for layer in (layer for one in (env, *single_envs(env)) for layer in layers(one)):
-        if hasattr(type(layer), "update_running_mean"):
-            layer.update_running_mean = False
-
-
-class _StandIn(gym.Env):
-    """Has an agent's spaces, and episodes of one step."""
-
-    def __init__(self, agent: Agent) -> None:
-        self.observation_space, self.action_space = agent.observation_space, agent.action_space
-        self.observation = _near_zero(copy.deepcopy(self.observation_space))
-
-    def reset(self, **options: Any) -> Any:
-        return self.observation, {}
-
-    def step(self, action: Any) -> Any:
-        return self.observation, 0.0, True, False, {}
-
-
-def _near_zero(space: gym.Space) -> Any:
-    """A member of `space`. A sample would overflow where the bounds are the largest floats."""
-    if isinstance(space, gym.spaces.Dict):
-        return {key: _near_zero(part) for key, part in space.items()}
-    if isinstance(space, gym.spaces.Tuple):
-        return tuple(map(_near_zero, space))
-    if isinstance(space, gym.spaces.Box):
-        return np.clip(np.zeros_like(space.low), space.low, space.high)
-    return space.sample()
-
-
-def _compile(agent: Agent, env: Any) -> None:
-    """Have a twin take one step, so that `agent` and `env` stay untouched and need no compiling."""
-    agent.save(saved := io.BytesIO())
-    twin = type(agent).load(io.BytesIO(saved.getvalue()), verbose=0, tensorboard_log=None)
-    with warnings.catch_warnings(action="ignore"):
-        twin.learn(copy.deepcopy(env) if compiled_envs(env) else _StandIn(agent), 1)
 
 
 @contextlib.contextmanager

@@ -7,25 +7,20 @@ import math
 import os
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import numpy as np
 
+from pg_agents.checkpoint.migrations import FORMAT_VERSION, Arrays, migrate
 from pg_agents.files import replacing
 
-FORMAT_VERSION = 1
 MAX_ARRAY_BYTES = 8 * 2**30
 MAX_JSON_BYTES = 16 * 2**20
 HEADER = "agent.json"
 _BOUNDED_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # The others unpack without a limit.
 
 File = str | os.PathLike[str] | IO[bytes]
-Arrays = dict[str, dict[str, np.ndarray]]
-
-
-class CheckpointError(ValueError):
-    """A file cannot be loaded as an agent. The message names the file and the cause."""
 
 
 def _is_path(file: Any) -> bool:
@@ -48,6 +43,7 @@ def write(file: Any, header: dict[str, Any], arrays: Arrays) -> None:
     if sum(array.nbytes for group in arrays.values() for array in group.values()) > MAX_ARRAY_BYTES:
         raise ValueError(f"the agent passes the checkpoint limit of {MAX_ARRAY_BYTES >> 30} GiB")
     document = {"format": "pg_agents", "format_version": FORMAT_VERSION, **header}
+    document["arrays"] = _names(arrays)
     text = json.dumps(document, indent=1, allow_nan=False, default=np.generic.item)
     if len(text) > MAX_JSON_BYTES:
         raise ValueError(f"the agent's {HEADER} passes the limit of {MAX_JSON_BYTES >> 20} MiB")
@@ -69,12 +65,14 @@ def _write_zip(stream: IO[bytes], header: str, arrays: Arrays) -> None:
 
 @contextlib.contextmanager
 def opened(file: Any) -> Iterator[IO[bytes]]:
-    """An open file as it is; or the path; or else, as in SB3, the path with ``.zip`` added."""
+    """An open file as it is; or the path, with or without ``.zip``, whichever is newer."""
     if not _is_path(file):
         yield file
         return
     path = Path(file).expanduser()
-    found = next((one for one in (path, Path(f"{path}.zip")) if one.is_file()), None)
+    files = [one for one in (path, Path(f"{path}.zip")) if one.is_file()]
+    files = files[:1] if path.suffix else files[::-1]  # Only then does `save` add the suffix.
+    found = max(files, key=lambda one: one.stat().st_mtime_ns, default=None)
     if found is None:
         other = "" if path.suffix == ".zip" else f" or {path}.zip"
         raise FileNotFoundError(f"there is no checkpoint at {path}{other}")
@@ -83,7 +81,7 @@ def opened(file: Any) -> Iterator[IO[bytes]]:
 
 
 def read(stream: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
-    """Sizes are checked before anything is unpacked or allocated."""
+    """In today's format. Sizes are checked before anything is unpacked or allocated."""
     try:
         archive = zipfile.ZipFile(stream)
     except zipfile.BadZipFile:
@@ -94,33 +92,54 @@ def read(stream: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
             raise ValueError(f"it unpacks to more than the limit of {MAX_ARRAY_BYTES >> 30} GiB")
         if {member.compress_type for member in members} - _BOUNDED_METHODS:
             raise ValueError("it is compressed by a method other than deflate")
-        header = _read_header(archive)
-        arrays: Arrays = {}
-        for member in members:
-            if member.filename.endswith(".npy"):
-                group, _, key = member.filename.removesuffix(".npy").partition("/")
+        named = _without_top_folder(members)
+        header, arrays = _read_header(archive, named), Arrays()
+        for name, member in named.items():
+            if name.endswith(".npy"):
+                group, _, key = name.removesuffix(".npy").partition("/")
                 arrays.setdefault(group, {})[key] = _read_array(archive, member)
-        return header, arrays
+    if odd := set(header["arrays"]) ^ set(_names(arrays)):
+        raise ValueError(f"its arrays are not those that it lists: see {min(odd):.100}")
+    migrate(header, arrays)
+    return header, arrays
 
 
-def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
-    if "_stable_baselines3_version" in archive.namelist():
+def _names(arrays: Arrays) -> list[str]:
+    return sorted(f"{group}/{name}" for group, members in arrays.items() for name in members)
+
+
+def _without_top_folder(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
+    """Zipping an unzipped checkpoint can add a top folder and, on macOS, hidden files."""
+    paths = {PurePosixPath(member.filename.replace("\\", "/")): member for member in members}
+    tops = [path.parent for path in paths if path.name == HEADER]
+    if len(tops) > 1:
+        raise ValueError(f"it holds {len(tops)} checkpoints")
+    top = tops[0] if tops else PurePosixPath()
+    return {
+        str(path.relative_to(top)): member
+        for path, member in paths.items()
+        if path.is_relative_to(top) and not path.name.startswith("._")
+    }
+
+
+def _read_header(archive: zipfile.ZipFile, named: dict[str, zipfile.ZipInfo]) -> dict[str, Any]:
+    if "_stable_baselines3_version" in named:
         raise ValueError("it is an SB3 model. Load it with SB3, then use set_parameters")
-    if HEADER not in archive.namelist():
+    if HEADER not in named:
         raise ValueError(f"it has no {HEADER}, so it is not a pg_agents checkpoint")
-    if archive.getinfo(HEADER).file_size > MAX_JSON_BYTES:
+    if named[HEADER].file_size > MAX_JSON_BYTES:
         raise ValueError(f"its {HEADER} is past the limit of {MAX_JSON_BYTES >> 20} MiB")
-    with archive.open(HEADER) as member:
+    with archive.open(named[HEADER]) as member:
         try:
             header = json.loads(member.read(MAX_JSON_BYTES))
         except ValueError as error:
             raise ValueError(f"its {HEADER} is not JSON: {error}") from None
     if not isinstance(header, dict) or header.get("format") != "pg_agents":
         raise ValueError("it is not a pg_agents checkpoint")
-    if header["format_version"] != FORMAT_VERSION:
+    if header["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"it has format version {header['format_version']!r:.20}, and this release reads "
-            f"version {FORMAT_VERSION}. Upgrade pg_agents to open a newer format"
+            f"versions 1 to {FORMAT_VERSION}. Upgrade pg_agents to open a newer format"
         )
     return header
 

@@ -3,130 +3,128 @@
 The weights carry the names that SB3 gives them, so an SB3 model's parameters can be set here.
 """
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pg_agents.nn.architecture import Architecture
-from pg_agents.policies.gaussian import Gaussian
+from pg_agents import checks
+from pg_agents.nn.layer import Named
+from pg_agents.nn.network import Network
 from pg_agents.rollout.model import Model
 
-Parameters = dict[str, dict[str, np.ndarray]]
-Slot = tuple[Callable[[], Any], Callable[[np.ndarray], None]]  # Reads a copy; writes.
-
-_STRIP = 16  # A matrix is transposed this many rows at a time, so that they stay in the cache.
+_SB3_NAMES = {"policy": ("policy_net", "action_net"), "critic": ("value_net", "value_net")}
+_NOT_NEGATIVE = "steps", "count", "squares", "mean_square"
 
 
-def _in_array(array: np.ndarray) -> Slot:
-    return array.copy, functools.partial(np.copyto, array)
+class Parameters(dict[str, Named]):
+    """Groups of arrays.
+
+    Attributes:
+        meaning: What changes the effect of weights, and is not given away by their shapes.
+    """
+
+    meaning: Mapping[str, Any] = {}
 
 
-def _in_storage(architecture: Architecture, flat: np.ndarray, keys: list[str], place: Any) -> Slot:
-    """The public arrays `keys`, which lie one after another at `place` in `flat`."""
-
-    def read() -> np.ndarray:
-        values, start = np.empty(place.size, flat.dtype), 0
-        for key in keys:
-            stop = start + architecture.places[key].size
-            _gather(architecture, flat, key, values[start:stop])
-            start = stop
-        return values.reshape(place.shape)
-
-    return read, functools.partial(flat.__setitem__, place)
-
-
-def _gather(architecture: Architecture, flat: np.ndarray, key: str, out: Any) -> None:
-    """``flat[places[key]]``. Transposing a hidden layer is much quicker than indexing it."""
-    place, (layer, _, kind) = architecture.places[key], key.partition(".")
-    out = out.reshape(place.shape)
-    first_plain = 1 if architecture.inputs.categories else 0  # One-hot inputs are stored apart.
-    if kind == "weight" and first_plain <= int(layer) < len(architecture.hidden):
-        matrix = architecture.split(flat).matrices[int(layer)][: place.shape[1], : len(place)]
-        for row in range(0, len(matrix), _STRIP):
-            out[:, row : row + _STRIP] = matrix[row : row + _STRIP].T
-    else:
-        out[...] = flat.take(place)
-
-
-def _in_field(struct: Any, name: str) -> Slot:
-    return lambda: getattr(struct, name), lambda value: setattr(struct, name, value)
-
-
-def _slots(model: Model) -> dict[str, dict[str, Slot]]:
-    weights, optimizer = {}, {}
-    names = ("policy_net", "action_net"), ("value_net", "value_net")
-    for (role, network), (body, head) in zip(model.networks.items(), names, strict=False):
-        architecture = network.architecture
-        for key, place in architecture.places.items():
-            if key == "free":
-                place = place[0] if isinstance(model.policy, Gaussian) else place
-                weights["log_std"] = _in_storage(architecture, network.weights, [key], place)
-                continue
-            layer, kind = key.split(".")
-            hidden = int(layer) < len(architecture.hidden)
-            name = f"mlp_extractor.{body}.{2 * int(layer)}" if hidden else head
-            weights[f"{name}.{kind}"] = _in_storage(architecture, network.weights, [key], place)
-        optimizer[f"{role}.steps"] = _in_field(network.rule, "steps")
-        for name in network.rule.moments:
-            moment, keys = getattr(network.rule, name), list(architecture.places)
-            optimizer[f"{role}.{name}"] = _in_storage(
-                architecture, moment, keys, architecture.order
-            )
-    scaling = {"observations.count": _in_field(model.scaler, "count")}
-    for name in "standardised", "mean", "squares", "factor":
-        scaling[f"observations.{name}"] = _in_array(getattr(model.scaler, name))
-    for name in "enabled", "count", "mean", "squares":
-        scaling[f"rewards.{name}"] = _in_field(model.reward_scaler, name)
-    return {"policy": weights, "optimizer": optimizer, "scaling": scaling}
-
-
-def get_parameters(model: Model) -> Parameters:
+def _meaning(model: Model) -> dict[str, Any]:
     return {
-        group: {name: np.asarray(read()) for name, (read, _) in slots.items()}
-        for group, slots in _slots(model).items()
+        "normalize": model.config.normalize,
+        "activation_fn": model.options["activation_fn"],
+        "keys": [leaf.path for leaf in model.observations.leaves],
     }
 
 
-def checked(name: str, value: Any, like: Any) -> np.ndarray:
-    """`value` as an array of the same shape and type as `like`, and finite."""
-    like = np.asarray(like)
-    try:
-        with np.errstate(over="ignore", invalid="ignore"):
-            given = np.asarray(value, np.float64 if isinstance(value, list | tuple) else None)
-            array = given.astype(like.dtype)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} should be numbers, not {value!r:.200}") from None
-    if array.shape != like.shape:
-        raise ValueError(f"{name} should have shape {like.shape}, not {array.shape}")
-    if not np.isfinite(array if array.dtype.kind == "f" else given.astype(np.float64)).all():
-        raise ValueError(f"{name} should be finite in {like.dtype}")
-    return array
+def _named_weights(role: str, network: Network, flat: np.ndarray) -> Named:
+    """Views of `flat`, which is in public order."""
+    (body, head), (*layers, rest) = _SB3_NAMES[role], network.split(flat)
+    names = [f"mlp_extractor.{body}.{2 * depth}" for depth in range(len(layers) - 1)]
+    named = {
+        f"{name}.{kind}": array
+        for name, layer in zip([*names, head], layers, strict=True)
+        for kind, array in layer.items()
+    }
+    return named | ({"log_std": rest["free"]} if rest["free"].size else {})
 
 
-def set_parameters(model: Model, parameters: Mapping[str, Any], exact_match: bool) -> None:
+def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
+    """The owner and the attribute of each value that is not laid out like weights."""
+    scalers = {
+        "observations": (model.scaler, "count standardised mean squares factor"),
+        "rewards": (model.reward_scaler, "enabled count mean squares"),
+    }
+    return {
+        "optimizer": {
+            f"{role}.steps": (one.rule, "steps") for role, one in model.optimisers.items()
+        },
+        "scaling": {
+            f"{kind}.{name}": (scaler, name)
+            for kind, (scaler, names) in scalers.items()
+            for name in names.split()
+        },
+    }
+
+
+def _read(model: Model) -> tuple[Parameters, dict[str, np.ndarray]]:
+    """The parameters, and each network's flat weights, of which those in "policy" are views."""
+    result, flats = Parameters(policy={}), {}
+    for group, fields in _fields(model).items():
+        result[group] = {name: np.array(getattr(*field)) for name, field in fields.items()}
+    for role, optimiser in model.optimisers.items():
+        network, rule = optimiser.network, optimiser.rule
+        flats[role] = network.read()
+        result["policy"] |= _named_weights(role, network, flats[role])
+        for name in rule.moments:
+            result["optimizer"][f"{role}.{name}"] = network.read(getattr(rule, name))
+    result.meaning = _meaning(model)
+    return result, flats
+
+
+def get_parameters(model: Model) -> Parameters:
+    return _read(model)[0]
+
+
+def set_parameters(model: Model, given: Mapping[str, Any], exact_match: bool) -> None:
     """Check everything, then write it: a failure changes nothing."""
-    slots, writes = _slots(model), []
-    # SB3's optimiser state is in torch's own format, and SB3 has no scaling of its own.
-    groups = {group: values for group, values in parameters.items() if group != "policy.optimizer"}
-    if unknown := groups.keys() - slots.keys():
-        raise ValueError(f"unknown groups of parameters {sorted(unknown)}: expected {list(slots)}")
-    needed = {"policy", "scaling"} if model.settings["normalize"] else {"policy"}
-    if exact_match and (missing := needed - groups.keys()):
+    new, flats = _read(model)
+    _check_meaning(getattr(given, "meaning", {}), {**model.options, **new.meaning}, exact_match)
+    if unknown := given.keys() - new.keys():
+        raise ValueError(f"unknown groups of parameters {sorted(unknown)}: expected {list(new)}")
+    needed = {"policy", "scaling"} if model.config.normalize else {"policy"}
+    if exact_match and (missing := needed - given.keys()):
         raise ValueError(
             f"the parameters lack {sorted(missing)}. An SB3 model's fit an agent made by like_sb3"
         )
-    for group, values in groups.items():
-        if exact_match and (odd := values.keys() ^ slots[group].keys()):
+    for group, values in given.items():
+        if exact_match and (odd := values.keys() ^ new[group].keys()):
             raise ValueError(f"the {group} parameters do not match this agent's: {sorted(odd)}")
-        for name in values.keys() & slots[group].keys():
-            read, write = slots[group][name]
-            value = checked(f"the {group} parameter {name}", values[name], read())
-            if name.endswith(("steps", "count", "squares", "mean_square")) and (value < 0).any():
+        for name in values.keys() & new[group].keys():
+            array = new[group][name]
+            array[...] = checks.array_like(f"the {group} parameter {name}", values[name], array)
+            if name.endswith(_NOT_NEGATIVE) and (array < 0).any():
                 raise ValueError(f"the {group} parameter {name} should not be negative")
-            writes.append((write, value))
-    for write, value in writes:
-        write(value)
-    for network in model.networks.values():
-        network.weights_changed()
+    for role, optimiser in model.optimisers.items():
+        optimiser.write(flats[role])
+        for name in optimiser.rule.moments:
+            moment = getattr(optimiser.rule, name)
+            optimiser.network.write(new["optimizer"][f"{role}.{name}"], moment)
+    for group, fields in _fields(model).items():
+        for name, (owner, attribute) in fields.items():
+            if isinstance(old := getattr(owner, attribute), np.ndarray):
+                old[...] = new[group][name]
+            else:
+                setattr(owner, attribute, new[group][name])
+
+
+def _check_meaning(given: Mapping[str, Any], own: Mapping[str, Any], exact_match: bool) -> None:
+    for key, value in given.items():
+        if key == "keys":
+            if value != own[key] and set(value) == set(own[key]):
+                raise ValueError(
+                    f"the parameters read the observation's keys in the order {value}, and the "
+                    f"agent reads them in the order {own[key]}"
+                )
+        elif exact_match and value != own.get(key, False):
+            raise ValueError(
+                f"the parameters are for {key}={value!r}, and the agent has {own.get(key, False)!r}"
+            )

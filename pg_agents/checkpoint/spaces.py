@@ -19,7 +19,10 @@ def describe_space(space: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [describe_space(part, arrays) for part in space.spaces]}
     if isinstance(space, spaces.Box):
-        return {"type": "Box", "low": stored(space.low), "high": stored(space.high)}
+        box = {"type": "Box", "low": stored(space.low), "high": stored(space.high)}
+        if np.dtype(space.dtype).kind != "f" and not space.is_bounded():  # Its bounds hide that.
+            box["bounded"] = stored(np.stack([space.bounded_below, space.bounded_above]))
+        return box
     if isinstance(space, spaces.MultiDiscrete):
         return {"type": "MultiDiscrete", "nvec": stored(space.nvec), "start": stored(space.start)}
     if isinstance(space, spaces.MultiBinary):
@@ -41,12 +44,18 @@ def rebuild_space(description: dict[str, Any], arrays: dict[str, np.ndarray]) ->
             return spaces.Tuple(rebuild_space(part, arrays) for part in parts)
         case {"type": "Box", "low": low, "high": high}:
             low, high = arrays.pop(low), arrays.pop(high)
-            return spaces.Box(low, high, dtype=low.dtype.type)
+            box = spaces.Box(low, high, dtype=low.dtype.type)
+            if "bounded" in description:
+                bounded = arrays.pop(description["bounded"]).astype(bool).reshape(2, *box.shape)
+                box.bounded_below, box.bounded_above = bounded
+            return box
         case {"type": "MultiDiscrete", "nvec": nvec, "start": start}:
             nvec, start = arrays.pop(nvec), arrays.pop(start)
             return spaces.MultiDiscrete(nvec, nvec.dtype.type, start=start)
         case {"type": "MultiBinary", "n": n}:
             return spaces.MultiBinary(n)
+        case {"type": "Discrete", "n": n, "start": start, "dtype": "int64"}:
+            return spaces.Discrete(n, start=start)  # Gymnasium takes a dtype only from 1.2.2.
         case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
             return spaces.Discrete(n, start=start, dtype=dtype)
     raise ValueError(f"it describes an unknown space, {description!r:.100}")

@@ -44,13 +44,18 @@ class ClassicEnv(CompiledEnv):
     @state.setter
     def state(self, value: Any) -> None:
         if value is not None:  # Gymnasium's constructors assign None.
-            self.dynamics.state = shaped_like("state", value, self.dynamics.state)
+            self._replace_state(shaped_like("state", value, self.dynamics.state))
+
+    def _replace_state(self, state: np.ndarray) -> None:
+        """The old array stays alive, since the loop may be using it in another thread."""
+        self._old_state, self.dynamics.state = self.dynamics.state, state
+        self._state_is_held = False
 
     def attach_generator(self) -> None:
         """Both loops call this before they step, so it also lets go of a `state` that was read."""
         CompiledEnv.attach_generator(self)
         if self._state_is_held:
-            self.dynamics.state, self._state_is_held = self.dynamics.state.copy(), False
+            self._replace_state(self.dynamics.state.copy())
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

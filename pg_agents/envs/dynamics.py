@@ -11,7 +11,7 @@ import numpy as np
 from pg_agents.envs.window import Screen
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.random import Random
-from pg_agents.jit.struct import Struct, compiled
+from pg_agents.jit.struct import Struct, compiled, virtual
 
 
 class Dynamics(Struct):
@@ -42,8 +42,9 @@ class Dynamics(Struct):
     def step(self) -> None:
         raise NotImplementedError
 
+    @virtual
     def advance(self, reset: bool) -> None:
-        """One entry point for both, which halves the wait for the compiler."""
+        """The one entry point for both, which Python and the compiled loop share."""
         if reset:
             self.reset()
         else:
@@ -98,7 +99,7 @@ class CompiledEnv(gym.Env):
 
     @functools.cached_property
     def _advance(self) -> Any:
-        return compiled(self.dynamics.advance, bool)
+        return compiled(self.dynamics.advance)
 
     @functools.cached_property
     def _window(self) -> Screen:

@@ -9,7 +9,7 @@ import numpy as np
 from pg_agents import checks
 from pg_agents.agent import Agent
 from pg_agents.exact.objective import Objective
-from pg_agents.exact.sampler import Sampler
+from pg_agents.exact.sampler import sample_updates
 
 MAX_STEPS = 1e9
 
@@ -92,6 +92,6 @@ def measure_estimator(
             f"this policy's episodes last {length:.3g} steps on average, so {n_episodes:,} of them "
             f"would pass {MAX_STEPS:.0e} steps. Give a horizon, or fewer episodes"
         )
-    sampler = Sampler(agent, objective.mdp, objective.horizon, np.random.default_rng(seed))
-    mean, variance = sampler.measure(n_episodes)
-    return EstimatorReport(truth, mean, variance, sampler.episodes)
+    rng = np.random.default_rng(seed)
+    sampler = sample_updates(agent, objective.mdp, objective.horizon, n_episodes, rng)
+    return EstimatorReport(truth, *sampler.moments(), sampler.episodes)

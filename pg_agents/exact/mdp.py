@@ -9,24 +9,12 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.spaces import Discrete
 
 from pg_agents.envs.tabular import TabularEnv
+from pg_agents.rollout.wrapping import Role, is_vec_env, role_of
 
 TRIAL_STEPS = 2_000
 _STEP_BY_THEIR_TABLE = (TabularEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
-# By name, so that SB3 need not be imported. A time limit is the caller's `horizon` instead.
-_ONLOOKERS = {
-    "gymnasium.core.Wrapper",
-    "gymnasium.wrappers.common.OrderEnforcing",
-    "gymnasium.wrappers.common.PassiveEnvChecker",
-    "gymnasium.wrappers.common.RecordEpisodeStatistics",
-    "gymnasium.wrappers.common.TimeLimit",
-    "gymnasium.wrappers.rendering.HumanRendering",
-    "gymnasium.wrappers.rendering.RecordVideo",
-    "gymnasium.wrappers.rendering.RenderCollection",
-    "pg_agents.analysis.raw_returns.RawReturns",
-    "pg_agents.analysis.raw_returns._Tally",
-    "rl_zoo3.gym_patches.PatchedTimeLimit",
-    "stable_baselines3.common.monitor.Monitor",
-}
+# A time limit is the caller's `horizon` instead.
+_ONLOOKERS = Role.CHECKS, Role.LIMITS_TIME, Role.REPORTS_EPISODES, Role.WATCHES
 
 
 def read_mdp(env: Any) -> TabularEnv:
@@ -60,7 +48,7 @@ def read_mdp(env: Any) -> TabularEnv:
 
 
 def _unwrap(env: Any) -> Any:
-    if type(env).__name__ == "DummyVecEnv" and env.num_envs == 1:  # As `agent.get_env` gives.
+    if is_vec_env(env) and len(vars(env).get("envs", ())) == 1:  # As `agent.get_env` gives.
         env = env.envs[0]
     if not isinstance(env, gym.Env):
         raise TypeError(
@@ -68,7 +56,7 @@ def _unwrap(env: Any) -> Any:
             "For a vector env, pass its id or one of its envs"
         )
     while isinstance(env, gym.Wrapper):
-        kind = next(k for k in type(env).__mro__ if f"{k.__module__}.{k.__name__}" in _ONLOOKERS)
+        kind = next(k for k in type(env).__mro__ if k is gym.Wrapper or role_of(k) in _ONLOOKERS)
         if _overridden(env, kind):
             raise ValueError(
                 f"the wrapper {type(env).__name__} may change the task, and the env's table P "

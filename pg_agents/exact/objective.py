@@ -23,7 +23,7 @@ class Objective:
         self.horizon = checks.optional(checks.whole(0))("horizon", horizon)
         self.mdp = read_mdp(env)
         agent.check_spaces(self.mdp.observation_space, self.mdp.action_space)
-        self.policy = PolicyTable(agent._model, self.mdp.dynamics.observations)
+        self.policy = PolicyTable(agent.trainer.model, self.mdp.dynamics.observations)
 
     def chain(self, gamma: Any) -> Chain:
         discount = checks.number(0, 1)("gamma", gamma)

@@ -1,10 +1,13 @@
 """An agent's policy in every state at once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pg_agents.jit.struct import Struct, compiled
 from pg_agents.nn.features import Features
-from pg_agents.nn.network import CHUNK
+from pg_agents.nn.network import Network
+from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.scaling import ObservationScaler
 from pg_agents.policies.softmax import Softmax
@@ -21,6 +24,7 @@ class PolicyTable(Struct):
     """
 
     policy: Softmax
+    optimiser: Optimiser
     scaler: ObservationScaler
     observations: np.ndarray
     states: np.ndarray
@@ -29,34 +33,33 @@ class PolicyTable(Struct):
     d_pi: np.ndarray
 
     def __init__(self, model: Model, observations: np.ndarray) -> None:
-        policy = model.build_policy(PlainAscent(), dtype=np.float64)
+        own = model.policy.network
+        network = Network(replace(own.architecture, dtype=np.dtype(np.float64)))
+        network.write(own.read())
+        policy = type(model.policy)(network, model.actions, model.options)
         assert isinstance(policy, Softmax)
-        policy.network.write(model.policy.network.read())
+        self.optimiser = Optimiser(policy.network, PlainAscent())
         self.policy, self.scaler, n = policy, model.scaler, len(observations)
         self.observations, self.states = observations.astype(np.float64), np.arange(n)
         self.features = Features(model.observations.layout, n, np.float64)
         self.pi, self.d_pi = np.zeros((2, n, policy.description_size))
-        compiled(self._sweep, bool)(False)
+        compiled(self._sweep)(False)
 
     def gradient(self, d_pi: np.ndarray) -> np.ndarray:
         """Carry a derivative by `pi` back to theta."""
         # A constant in a row changes nothing, and this one keeps a near-certain policy accurate.
         self.d_pi[:] = d_pi - d_pi[self.states, self.pi.argmax(axis=1), None]
-        network = self.policy.network
-        network.forget_gradient()
-        compiled(self._sweep, bool)(True)
-        return network.gradient.values[network.architecture.order]
+        self.optimiser.forget_gradient()
+        compiled(self._sweep)(True)
+        return self.policy.network.read(self.optimiser.gradient.values)
 
     def _sweep(self, backward: bool) -> None:
-        policy = self.policy
-        for first in range(0, len(self.states), CHUNK):
-            states = self.states[first : first + CHUNK]
-            for i in range(len(states)):
-                self.scaler.transform(self.observations, states[i], self.features)
-            policy.network.forward(self.features, states)
-            for i in range(len(states)):
-                policy.select(i)
-                policy.describe(self.pi, states[i])
-                policy.add_expectation_gradient(self.d_pi, states[i], 1.0)
+        policy, states = self.policy, self.states
+        for s in range(len(states)):
+            self.scaler.transform(self.observations, s, self.features)
+        for s in range(len(states)):
+            policy.select(policy.network.reach(self.features, states, s))
+            policy.describe(self.pi, s)
             if backward:
-                policy.network.backward()
+                policy.add_expectation_gradient(self.d_pi, s, 1.0)
+                self.optimiser.leave(states, s)

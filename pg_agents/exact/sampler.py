@@ -1,5 +1,6 @@
 """Runs an agent's update code while its weights stand still, and records the steps."""
 
+import copy
 import math
 from typing import Any
 
@@ -7,17 +8,20 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from pg_agents.agent import Agent
-from pg_agents.algorithms.rollout import RolloutAgent
+from pg_agents.algorithms.rollout import RolloutConfig
 from pg_agents.checkpoint.parameters import get_parameters, set_parameters
+from pg_agents.config.base import Config
+from pg_agents.config.schedule import Asked
 from pg_agents.envs.tabular import TabularEnv
 from pg_agents.jit.lanes import lanes, zeros
 from pg_agents.jit.random import Random
-from pg_agents.jit.struct import Struct, compiled
+from pg_agents.jit.struct import compiled, in_python
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.scaling import ObservationScaler
-from pg_agents.rollout.compiled_loop import CompiledLoop
-from pg_agents.rollout.history import History
-from pg_agents.rollout.learner import NEEDS_ROOM, UPDATE_DUE
+from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.compiled_envs import CompiledEnvs
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.loop import Learner
 from pg_agents.rollout.model import Model
 from pg_agents.rollout.stream import Stream
 
@@ -48,8 +52,10 @@ class FrozenScaler(ObservationScaler):
         pass
 
 
-class Sampler(Struct):
-    """Cuts the updates into blocks, each with a summed gradient G from N episodes.
+class Sampler(Learner):
+    """Stands between the loop and the agent's update.
+
+    It cuts the updates into blocks, each with a summed gradient G from N episodes.
 
     The mean per episode is m = sum(G) / sum(N), and its variance sum((G - m N)^2) / sum(N). Where
     an agent updates after every episode, N is 1, and these are the usual mean and variance.
@@ -60,55 +66,58 @@ class Sampler(Struct):
         sums: For each stored weight, the sums of G, G^2 and G N.
     """
 
-    loop: CompiledLoop
+    learner: Learner
+    counts: Counts
     recorder: Recorder
     block_episodes: int
+    wanted_episodes: int
     blocks: int
     episodes: int
     squared_episodes: float
     sums: np.ndarray
 
-    def __init__(
-        self, agent: Agent, mdp: TabularEnv, horizon: int | None, rng: np.random.Generator
-    ) -> None:
-        self.stream = _frozen_stream(agent, rng)
-        mdp.np_random = rng
-        env = mdp if horizon is None else TimeLimit(mdp, horizon)
-        self.stream.exchange.obs[0] = env.reset()[0]
-        self.loop = CompiledLoop(self.stream.learner, [env], stops_for_updates=True)
-        self.recorder = self.stream.model.policy.network.rule  # type: ignore[assignment]
+    def __init__(self, agent: Agent, stream: Stream) -> None:
+        config, model = agent.trainer.in_force, stream.model
+        self.learner, self.counts, self.network = (
+            stream.algorithm,
+            stream.counts,
+            model.theta.network,
+        )
+        self.recorder = model.theta.rule  # type: ignore[assignment]
         self.sums = np.zeros((3, len(self.recorder.total)))
-        self.block_episodes = ROLLOUT_BLOCK_EPISODES if isinstance(agent, RolloutAgent) else 1
-        self.scale = _batch_divisor(agent)
-        if not getattr(agent, "normalize_advantage", False):  # Which leaves no units to restore.
-            self.scale *= self.stream.model.reward_scaler.unit()
+        self.block_episodes = ROLLOUT_BLOCK_EPISODES if isinstance(config, RolloutConfig) else 1
+        self.scale = _batch_divisor(config)
+        if not getattr(config, "normalize_advantage", False):  # Which leaves no units to restore.
+            self.scale *= model.reward_scaler.unit()
 
-    def measure(self, n_episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance per episode, in the order of theta."""
-        play = compiled(self._play, int, long=True)
-        while not self._has_enough(n_episodes):
-            play(n_episodes)
-            self.stream.make_room()
-        g, squares, products = self.sums[:, self.stream.model.policy.network.architecture.order]
+        g, squares, products = map(self.network.read, self.sums)
         mean = g / self.episodes
         deviations = squares - 2 * mean * products + mean**2 * self.squared_episodes
         variance = np.maximum(deviations, 0) / self.episodes * self.blocks / (self.blocks - 1)
         return self.scale * mean, self.scale**2 * variance
 
-    def _has_enough(self, n_episodes: int) -> bool:
-        return self.episodes >= n_episodes and self.blocks >= MIN_BLOCKS
+    def take_steps(self) -> bool:
+        due = self.learner.take_steps()
+        self.cramped = self.learner.cramped
+        return due
 
-    def _play(self, n_episodes: int) -> None:
-        learner = self.loop.learner
-        last_step = learner.steps + STEPS_PER_CALL
-        while learner.steps < last_step and not self._has_enough(n_episodes):
-            flags = self.loop.run(STEPS_PER_CALL)
-            if flags & UPDATE_DUE:
-                learner.update(False)
-                if learner.episodes - self.episodes >= self.block_episodes:
-                    self._end_block(learner.episodes - self.episodes)
-            if flags & NEEDS_ROOM:
-                return
+    @in_python
+    def make_room(self) -> None:
+        self.learner.make_room()
+        self.cramped = False
+
+    def learn(self, leftovers: bool) -> None:
+        if not self.has_enough():
+            self.learner.learn(leftovers)
+            if self.counts.episodes - self.episodes >= self.block_episodes:
+                self._end_block(self.counts.episodes - self.episodes)
+        if self.has_enough():
+            self.counts.total_steps = 0  # Which stops the loop.
+
+    def has_enough(self) -> bool:
+        return self.episodes >= self.wanted_episodes and self.blocks >= MIN_BLOCKS
 
     def _end_block(self, episodes: int) -> None:
         total, sums = self.recorder.total, self.sums
@@ -122,30 +131,42 @@ class Sampler(Struct):
         self.squared_episodes += episodes * episodes
 
 
+def sample_updates(
+    agent: Agent, mdp: TabularEnv, horizon: int | None, n_episodes: int, rng: np.random.Generator
+) -> Sampler:
+    stream, mdp.np_random = _frozen_stream(agent, rng), rng
+    env = mdp if horizon is None else TimeLimit(mdp, horizon)
+    stream.exchange.obs[0] = env.reset()[0]
+    stream.loop.learner = sampler = Sampler(agent, stream)
+    stream.loop.use(stream.actor, CompiledEnvs(stream.exchange, [env]))
+    sampler.wanted_episodes, run = n_episodes, compiled(stream.loop.run, long=True)
+    while not sampler.has_enough():
+        run(STEPS_PER_CALL)
+    return sampler
+
+
 def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     """The agent's algorithm, on a float64 copy of its model in which nothing can change."""
-    own = agent._model
-    settings = {**own.settings, "dtype": "float64"}
-    outputs = agent._critic_outputs(own.actions)
-    model = Model(own.observations, own.actions, settings, outputs, Recorder)
+    own, config = agent.trainer.model, copy.copy(agent.trainer.in_force)
+    # At fixed weights, PPO's further epochs would repeat the first.
+    vars(config).update(dtype="float64", max_grad_norm=None, n_epochs=1)
+    for name, value in list(vars(config).items()):
+        if isinstance(value, Asked):  # Calls could change its state.
+            setattr(config, name, value.latest)
+    model = Model(own.observations, own.actions, config, Recorder)
     model.scaler = FrozenScaler(own.observations.layout, own.observations.starts)
     parameters = get_parameters(own)
     set_parameters(model, {group: parameters[group] for group in ("policy", "scaling")}, True)
     model.reward_scaler.enabled = False
-
-    actor = model.actor(model.policy, Random(rng), 1)
-    algorithm: Any = agent.algorithm(actor, model.critic, model.reward_scaler)
-    agent._copy_settings_into(algorithm)
-    algorithm.max_grad_norm, algorithm.n_steps = math.inf, getattr(agent, "n_steps", 1)
-    algorithm.n_epochs = 1  # At fixed weights, PPO's further epochs would repeat the first.
-    algorithm.make_room()
-    return Stream(model, algorithm, History())
+    algorithm = agent.algorithm(model, Actor(model, Random(rng), 1), Counts())
+    algorithm.configure(config)
+    return Stream(model, algorithm)
 
 
-def _batch_divisor(agent: Agent) -> float:
+def _batch_divisor(config: Config) -> float:
     """What the agent's update divides its sum over time steps by."""
-    n_steps = getattr(agent, "n_steps", 1)
-    batch_size = getattr(agent, "batch_size", n_steps)
-    if isinstance(agent, RolloutAgent):  # It takes the mean of each minibatch.
+    n_steps = getattr(config, "n_steps", 1)
+    batch_size = getattr(config, "batch_size", n_steps)
+    if isinstance(config, RolloutConfig):  # It takes the mean of each minibatch.
         return n_steps / math.ceil(n_steps / batch_size)
     return batch_size

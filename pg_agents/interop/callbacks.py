@@ -4,11 +4,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from pg_agents.rollout.sources import Source
-from pg_agents.rollout.stream import Stream
-
 # These look at neither the steps nor the rollouts, so the loop can stay compiled and need not stop.
 _INCURIOUS_STOCK_CALLBACKS = {
     "CallbackList",
@@ -94,30 +89,3 @@ class Callbacks:
             if not on_step():
                 go_on = False
         return go_on
-
-
-def step_locals(source: Source, stream: Stream) -> dict[str, Any]:
-    """The latest step under the names that SB3's rollout loop uses."""
-    exchange, observations, actions = stream.exchange, source.observations, source.actions
-    dones, infos = exchange.terminated | exchange.truncated, source.infos()
-    if ended := dones.nonzero()[0].tolist():
-        episodes = stream.history.table(last=len(ended)).tolist()
-        for env, (total, length, _) in zip(ended, episodes, strict=True):
-            info = infos[env]
-            info.setdefault("episode", {"r": total, "l": int(length)})
-            info.setdefault("TimeLimit.truncated", not exchange.terminated[env])
-            info.setdefault("terminal_observation", observations.read_one(exchange.next_obs[env]))
-    clipped = actions.read(exchange.env_actions)
-    drawn = clipped
-    if actions.sizes is None:
-        scaler = stream.model.action_scaler
-        drawn = np.reshape(scaler.centre + scaler.radius * stream.algorithm.actions, clipped.shape)
-    new_obs = exchange.next_obs if exchange.resets_next_step else exchange.obs
-    return {
-        "new_obs": observations.read(new_obs),
-        "rewards": exchange.rewards.copy(),
-        "dones": dones,
-        "infos": infos,
-        "actions": drawn,
-        "clipped_actions": clipped,
-    }

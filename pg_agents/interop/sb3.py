@@ -1,49 +1,61 @@
-"""The SB3 objects that SB3's tools insist on. Importing SB3 loads torch, so it is put off."""
+"""The objects that SB3's tools expect of a model. Importing SB3 loads torch, so it is put off."""
 
+import contextlib
 import sys
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 
-from pg_agents.extras import require
+from pg_agents.rollout.connection import Connection
+from pg_agents.rollout.sources import SingleSource
+from pg_agents.rollout.stream import Stream
+from pg_agents.rollout.trainer import Trainer
 
 
 def sb3_in_use() -> bool:
     return sys.modules.get("stable_baselines3") is not None
 
 
-def as_vec_env(env: gym.Env, on_reset: Callable[[], None]) -> Any:
-    """A `DummyVecEnv` around a plain env. Training goes on stepping the env directly."""
-    try:
-        vec_env = require("stable_baselines3.common.vec_env", "sb3").DummyVecEnv([lambda: env])
-    except NotImplementedError:  # SB3 takes no nested spaces, but its callbacks want `num_envs`.
-        vec_env = gym.vector.SyncVectorEnv([lambda: env])
-    reset = vec_env.reset
+def facade_of(connection: Connection) -> Any:
+    """A vector env around a plain one, once SB3 is imported. Otherwise None."""
+    source = connection.source
+    if connection.facade is None and isinstance(source, SingleSource) and sb3_in_use():
+        from pg_agents.interop.facade import Facade
 
-    def reset_and_tell(**options: Any) -> Any:
-        on_reset()
-        return reset(**options)
-
-    vec_env.reset = reset_and_tell
-    if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
-        vec_env.render_mode, vec_env.get_images = "rgb_array", lambda: [_picture(env)]
-    return vec_env
+        try:
+            connection.facade = Facade(source)
+        except NotImplementedError:  # SB3 takes no nested spaces, but callbacks want `num_envs`.
+            connection.facade = gym.vector.SyncVectorEnv([lambda: source.env])
+    return connection.facade
 
 
-def _picture(env: gym.Env) -> Any:
-    """SB3 makes an id's env with a render mode, but that alone slows LunarLander many times."""
-    env.unwrapped.render_mode = "rgb_array"
-    try:
-        return env.render()
-    finally:
-        env.unwrapped.render_mode = None
+def following(connection: Connection, stream: Stream) -> contextlib.AbstractContextManager[Any]:
+    """While this is open, the steps of `stream` count as taken through the facade."""
+    facade = facade_of(connection)
+    return facade.following(stream) if hasattr(facade, "following") else contextlib.nullcontext()
 
 
-def sb3_logger(verbose: int, tensorboard_log: str | None, name: str, new_run: bool) -> Any:
-    if tensorboard_log is not None:
-        utils = require("stable_baselines3.common.utils", "sb3")
-        return utils.configure_logger(verbose, tensorboard_log, name, new_run)
-    # `configure_logger` would leave an empty temporary folder behind for every run.
-    logger = require("stable_baselines3.common.logger", "sb3")
-    return logger.Logger(None, [logger.HumanOutputFormat(sys.stdout)] if verbose else [])
+class PolicyHandle(str):
+    """``model.policy``: the policy's name, with the `predict` of SB3's torch module."""
+
+    _trainer: Trainer
+
+    def __new__(cls, name: str, trainer: Trainer) -> Self:
+        self = super().__new__(cls, name)
+        self._trainer = trainer
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[Any, Any]:
+        return self._trainer.predictor.predict(observation, deterministic), None
+
+    def set_training_mode(self, mode: bool) -> None:
+        """No layer acts differently in training."""

@@ -4,23 +4,24 @@
 and divide like numbers, and a plain number that meets a group takes the group's precision.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pg_agents.jit.compiler import primitive
-from pg_agents.jit.views import ViewType, make_view, open_view
+from pg_agents.jit.hooks import cgutils
+from pg_agents.jit.machine import CPU_FEATURES
+from pg_agents.jit.views import ViewType, check_index, make_view, open_view
 
 LANE_BYTES = 64
 # AVX-512 holds a group in one register, and has registers to spare for wider sums.
-WIDE_BYTES = 128 if get_host_cpu_features().get("avx512f") else LANE_BYTES
+WIDE_BYTES = 128 if "+avx512f" in CPU_FEATURES.split(",") else LANE_BYTES
 _INDEX = ir.IntType(32)
 
 
@@ -32,7 +33,7 @@ def padded(length: int, dtype: Any) -> int:
 
 def zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line, so that no group straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(size + LANE_BYTES, np.uint8)
     start = -memory.ctypes.data % LANE_BYTES
     return memory[start : start + size].view(dtype).reshape(shape)
@@ -117,6 +118,10 @@ def _grouping(size: int) -> Any:
             data, *shape, last = open_view(builder, arguments[0])
             data = builder.bitcast(data, context.get_data_type(view.dtype).as_pointer())
             groups = builder.udiv(last, last.type(view.dtype.count))
+            if shape and context.enable_boundscheck:  # Unpadded, later rows would be misplaced.
+                with builder.if_then(builder.icmp_signed(">", shape[0], last.type(1))):
+                    spare = builder.urem(last, last.type(view.dtype.count))
+                    check_index(context, builder, spare, last.type(1))
             return make_view(builder, data, [*shape, groups])
 
         return view(array), generate
@@ -145,7 +150,9 @@ def column(typing_context: Any, matrix: Any, group: Any, index: Any, like: Any) 
     kind = like.dtype
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, _, width = open_view(builder, arguments[0])
+        data, height, width = open_view(builder, arguments[0])
+        check_index(context, builder, arguments[1], builder.udiv(height, width.type(kind.count)))
+        check_index(context, builder, arguments[2], width)
         first_row = builder.mul(arguments[1], width.type(kind.count))
         first = builder.gep(data, [builder.add(builder.mul(first_row, width), arguments[2])])
         result = context.get_value_type(kind)(ir.Undefined)

@@ -35,7 +35,8 @@ class Random(Struct):
         return Random, (self.generator,)
 
     def use(self, generator: np.random.Generator) -> None:
-        self.generator = generator
+        """The generator that is replaced stays alive: another thread may be amid a draw."""
+        self._replaced, self.generator = vars(self).get("generator"), generator
         interface: Any = generator.bit_generator.ctypes
         self.next_double = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0
         self.state = interface.state_address

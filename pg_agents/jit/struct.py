@@ -4,37 +4,49 @@ A subclass of `Struct` is written like any class. Its annotated attributes are f
 sides can read; compiled code can call its methods, and can assign to its numbers but not replace
 its arrays or parts. A kernel gets the object as one pointer, so a call from Python costs the same
 however much state hangs from it. Unlike a ``jitclass``, the result can be cached.
+
+Python may replace an array or a part only while no running kernel reads it.
 """
 
 import functools
-import hashlib
 import inspect
+import itertools
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, ClassVar, get_origin
+from typing import Any, ClassVar, get_args, get_origin
 
 import numpy as np
 from numba import from_dtype, types
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    unbox,
-)
 
-from pg_agents.jit.compiler import JIT_DISABLED, entry_point, kernel
-from pg_agents.jit.views import WORD, ViewType, make_view
+from pg_agents.jit.compiler import JIT_DISABLED, Function
+from pg_agents.jit.entry import EntryPoint, entry_point
+from pg_agents.jit.originals import note_constants
+from pg_agents.jit.struct_type import NUMBERS, Field, StructType, declared_kinds, struct_type
+from pg_agents.jit.views import ViewType
 
 _REFERENCE_WORDS = 3  # An address, then an array's shape.
-_NUMBERS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
+_SLOT_WORDS = 2  # An entry point, then a Python function for as long as there is none.
+_OWN = {"_memory", "_words", "_floats", "_held", "_types", "address"}  # What a copy makes anew.
 
 
-class _Number:
+def virtual(method: Function) -> Function:
+    """Make a class an interface: a field annotated with it may hold any of its subclasses.
+
+    Each subclass's method is compiled on its own, when it is first called, and is called through
+    its address. So the caller is compiled once for all of them. Its arguments are numbers or
+    structs, and its result is a number or None, as annotated.
+    """
+    method.virtual = True  # type: ignore[attr-defined]
+    return method
+
+
+def in_python(method: Function) -> Function:
+    """Leave a method uncompiled. Kernels can call it, with arguments as for `virtual`."""
+    method.in_python = True  # type: ignore[attr-defined]
+    return method
+
+
+class _Number(Field):
     """A field whose value lives in the shared memory, because a kernel may change it."""
 
     def __init__(self, kind: type, word: int) -> None:
@@ -47,54 +59,98 @@ class _Number:
     def __set__(self, struct: Any, value: Any) -> None:
         struct.__dict__[self.view][self.word] = self.kind(value)
 
+    def type_in(self, struct: Any) -> Any:
+        return NUMBERS[self.kind]
 
-class _Reference:
-    """A field that holds an array, a struct, or a tuple of structs of one type."""
 
-    def __init__(self, name: str, word: int) -> None:
+class _Reference(Field):
+    """A field that holds an array, a struct, or a tuple of structs of one type or interface."""
+
+    def __init__(self, name: str, annotation: Any, word: int) -> None:
         self.name, self.word = name, word
+        self.kind = get_args(annotation)[0] if get_origin(annotation) is tuple else annotation
 
     def __set__(self, struct: Any, value: Any) -> None:
-        held = array = value
+        array = value
         if isinstance(value, tuple):
             array = np.array([part.address for part in value], np.int64)
         if isinstance(value, Struct):
             words = [value.address]
-        else:
-            assert array.flags.c_contiguous and array.ndim <= 2, self.name
+        elif isinstance(array, np.ndarray) and array.flags.c_contiguous and 1 <= array.ndim <= 2:
             words = [array.ctypes.data, *array.shape]
-        struct._kept[self.name] = (held, array)
+        else:
+            raise TypeError(f"{self.name} should be structs, or a C-ordered array of 1 or 2 axes")
+        for known in [*struct._types.values()]:  # Code may have been compiled for these.
+            if self.name in known.fields and known.fields[self.name] != self._type_of(value):
+                raise TypeError(f"{self.name} must keep its type, {known.fields[self.name]}")
         struct._memory[self.word : self.word + len(words)] = words
-        struct.__dict__[self.name] = held
+        struct._held[self.name], struct.__dict__[self.name] = array, value
+
+    def type_in(self, struct: Any) -> Any:
+        if self.name not in vars(struct):
+            raise TypeError(f"{type(struct).__name__}.{self.name} has not been assigned")
+        return self._type_of(vars(struct)[self.name])
+
+    def _type_of(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return ViewType(from_dtype(value.dtype), value.ndim)
+        if isinstance(value, Struct):
+            return value._type_as(self.kind)
+        if len(kinds := {part._type_as(self.kind) for part in value}) != 1:
+            raise TypeError(f"{self.name} should hold one or more structs, all of one type")
+        return ViewType(kinds.pop(), 1)
 
 
 class Struct:
     """See the module. A field keeps its type for life; numbers start at zero."""
 
-    _fields: ClassVar[dict[str, Any]] = {}
-    _size: ClassVar[int] = 0
+    _fields: ClassVar[dict[str, Field]] = {}
+    _slots: ClassVar[dict[str, int]] = {}  # The first word of each virtual or Python method.
+    _size: ClassVar[int] = 1  # The first word holds the Python object.
+    _is_interface: ClassVar[bool] = False
+    _types: dict[Any, StructType]  # As itself, under None, and as each interface.
 
     def __init_subclass__(cls) -> None:
-        cls._fields = dict(cls._fields)
-        for name, kind in inspect.get_annotations(cls).items():
-            if get_origin(kind) is not ClassVar and name not in cls._fields:
-                number = kind in _NUMBERS
-                field = _Number(kind, cls._size) if number else _Reference(name, cls._size)
+        parents = [base for base in cls.__bases__ if issubclass(base, Struct)]
+        if len(parents) > 1:
+            raise TypeError(f"{cls.__name__} can extend only one struct")
+        cls._fields, cls._slots = dict(cls._fields), dict(cls._slots)
+        annotations = inspect.get_annotations(cls, eval_str=True)
+        kinds = {k: one for k, one in annotations.items() if ClassVar not in (one, get_origin(one))}
+        for name in vars(cls).keys() & {*kinds, *cls._fields}:
+            raise TypeError(f"{cls.__name__}.{name} is a field, so assign it in __init__")
+        for name, kind in kinds.items():
+            if name not in cls._fields:
+                number = kind in NUMBERS
+                field = _Number(kind, cls._size) if number else _Reference(name, kind, cls._size)
                 setattr(cls, name, field)
                 cls._fields[name] = field
                 cls._size += 1 if number else _REFERENCE_WORDS
+        methods = {name: one for name, one in vars(cls).items() if isinstance(one, FunctionType)}
+        cls._is_interface = any(hasattr(method, "virtual") for method in methods.values())
+        for name, method in methods.items():
+            note_constants(method)
+            if vars(method).keys() & {"virtual", "in_python"} and name not in cls._slots:
+                cls._slots[name], cls._size = cls._size, cls._size + _SLOT_WORDS
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
         self: Any = super().__new__(cls)
-        self._memory = np.zeros(cls._size + 1, np.int64)
+        self._memory = np.zeros(cls._size, np.int64)
         self._words = memoryview(self._memory)
         self._floats = memoryview(self._memory.view(np.float64))
-        self._kept = {}
+        self._held, self._types = {}, {}  # The first keeps alive what the words point to.
+        self._words[0] = id(self)
+        for name, word in cls._slots.items():
+            if not hasattr(target := getattr(cls, name), "in_python"):
+                target = functools.partial(_link_and_call, name)
+            self._held[name], self._words[word + 1] = target, id(target)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
         """For structs whose arrays are not views of each other, which a copy would pull apart."""
-        return {name: getattr(self, name) for name in self._fields}
+        state = {name: value for name, value in vars(self).items() if name not in _OWN}
+        numbers = (name for name, field in self._fields.items() if field.kind in NUMBERS)
+        return state | {name: getattr(self, name) for name in numbers}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         for name, value in fields.items():
@@ -104,124 +160,65 @@ class Struct:
     def address(self) -> int:
         return self._memory.ctypes.data  # type: ignore[attr-defined]
 
-    @functools.cached_property
-    def _type(self) -> "StructType":
-        fields = {}
-        for name, field in self._fields.items():
-            number = isinstance(field, _Number)
-            fields[name] = _NUMBERS[field.kind] if number else _type_of(vars(self)[name])
-        return StructType(type(self), fields)
+    def _type_as(self, kind: Any = None) -> StructType:
+        """Its type in a place that is annotated with `kind`. An interface hides its class."""
+        interface = kind if getattr(kind, "_is_interface", False) else None
+        if interface not in self._types:
+            if not isinstance(self, cls := interface or type(self)):
+                raise TypeError(f"a {type(self).__name__} is not a {cls.__name__}")
+            fields = tuple(field.type_in(self) for field in cls._fields.values())
+            self._types[interface] = struct_type(cls, fields, erased=interface is not None)
+        return self._types[interface]
 
 
-def _type_of(value: Any) -> Any:
-    if isinstance(value, Struct):
-        return value._type
-    if isinstance(value, tuple):
-        return ViewType(value[0]._type, 1)
-    return ViewType(from_dtype(value.dtype), value.ndim)
+def _entry_point(struct: Struct, name: str, given: tuple[Any, ...] = ()) -> EntryPoint:
+    """`given` holds arguments of a call, which show the types of those that are structs."""
+    own = struct._type_as()
+    result, *declared = declared_kinds(own.cls, name)
+    kinds = [NUMBERS.get(kind) or given[i]._type_as(kind) for i, kind in enumerate(declared)]
+    ours = all(kind.ours for kind in (own, *kinds) if isinstance(kind, StructType))
+    return entry_point(own.method(name), (own, *kinds), NUMBERS.get(result, types.none), ours)
 
 
-def compiled(method: Any, *argument_kinds: type, long: bool = False) -> Callable[..., Any]:
-    """A struct's bound `method` as machine code. Its arguments and result are plain numbers.
+def _link(struct: Any, name: str, given: tuple[Any, ...] = ()) -> EntryPoint:
+    entry = _entry_point(struct, name, given)
+    struct._words[struct._slots[name]] = entry.address
+    return entry
+
+
+def _link_and_call(name: str, struct: Struct, *arguments: Any) -> Any:
+    """What a kernel's first call of a virtual method comes to."""
+    call = _link(struct, name, arguments).bound_to(struct, long=False)
+    return call(*(one.address if isinstance(one, Struct) else one for one in arguments))
+
+
+def compiled(method: Any, long: bool = False) -> Callable[..., Any]:
+    """A struct's bound `method` as machine code. Its arguments and result are numbers.
 
     Args:
-        argument_kinds: `int`, `float` or `bool` for each argument.
         long: Let other threads run meanwhile.
     """
-    if JIT_DISABLED:
+    if JIT_DISABLED or hasattr(method, "in_python"):
         return method
-    struct = method.__self__
-    signature = (struct._type, *(_NUMBERS[kind] for kind in argument_kinds))
-    call = functools.partial(entry_point(method.__func__, signature, long), struct.address)
-    call.keeps_alive = struct  # type: ignore[attr-defined]
-    return call
+    struct, cls = method.__self__, type(method.__self__)
+    names = itertools.chain([method.__name__], *map(vars, cls.__mro__))  # It may have been renamed.
+    name = next(name for name in names if getattr(cls, name, None) is method.__func__)
+    return _entry_point(struct, name).bound_to(struct, long)
 
 
-class StructType(types.Type):
-    """What Numba knows of a struct: its class and the types of its fields."""
+def compile_parts(struct: Struct, argument: Struct) -> None:
+    """Compile now the virtual methods of all that hangs from `struct`, not at their first calls.
 
-    def __init__(self, cls: type[Struct], fields: dict[str, Any]) -> None:
-        self.cls, self.fields = cls, fields
-        identity = repr((cls.__module__, cls.__qualname__, [str(t) for t in fields.values()]))
-        super().__init__(f"{cls.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:12]}")
-
-
-@register_model(StructType)
-class _StructModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, struct: StructType) -> None:
-        super().__init__(manager, struct, WORD.as_pointer())
-
-
-@unbox(StructType)
-def _unbox(struct: StructType, address: Any, c: Any) -> Any:
-    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(address), WORD.as_pointer()))
-
-
-@infer_getattr
-class _Members(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, struct: StructType, name: str) -> Any:  # type: ignore[override]
-        method = getattr(struct.cls, name, None)
-        if isinstance(method, FunctionType):
-            return types.BoundFunction(_method_template(method), struct)
-        return struct.fields.get(name)
-
-
-@functools.cache
-def _method_template(method: FunctionType) -> type:
-    """Teach Numba that calling `method` on a struct calls the function with the struct first."""
-    kernel(method)
-
-    class Method(AbstractTemplate):
-        key = (StructType, method)
-        this: StructType
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            self.context.refresh()
-            function = self.context.resolve_value_type(method)
-            return function.get_call_type(self.context, (self.this, *arguments), {}).as_method()
-
-    @lower_builtin(Method.key, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = context.typing_context.resolve_value_type(method)
-        signature = function.get_call_type(context.typing_context, signature.args, {})
-        return context.get_function(function, signature)(builder, arguments)
-
-    return Method
-
-
-def _word(builder: Any, memory: Any, index: int, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(memory, [WORD(index)], inbounds=True), kind.as_pointer())
-
-
-@lower_getattr_generic(StructType)
-def _read_field(context: Any, builder: Any, struct: StructType, memory: Any, name: str) -> Any:
-    kind, field = struct.fields[name], struct.cls._fields[name]
-    if isinstance(field, _Number):
-        stored = types.int64 if kind == types.boolean else kind
-        value = builder.load(_word(builder, memory, field.word, context.get_value_type(stored)))
-        return context.cast(builder, value, stored, kind)
-
-    def constant(index: int, llvm_type: Any) -> Any:
-        # No kernel replaces an array or a part, so these loads can be hoisted out of loops.
-        value = builder.load(_word(builder, memory, field.word + index, llvm_type))
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return value
-
-    if isinstance(kind, StructType):
-        return constant(0, WORD.as_pointer())
-    data = constant(0, context.get_data_type(kind.dtype).as_pointer())
-    shape = [constant(1 + axis, WORD) for axis in range(kind.ndim)]
-    return make_view(builder, data, shape)
-
-
-@lower_setattr_generic(StructType)
-def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    (struct, given), (memory, value) = signature.args, arguments
-    field = struct.cls._fields[name]
-    assert isinstance(field, _Number), f"a kernel cannot replace {name}"
-    value = context.cast(builder, value, given, struct.fields[name])
-    stored = types.float64 if field.kind is float else types.int64
-    value = context.cast(builder, value, struct.fields[name], stored)
-    builder.store(value, _word(builder, memory, field.word, value.type))
+    Args:
+        argument: Stands for any argument that is a struct.
+    """
+    waiting, seen = [] if JIT_DISABLED else [struct], set()
+    while waiting:
+        if id(part := waiting.pop()) not in seen:
+            seen.add(id(part))
+            for name in part._slots:
+                if not (hasattr(getattr(part, name), "in_python") or part._is_interface):
+                    _link(part, name, (argument,) * getattr(part, name).__code__.co_argcount)
+            for value in map(vars(part).get, part._fields):
+                parts = value if isinstance(value, tuple) else [value]
+                waiting += [one for one in parts if isinstance(one, Struct)]

@@ -5,14 +5,13 @@ Indices are never negative. Numba's own arrays can do far more, and pay for it i
 with them, the package takes twice as long to compile.
 """
 
+import functools
 import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global, signature
 from numba.extending import (
     infer_getattr,
     lower_builtin,
@@ -23,8 +22,8 @@ from numba.extending import (
 )
 
 from pg_agents.jit.compiler import primitive
-
-WORD = ir.IntType(64)
+from pg_agents.jit.hooks import AbstractTemplate, AttributeTemplate, cgutils, templates
+from pg_agents.jit.machine import WORD
 
 
 class ViewType(types.Type):
@@ -68,9 +67,11 @@ class _Attributes(AttributeTemplate):
 
 
 lower_getattr(ViewType, "T")(lambda context, builder, kind, view: view)
-lower_getattr(ViewType, "itemsize")(
-    lambda context, builder, kind, view: WORD(kind.dtype.bitwidth // 8)
-)
+
+
+@lower_getattr(ViewType, "itemsize")
+def _itemsize(context: Any, builder: Any, kind: ViewType, view: Any) -> Any:
+    return WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
 
 
 @lower_getattr(ViewType, "shape")
@@ -88,37 +89,45 @@ def _length(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
     return builder.extract_value(arguments[0], 2 if call.args[0].transposed else 1)
 
 
-def _index_type(view: ViewType) -> Any:
-    return types.int64 if view.ndim == 1 else types.UniTuple(types.int64, view.ndim)
+def _index_type(view: Any, given: Any) -> Any:
+    """What an index is cast to. None unless it is an integer for each axis of a view."""
+    if not isinstance(view, ViewType):
+        return None
+    indices = getattr(given, "types", ()) if view.ndim > 1 else (given,)
+    if len(indices) == view.ndim and all(isinstance(one, types.Integer) for one in indices):
+        return types.int64 if view.ndim == 1 else types.UniTuple(types.int64, view.ndim)
+    return None
 
 
-@infer_global(operator.getitem)
+@templates.infer_global(operator.getitem)
 class _GetItem(AbstractTemplate):
     def generic(self, arguments: Any, keywords: Any) -> Any:
-        view, index = arguments
-        if not isinstance(view, ViewType):
-            return None
-        if index == types.slice2_type and view.ndim == 1:
-            return signature(view, view, index)
-        return signature(view.dtype, view, _index_type(view))
+        view, given = arguments
+        if isinstance(view, ViewType) and view.ndim == 1 and given == types.slice2_type:
+            return templates.signature(view, view, given)
+        index = _index_type(view, given)
+        return None if index is None else templates.signature(view.dtype, view, index)
 
 
-@infer_global(operator.setitem)
+@templates.infer_global(operator.setitem)
 class _SetItem(AbstractTemplate):
     def generic(self, arguments: Any, keywords: Any) -> Any:
-        view = arguments[0]
-        if not isinstance(view, ViewType):
-            return None
-        return signature(types.none, view, _index_type(view), view.dtype)
+        view, index = arguments[0], _index_type(*arguments[:2])
+        return None if index is None else templates.signature(types.none, view, index, view.dtype)
+
+
+def check_index(context: Any, builder: Any, index: Any, length: Any) -> None:
+    """In code that checks bounds, raise IndexError unless ``0 <= index < length``."""
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, index, length)
 
 
 def _address(context: Any, builder: Any, kind: ViewType, view: Any, index: Any) -> Any:
     indices = [index] if kind.ndim == 1 else cgutils.unpack_tuple(builder, index)
     if kind.transposed:
         indices.reverse()
-    if context.enable_boundscheck:
-        for axis, one in enumerate(indices):
-            cgutils.do_boundscheck(context, builder, one, builder.extract_value(view, 1 + axis))
+    for axis, one in enumerate(indices if context.enable_boundscheck else ()):
+        check_index(context, builder, one, builder.extract_value(view, 1 + axis))
     offset = indices[0]
     for axis in range(1, kind.ndim):
         offset = builder.mul(offset, builder.extract_value(view, 1 + axis), flags=["nsw"])
@@ -145,6 +154,7 @@ def _get_slice(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
     data, length = open_view(builder, arguments[0])
     start, stop = cgutils.unpack_tuple(builder, arguments[1], 2)
     stop = builder.select(builder.icmp_signed("<", stop, length), stop, length)
+    check_index(context, builder, start, builder.add(stop, WORD(1)))
     return make_view(builder, builder.gep(data, [start], inbounds=True), [builder.sub(stop, start)])
 
 
@@ -158,8 +168,14 @@ def same_place(typing_context: Any, part: Any, whole: Any, other: Any) -> Any:
     """The view that is to `other` what `part` is to `whole`."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        (start, *shape), (origin, _), (data, _) = (open_view(builder, one) for one in arguments)
+        (start, *shape), (origin, _), (data, length) = (open_view(builder, v) for v in arguments)
         offset = builder.sub(builder.ptrtoint(start, WORD), builder.ptrtoint(origin, WORD))
+        if context.enable_boundscheck:
+            room = builder.sub(length, functools.reduce(builder.mul, shape))
+            first = builder.sdiv(offset, _itemsize(context, builder, part, None))
+            # NumPy puts an empty slice anywhere, and nothing can be read through one.
+            with builder.if_then(builder.icmp_signed("!=", room, length)):
+                check_index(context, builder, first, builder.add(room, WORD(1)))
         return make_view(builder, cgutils.pointer_add(builder, data, offset), shape)
 
     return part(part, whole, other), generate

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.errors import DivergenceError
+from pg_agents.errors import Diverged
 from pg_agents.jit.lanes import lanes, padded, spread, total, where_less, zeros
 from pg_agents.jit.struct import Struct
 
@@ -13,8 +13,8 @@ from pg_agents.jit.struct import Struct
 class Gradient(Struct):
     """A gradient or an eligibility trace, laid out like a network's weights.
 
-    The weights end in a table with a row per one-hot category. Where that is large, only the rows
-    in use are visited, so the cost of an update does not grow with the number of states.
+    The weights start with a table with a row per one-hot category. Where that is large, only the
+    rows in use are visited, so the cost of an update does not grow with the number of states.
 
     Attributes:
         spans: The (start, stop) of each run of groups in use. The first is always in use.
@@ -29,22 +29,18 @@ class Gradient(Struct):
     row_groups: int
 
     def __init__(self, size: int, sparse_rows: int, row_size: int, dtype: Any) -> None:
-        self.shape = (size, sparse_rows, row_size, dtype)
         group = padded(1, dtype)
         self.values = zeros(size, dtype)
         self.spans = np.zeros((1 + sparse_rows, 2), np.int64)
-        self.spans[0, 1] = (size - sparse_rows * row_size) // group
+        self.spans[0] = sparse_rows * row_size // group, size // group
         self.n_spans = 1
         self.span_rows = np.zeros(1 + sparse_rows, np.int64)
         self.marked = np.zeros(sparse_rows, np.bool_)
         self.row_groups = row_size // group
 
-    def blank(self) -> "Gradient":
-        return Gradient(*self.shape)
-
     def mark_nonzero_rows(self) -> None:
-        _, rows, row_size, _ = self.shape
-        table = self.values[len(self.values) - rows * row_size :].reshape(rows, row_size)
+        rows, row_size = len(self.marked), self.row_groups * padded(1, self.values.dtype)
+        table = self.values[: rows * row_size].reshape(rows, row_size)
         for row in np.flatnonzero(table.any(axis=1)).tolist():
             self.mark(row)
 
@@ -52,7 +48,7 @@ class Gradient(Struct):
         """Note that a row of the table is in use."""
         if len(self.marked) > 0 and not self.marked[row]:
             self.marked[row] = True
-            start = self.spans[0, 1] + row * self.row_groups
+            start = row * self.row_groups
             self.spans[self.n_spans, 0] = start
             self.spans[self.n_spans, 1] = start + self.row_groups
             self.span_rows[self.n_spans] = row
@@ -79,7 +75,7 @@ class Gradient(Struct):
                 a, b, c = b, c, a + values[i] * values[i]
         result = np.float64(total(a + b + c))
         if not result < math.inf:
-            raise DivergenceError("the gradient is not finite")
+            raise Diverged("the gradient is not finite")
         return result
 
     def release_zero_rows(self) -> None:

@@ -1,29 +1,51 @@
 """Policies over continuous actions: independent normal distributions about the network's output."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from pg_agents.errors import DivergenceError
+from pg_agents.errors import Diverged
 from pg_agents.jit.lanes import lanes, spread, total, zeros
 from pg_agents.jit.random import Random
+from pg_agents.nn.architecture import Architecture
+from pg_agents.nn.layer import Named
 from pg_agents.nn.network import Network
-from pg_agents.policies.policy import Policy
+from pg_agents.policies.actions import Actions
+from pg_agents.policies.policy import Options, Policy
+from pg_agents.policies.scaling import ActionScaler
+from pg_agents.policies.summaries import Normal
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 LARGEST_LOG_STD = 20.0
 
 
-class Normal(Policy):
+class DiagonalNormal(Policy):
     """The maths of a diagonal normal. Subclasses say where its variances come from."""
+
+    NEEDS = "a Box action space"
 
     mean: np.ndarray
     std: np.ndarray
     log_std: np.ndarray
 
-    def __init__(self, network: Network, size: int, noise_size: int) -> None:
-        super().__init__(network, size, description_size=2 * size, noise_size=noise_size)
-        self.mean, self.std, self.log_std = np.zeros(size), np.zeros(size), np.zeros(size)
+    @staticmethod
+    def suits(actions: Actions) -> bool:
+        return actions.sizes is None
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        super().__init__(network, actions, options)
+        self.description_size = 2 * actions.width
+        self.mean, self.std, self.log_std = np.zeros((3, actions.width))
+
+    def initialise(self, head: Named, free: np.ndarray) -> None:
+        free[...] = self.options["log_std_init"]
+
+    def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Normal:
+        mean, std = descriptions[..., : self.action_size], descriptions[..., self.action_size :]
+        mean, std = scaler.centre + scaler.radius * mean, scaler.radius * std
+        shape = mean.shape[:-1] + self.space.shape
+        return Normal(mean.reshape(shape), std.reshape(shape))
 
     def _update_stds(self) -> None:
         """Call `_set_variance` for each dimension of the selected row."""
@@ -35,14 +57,14 @@ class Normal(Policy):
     def _set_variance(self, k: int, variance: float) -> None:
         self.std[k], self.log_std[k] = math.sqrt(variance), 0.5 * math.log(variance)
         if not abs(self.log_std[k]) <= LARGEST_LOG_STD:
-            raise DivergenceError("the policy's log standard deviation left [-20, 20]")
+            raise Diverged("the policy's log standard deviation left [-20, 20]")
 
     def select(self, row: int) -> None:
         self.row = row
         for k in range(self.action_size):
             self.mean[k] = self.network.outputs[row, k]
             if not abs(self.mean[k]) < 1e15:
-                raise DivergenceError("the policy's mean passed 1e15")
+                raise Diverged("the policy's mean passed 1e15")
         self._update_stds()
 
     def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
@@ -82,7 +104,7 @@ class Normal(Policy):
             self._add_log_std_gradient(k, weight)
 
 
-class Gaussian(Normal):
+class Gaussian(DiagonalNormal):
     """sigma^2 = exp(2 s) + floor^2, where s is a second set of outputs or a free parameter.
 
     Attributes:
@@ -94,10 +116,25 @@ class Gaussian(Normal):
     share: np.ndarray
     version: int
 
-    def __init__(self, network: Network, size: int, state_dependent: bool, floor: float) -> None:
-        super().__init__(network, size, noise_size=size)
-        self.state_dependent, self.floor = state_dependent, floor
-        self.share = np.zeros(size)
+    @staticmethod
+    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+        if options["state_dependent_std"]:
+            return replace(body, outputs=2 * actions.width)
+        return replace(body, outputs=actions.width, free=(actions.width,))
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        super().__init__(network, actions, options)
+        self.state_dependent, self.floor = options["state_dependent_std"], options["min_std"]
+        self.share, self.noise_size = np.zeros(actions.width), actions.width
+
+    def initialise(self, head: Named, free: np.ndarray) -> None:
+        free[...] = log_std = self.options["log_std_init"]
+        if self.state_dependent and log_std != 0:
+            if "bias" not in head:
+                raise ValueError(
+                    "log_std_init needs a bias: add bias=True to policy_kwargs, or set theta"
+                )
+            head["bias"][self.action_size :] = log_std
 
     def _update_stds(self) -> None:
         network, size = self.network, self.action_size
@@ -131,23 +168,30 @@ class Gaussian(Normal):
         self.noise_age[env] = 0
 
 
-class StateDependentExploration(Normal):
+class StateDependentExploration(DiagonalNormal):
     """gSDE (Raffin et al., 2021): the noise is a random linear function of the last hidden layer.
 
     Its weights are normal with the deviations exp(free parameters), and are held for
-    `sde_sample_freq` steps, or else for a rollout. As in SB3, no gradient flows from sigma into the
+    `noise_period` steps, or else for a rollout. As in SB3, no gradient flows from sigma into the
     hidden layer.
     """
 
-    sde_sample_freq: int
     latent: np.ndarray
     latent_size: int
     variances: np.ndarray
     version: int
 
-    def __init__(self, network: Network, size: int) -> None:
+    @staticmethod
+    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+        if not body.hidden and body.inputs.categories:
+            raise ValueError("use_sde needs a hidden layer when observations are discrete")
+        latent = body.hidden[-1] if body.hidden else body.inputs.dense
+        return replace(body, outputs=actions.width, free=(latent, actions.width))
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        super().__init__(network, actions, options)
         self.latent_size = network.architecture.free[0]
-        super().__init__(network, size, noise_size=size * self.latent_size)
+        self.noise_size = actions.width * self.latent_size
         self.latent = network.layers[-1].inputs
         self.variances = zeros(network.free.shape, network.free.dtype)
 
@@ -172,7 +216,7 @@ class StateDependentExploration(Normal):
 
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         age, size = self.noise_age[env], self.latent_size
-        renew = age == 0 or (self.sde_sample_freq > 0 and age % self.sde_sample_freq == 0)
+        renew = age == 0 or (self.noise_period > 0 and age % self.noise_period == 0)
         for k in range(self.action_size):
             action = self.mean[k]
             for j in range(size):

@@ -1,10 +1,19 @@
 """What every policy offers, whatever its distribution."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
 import numpy as np
 
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import Struct
+from pg_agents.nn.architecture import Architecture
+from pg_agents.nn.layer import Named
 from pg_agents.nn.network import Network
+from pg_agents.policies.actions import Actions
+from pg_agents.policies.scaling import ActionScaler
+
+Options = Mapping[str, Any]  # An agent's `policy_kwargs`.
 
 
 class Policy(Struct):
@@ -14,24 +23,47 @@ class Policy(Struct):
     distribution. An action is row `t` of `actions`. The ``add_`` methods add `weight` times a
     gradient to the network's `d_outputs`, ready for ``network.backward``.
 
+    The methods pass the selected distribution through fields, so that it is computed only once.
+
     Attributes:
+        NEEDS: The action spaces that `suits` accepts, in words.
         description_size: How many numbers `describe` writes.
-        noise: What `explore` remembers, a row per env.
+        noise_size: How many numbers `explore` remembers for each env.
+        noise: Those numbers, a row per env.
         noise_age: For how many steps each env has used its noise; 0 asks for new noise.
+        noise_period: The steps between new draws, for noise that is held; -1 for a whole rollout.
     """
+
+    NEEDS: ClassVar[str]
 
     network: Network
     action_size: int
     row: int
     noise: np.ndarray
     noise_age: np.ndarray
+    noise_period: int
 
-    def __init__(
-        self, network: Network, action_size: int, description_size: int, noise_size: int = 0
-    ) -> None:
-        self.network, self.action_size = network, action_size
-        self.description_size, self.noise_size = description_size, noise_size
+    @staticmethod
+    def suits(actions: Actions) -> bool:
+        raise NotImplementedError
+
+    @staticmethod
+    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+        """`body`, with the `outputs` and the `free` parameters that this distribution needs."""
+        raise NotImplementedError
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        self.network, self.action_size = network, actions.width
+        self.space, self.options = actions.space, options
+        self.description_size = self.noise_size = 0
         self.restart(1)
+
+    def initialise(self, head: Named, free: np.ndarray) -> None:
+        """Change the first values of the last layer's arrays, or of the free parameters."""
+
+    def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Any:
+        """What users see of one row that `describe` wrote, or of several, in the env's units."""
+        raise NotImplementedError
 
     def restart(self, n_envs: int) -> None:
         self.noise = np.zeros((n_envs, self.noise_size))

@@ -12,6 +12,29 @@ from pg_agents.nn.features import FeatureLayout, Features
 CLIP = 10.0  # In standard deviations.
 
 
+class ObservationCheck(Struct):
+    """Refuses a raw row that would spoil the weights or index past them."""
+
+    dense: int
+    starts: np.ndarray
+    sizes: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray) -> None:
+        self.dense, self.starts, self.sizes = layout.dense, starts, layout.sizes
+
+    @vectorised
+    def check(self, raw: np.ndarray, row: int) -> None:
+        dense, finite = self.dense, 0
+        for k in range(dense):
+            finite += abs(raw[row, k]) <= LARGEST_INPUT
+        if finite < dense:
+            raise BadObservation("is not finite")
+        for k in range(len(self.sizes)):
+            index = raw[row, dense + k] - self.starts[k]
+            if not (0 <= index < self.sizes[k] and index == int(index)):
+                raise BadObservation("is outside the observation space")
+
+
 class ObservationScaler(Struct):
     """Turns raw rows (the dense values, then each one-hot part's value) into features.
 
@@ -36,18 +59,6 @@ class ObservationScaler(Struct):
         self.factor = np.ones(layout.dense)
         self.starts, self.sizes = starts, layout.sizes
         self.offsets = np.cumsum(layout.sizes) - layout.sizes
-
-    @vectorised
-    def check(self, raw: np.ndarray, row: int) -> None:
-        dense, finite = len(self.mean), 0
-        for k in range(dense):
-            finite += abs(raw[row, k]) <= LARGEST_INPUT
-        if finite < dense:
-            raise BadObservation("is not finite")
-        for k in range(len(self.sizes)):
-            index = raw[row, dense + k] - self.starts[k]
-            if not (0 <= index < self.sizes[k] and index == int(index)):
-                raise BadObservation("is outside the observation space")
 
     @vectorised
     def add(self, raw: np.ndarray, row: int) -> None:

@@ -1,14 +1,19 @@
 """Policies over discrete actions."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from gymnasium.spaces import Discrete, MultiBinary
 
-from pg_agents.errors import DivergenceError
+from pg_agents.errors import Diverged
 from pg_agents.jit.random import Random
+from pg_agents.nn.architecture import Architecture
 from pg_agents.nn.network import Network
-from pg_agents.policies.policy import Policy
+from pg_agents.policies.actions import Actions, count_values
+from pg_agents.policies.policy import Options, Policy
+from pg_agents.policies.scaling import ActionScaler
+from pg_agents.policies.summaries import Categorical
 
 ZERO = -1  # In place of a network output: a preference that is fixed at zero.
 
@@ -16,29 +21,49 @@ ZERO = -1  # In place of a network output: a preference that is fixed at zero.
 class Softmax(Policy):
     """Independent choices, each with pi(a) proportional to exp(h_a).
 
-    A logistic policy is the case of two actions with one preference fixed at zero:
-    softmax(h, 0) = (1 / (1 + exp(-h)), ...). So is each bit of a MultiBinary action.
+    Each bit of a MultiBinary action is a choice of two, with the first preference fixed at zero.
 
     Attributes:
         sources: The network output that holds each preference h, or `ZERO`.
         bounds: Choice c has the preferences from ``bounds[c]`` up to ``bounds[c + 1]``.
         preferences: Those of the selected row, less the largest of their choice.
         totals: For each choice, the sum of exp(preferences).
+        log_total: The log of the product of those; negative until it is needed.
     """
+
+    NEEDS = "a Discrete, MultiDiscrete or MultiBinary action space"
 
     sources: np.ndarray
     bounds: np.ndarray
     preferences: np.ndarray
     totals: np.ndarray
+    log_total: float
     probs: np.ndarray
     selected_pass: int
 
-    def __init__(self, network: Network, sizes: Sequence[int], sources: Sequence[int]) -> None:
-        super().__init__(network, action_size=len(sizes), description_size=len(sources))
-        self.sources = np.array(sources, np.int64)
-        self.bounds = np.cumsum([0, *sizes], dtype=np.int64)
-        self.preferences, self.probs = np.zeros(len(sources)), np.zeros(len(sources))
-        self.totals = np.zeros(len(sizes))
+    @staticmethod
+    def suits(actions: Actions) -> bool:
+        return actions.sizes is not None
+
+    @staticmethod
+    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+        return replace(body, outputs=count_values(actions.space))
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        super().__init__(network, actions, options)
+        self.bounds = np.cumsum([0, *(actions.sizes or ())], dtype=np.int64)
+        self.description_size = size = int(self.bounds[-1])
+        self.sources = np.arange(size)
+        if isinstance(actions.space, MultiBinary):
+            self.sources = np.where(self.sources % 2, self.sources // 2, ZERO)
+        self.preferences, self.probs = np.zeros((2, size))
+        self.totals = np.zeros(self.action_size)
+
+    def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Categorical:
+        if isinstance(self.space, MultiBinary):
+            ones = descriptions[..., 1::2]
+            return Categorical(ones.reshape(ones.shape[:-1] + self.space.shape))
+        return Categorical(descriptions)
 
     def check_actions(self, actions: np.ndarray) -> None:
         if ((actions < 0) | (actions >= np.diff(self.bounds))).any():
@@ -47,7 +72,7 @@ class Softmax(Policy):
     def select(self, row: int) -> None:
         if row == self.row and self.selected_pass == self.network.passes:
             return
-        self.row, self.selected_pass = row, 0
+        self.row, self.selected_pass, self.log_total = row, 0, -1.0
         h, probs = self.preferences, self.probs
         for choice in range(self.action_size):
             start, stop = self.bounds[choice], self.bounds[choice + 1]
@@ -62,7 +87,7 @@ class Softmax(Policy):
                 probs[k] = 1.0 if h[k] == 0.0 else math.exp(h[k])
                 total += probs[k]
             if not total >= 1.0:
-                raise DivergenceError("the policy's action preferences are not finite")
+                raise Diverged("the policy's action preferences are not finite")
             for k in range(start, stop):
                 probs[k] /= total
             self.totals[choice] = total
@@ -90,15 +115,21 @@ class Softmax(Policy):
     def log_prob(self, actions: np.ndarray, t: int) -> float:
         result = 0.0
         for choice in range(self.action_size):
-            taken = self.bounds[choice] + int(actions[t, choice])
-            result += self.preferences[taken] - math.log(self.totals[choice])
-        return result
+            result += self.preferences[self.bounds[choice] + int(actions[t, choice])]
+        return result - self._log_total()
 
     def entropy(self) -> float:
         result = 0.0
         for choice in range(self.action_size):
-            result += math.log(self.totals[choice]) - self._mean_preference(choice)
-        return result
+            result += self._mean_preference(choice)
+        return self._log_total() - result
+
+    def _log_total(self) -> float:
+        if self.log_total < 0.0:
+            self.log_total = 0.0
+            for choice in range(self.action_size):
+                self.log_total += math.log(self.totals[choice])
+        return self.log_total
 
     def add_score(self, actions: np.ndarray, t: int, weight: float) -> None:
         """d ln pi(a) / d h_b = 1[a = b] - pi(b)."""
@@ -136,3 +167,21 @@ class Softmax(Policy):
     def _add(self, k: int, d_preference: float) -> None:
         if self.sources[k] != ZERO:
             self.network.d_outputs[self.row, self.sources[k]] += d_preference
+
+
+class Logistic(Softmax):
+    """Two actions and one preference: softmax(h, 0) = (1 / (1 + exp(-h)), ...)."""
+
+    NEEDS = "the actions Discrete(2)"
+
+    @staticmethod
+    def suits(actions: Actions) -> bool:
+        return actions.sizes == [2] and isinstance(actions.space, Discrete)
+
+    @staticmethod
+    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+        return replace(body, outputs=1)
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        super().__init__(network, actions, options)
+        self.sources[1] = ZERO

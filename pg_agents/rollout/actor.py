@@ -3,90 +3,93 @@
 import numpy as np
 
 from pg_agents.jit.random import Random
-from pg_agents.jit.struct import Struct
-from pg_agents.nn.features import Features
-from pg_agents.nn.network import CHUNK
+from pg_agents.nn.network import Network
 from pg_agents.policies.policy import Policy
-from pg_agents.policies.scaling import ActionScaler, ObservationScaler
+from pg_agents.policies.scaling import ActionScaler, ObservationCheck, ObservationScaler
 from pg_agents.rollout.exchange import Exchange
+from pg_agents.rollout.loop import Chooser
+from pg_agents.rollout.model import Model
+from pg_agents.rollout.steps import Steps
 
-EXPLORE, SAMPLE, MODE, DESCRIBE = range(4)
+EXPLORE, SAMPLE, MODE, DESCRIBE, VALUE = range(5)
 
 
-class Actor(Struct):
-    """Acts for the envs of an exchange, and keeps what an update needs to know of it.
+class Actor(Chooser):
+    """Acts for the rows of an exchange, and keeps what an update needs to know of it.
+
+    Args:
+        private: Work in buffers of its own, on the model's weights, so as not to disturb training.
 
     Attributes:
-        actions: As drawn, before any scaling or clipping.
+        latest: Each row's latest step.
+        descriptions: What `DESCRIBE` finds; `estimates` is what `VALUE` finds.
         envs: 0, 1, 2, ..., to be sliced into lists of rows.
     """
 
     policy: Policy
+    critic: Network
+    checker: ObservationCheck
     scaler: ObservationScaler
     action_scaler: ActionScaler
     random: Random
     exchange: Exchange
-    features: Features
-    actions: np.ndarray
-    log_probs: np.ndarray
-    keeps_log_probs: bool
-    max_importance: float
+    latest: Steps
     descriptions: np.ndarray
+    estimates: np.ndarray
     envs: np.ndarray
     noise_correlation: float
     correlated_steps: int
 
-    def __init__(
-        self,
-        policy: Policy,
-        scaler: ObservationScaler,
-        action_scaler: ActionScaler,
-        random: Random,
-        n_envs: int,
-    ) -> None:
-        self.policy, self.random = policy, random
-        self.scaler, self.action_scaler = scaler, action_scaler
-        inputs, dtype = policy.network.architecture.inputs, policy.network.architecture.dtype
-        self.exchange = Exchange(n_envs, inputs.dense + len(inputs.sizes), policy.action_size)
-        self.features = Features(inputs, n_envs, dtype)
-        self.actions, self.log_probs = np.zeros((n_envs, policy.action_size)), np.zeros(n_envs)
-        self.descriptions = np.zeros((n_envs, policy.description_size))
-        self.envs = np.arange(n_envs)
+    def __init__(self, model: Model, random: Random, rows: int, private: bool = False) -> None:
+        self.policy, self.critic = model.workspace() if private else (model.policy, model.critic)
+        self.checker, self.random = model.observations.checker, random
+        self.scaler, self.action_scaler = model.scaler, model.action_scaler
+        size, critic = self.policy.action_size, self.critic.architecture
+        self.exchange = Exchange(rows, model.observations.width, size)
+        self.latest = Steps(critic.inputs, size, critic.dtype, rows)
+        self.descriptions = np.zeros((rows, self.policy.description_size))
+        self.estimates, self.envs = np.zeros((rows, critic.outputs)), np.arange(rows)
 
-    def act(self, n_envs: int, purpose: int) -> None:
-        """Answer the first `n_envs` observations. Only `EXPLORE` moves the running statistics."""
-        exchange, policy, scaler = self.exchange, self.policy, self.scaler
-        for env in range(n_envs):
-            scaler.check(exchange.obs, env)
-            exchange.live[env] = not (exchange.resets_next_step and exchange.ended(env))
+    def act(self, rows: int, purpose: int) -> None:
+        """Answer the first `rows` observations. Only `EXPLORE` moves the running statistics."""
+        exchange, scaler, features = self.exchange, self.scaler, self.latest.features
+        for env in range(rows):
+            if exchange.live[env]:
+                self.checker.check(exchange.obs, env)
         if purpose == EXPLORE:
-            for env in range(n_envs):
+            for env in range(rows):
                 if exchange.live[env]:
                     scaler.add(exchange.obs, env)
             scaler.refresh()
-        for env in range(n_envs):
-            scaler.transform(exchange.obs, env, self.features)
-        for first in range(0, n_envs, CHUNK):
-            stop = first + CHUNK if first + CHUNK < n_envs else n_envs
-            policy.network.forward(self.features, self.envs[first:stop])
-            for env in range(first, stop):
-                if not exchange.live[env]:
-                    continue
-                policy.select(env - first)
-                if purpose == EXPLORE:
-                    policy.explore(self.actions, env, self.random, self._correlation())
-                    if self.keeps_log_probs or self.max_importance > 0.0:
-                        self.log_probs[env] = policy.log_prob(self.actions, env)
-                elif purpose == SAMPLE:
-                    policy.sample(self.actions, env, self.random)
-                elif purpose == MODE:
-                    policy.mode(self.actions, env)
-                else:
-                    policy.describe(self.descriptions, env)
-                self.action_scaler.transform(self.actions, env, exchange.env_actions)
+        for env in range(rows):
+            if exchange.live[env]:
+                scaler.transform(exchange.obs, env, features)
+        network = self.critic if purpose == VALUE else self.policy.network
+        for env in range(rows):
+            row = network.reach(features, self.envs[:rows], env)
+            if purpose == VALUE:
+                for k in range(self.estimates.shape[1]):
+                    self.estimates[env, k] = network.outputs[row, k]
+            elif exchange.live[env]:
+                self.policy.select(row)
+                self._choose(env, purpose)
+
+    def _choose(self, env: int, purpose: int) -> None:
+        policy, actions = self.policy, self.latest.actions
+        if purpose == EXPLORE:
+            policy.explore(actions, env, self.random, self._correlation())
+            self.latest.log_probs[env] = policy.log_prob(actions, env)
+        elif purpose == SAMPLE:
+            policy.sample(actions, env, self.random)
+        elif purpose == MODE:
+            policy.mode(actions, env)
+        else:
+            policy.describe(self.descriptions, env)
+        self.action_scaler.transform(actions, env, self.exchange.env_actions)
 
     def _correlation(self) -> float:
         """Fades over the agent's first `correlated_steps`, however they are split into runs."""
         if self.scaler.count >= self.correlated_steps:
             return 0.0
-        return self.noise_correlation * (1.0 - (self.scaler.count / self.correlated_steps) ** 2.0)
+        used = self.scaler.count / self.correlated_steps
+        return self.noise_correlation * (1.0 - used * used)

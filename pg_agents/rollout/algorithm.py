@@ -1,59 +1,78 @@
-"""What the loop asks of an algorithm, and what an algorithm has to work with."""
+"""What an algorithm must provide, and what it has to work with."""
 
-import math
+from typing import Any
 
 import numpy as np
 
-from pg_agents.jit.struct import Struct
+from pg_agents.config.schedule import Schedule
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
+from pg_agents.nn.optimiser import Optimiser
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.scaling import RewardScaler
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.exchange import Exchange
-from pg_agents.rollout.schedule import look_up
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.loop import Learner
+from pg_agents.rollout.model import Model
+from pg_agents.rollout.steps import Steps
 
 
-class Algorithm(Struct):
-    """An update rule. A field that is named like one of the agent's settings follows that setting.
-
-    `features`, `actions`, `log_probs`, `rewards` and `discounts` (gamma^t, or 1 without
-    `discounted_gradient`) hold the latest step of each env.
+class Algorithm(Learner):
+    """An update rule. A subclass gives `configure`, `observe`, `end_episode`, `due` and `update`.
 
     Attributes:
+        theta: Steps the weights of the policy, at the rate `alpha`.
+        w: Steps the weights of the critic, at the rate `alpha_w`.
+        latest: Each env's latest step.
         progress: The progress remaining at which the schedules are read.
-        learns_every_step: Whether `observe` itself moves the weights.
+        discounted_sums: Each env's running discounted sum of rewards, for the reward scaler.
     """
 
     actor: Actor
     exchange: Exchange
+    counts: Counts
     policy: Policy
     critic: Network
+    theta: Optimiser
+    w: Optimiser
     reward_scaler: RewardScaler
-    features: Features
+    latest: Steps
     next_features: Features
-    actions: np.ndarray
-    log_probs: np.ndarray
-    rewards: np.ndarray
-    discounts: np.ndarray
+    discounted_sums: np.ndarray
     progress: float
-    learns_every_step: bool
+    alpha: float
+    alpha_w: float
     updates: int
 
-    learning_rate: np.ndarray
-    critic_learning_rate: np.ndarray
+    learning_rate: Schedule
+    critic_learning_rate: Schedule
+    one_rate: bool
     gamma: float
     discounted_gradient: bool
 
-    def __init__(self, actor: Actor, critic: Network, reward_scaler: RewardScaler) -> None:
-        self.actor, self.critic, self.reward_scaler = actor, critic, reward_scaler
-        self.exchange, self.policy = actor.exchange, actor.policy
-        self.features, self.actions, self.log_probs = actor.features, actor.actions, actor.log_probs
-        self.rewards, self.discounts = actor.exchange.rewards, np.ones(len(actor.envs))
-        self.next_features = Features(
-            critic.architecture.inputs, len(actor.envs), critic.architecture.dtype
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        self.actor, self.exchange, self.latest = actor, actor.exchange, actor.latest
+        self.policy, self.critic, self.theta, self.w = (
+            model.policy,
+            model.critic,
+            model.theta,
+            model.w,
         )
+        self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
+        self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
+        self.discounted_sums, self.latest.discounts[:] = np.zeros(n_envs), 1.0
+        self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
         self.progress = 1.0
+
+    def configure(self, config: Any) -> None:
+        """Take the settings in force. Called at every change, so it must replace no array."""
+        self.learning_rate.follow(config.learning_rate)
+        self.critic_learning_rate.follow(config.critic_learning_rate or 0.0)
+        self.one_rate, self.gamma = config.critic_learning_rate is None, config.gamma
+        self.theta.free_rate_factor = config.std_rate_factor
+        self.actor.noise_correlation = config.noise_correlation
+        self.actor.correlated_steps = config.correlated_steps
 
     def observe(self, env: int) -> None:
         """Take in the latest step of one env."""
@@ -74,34 +93,38 @@ class Algorithm(Struct):
     def update(self) -> None:
         raise NotImplementedError
 
-    def needs_room(self) -> bool:
-        """Whether Python must call `make_room` before the next step."""
-        return False
+    def take_steps(self) -> bool:
+        exchange, latest, sums = self.exchange, self.latest, self.discounted_sums
+        for env in range(len(sums)):
+            if exchange.live[env]:
+                latest.rewards[env] = exchange.rewards[env]
+                sums[env] = self.gamma * sums[env] + latest.rewards[env]
+                self.reward_scaler.add(sums[env])
+                self.observe(env)
+                if self.discounted_gradient:
+                    latest.discounts[env] *= self.gamma
+                if exchange.ended(env):
+                    self.leave_episode(env)
+        return self.due()
 
-    def make_room(self) -> None:
-        pass
+    def leave_episode(self, env: int) -> None:
+        self.end_episode(env)
+        self.policy.episode_ended(env)
+        self.discounted_sums[env], self.latest.discounts[env] = 0.0, 1.0
 
-    def statistics(self) -> dict[str, float]:
-        """What the logger shows under ``train/`` after an update."""
-        report = {"learning_rate": float(self.alpha()), "n_updates": self.updates}
-        if self.policy.network.free.size:
-            places = self.policy.network.architecture.places["free"]
-            report["std"] = float(np.exp(self.policy.network.weights[places]).mean())
-        return report
+    def learn(self, leftovers: bool) -> None:
+        """Leftovers keep the progress from the start of their rollout: by now a rate may be 0."""
+        if not leftovers:
+            self.progress = self.counts.progress()
+        elif not self.close_rollout():
+            return
+        self.update()
+        self.policy.rollout_ended()
 
-    def in_flight(self) -> dict[str, np.ndarray]:
-        """What a single env has collected, but that is not in the weights yet."""
-        raise NotImplementedError
-
-    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
-        raise NotImplementedError
-
-    def alpha(self) -> float:
-        return look_up(self.learning_rate, self.progress)
-
-    def alpha_w(self) -> float:
-        table = self.critic_learning_rate
-        return self.alpha() if math.isnan(table[0]) else look_up(table, self.progress)
+    def read_rates(self) -> None:
+        """Once for each update, since a schedule may count its calls."""
+        self.alpha = self.learning_rate.at(self.progress)
+        self.alpha_w = self.alpha if self.one_rate else self.critic_learning_rate.at(self.progress)
 
     def forward_next(self, network: Network, env: int) -> None:
         """Run a network on the state that followed the env's latest step."""
@@ -114,3 +137,20 @@ class Algorithm(Struct):
             return 0.0
         self.forward_next(self.critic, env)
         return np.float64(self.critic.outputs[0, 0])
+
+    def statistics(self) -> dict[str, float]:
+        """What the logger shows under ``train/`` after an update."""
+        report, network = (
+            {"learning_rate": self.alpha, "n_updates": self.updates},
+            self.policy.network,
+        )
+        if network.free.size:
+            report["std"] = float(np.exp(network.free_view(network.free)).mean())
+        return report
+
+    def in_flight(self) -> dict[str, np.ndarray]:
+        """What a single env has collected, but that is not in the weights yet."""
+        return {}
+
+    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
+        pass

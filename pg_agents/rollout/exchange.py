@@ -13,6 +13,7 @@ class Exchange(Struct):
         next_obs: The true successor, also where the env has been reset since.
         reported_returns: The episode's return and length according to a wrapper such as SB3's
             Monitor, where it has just ended. A length of 0 means that there is no report.
+        game_goes_on: The episode has ended for the learner only, as when a life is lost.
         resets_next_step: Gymnasium's NEXT_STEP mode, where the step after an ending only resets.
         live: Whether the step is a true transition.
     """
@@ -25,6 +26,7 @@ class Exchange(Struct):
     truncated: np.ndarray
     reported_returns: np.ndarray
     reported_lengths: np.ndarray
+    game_goes_on: np.ndarray
     resets_next_step: bool
     live: np.ndarray
 
@@ -33,14 +35,8 @@ class Exchange(Struct):
         self.env_actions = np.zeros((n_envs, action_width))
         self.rewards, self.reported_returns = np.zeros((2, n_envs))
         self.reported_lengths = np.zeros(n_envs, np.int64)
-        self.terminated, self.truncated, self.live = np.zeros((3, n_envs), np.bool_)
+        self.terminated, self.truncated, self.game_goes_on = np.zeros((3, n_envs), np.bool_)
+        self.live = np.ones(n_envs, np.bool_)
 
     def ended(self, env: int) -> bool:
-        return self.terminated[env] or self.truncated[env]
-
-    def take_return(self, env: int, total: float, length: float) -> float:
-        """The raw return of the episode that has ended: a wrapper's figure, or else our `total`."""
-        # A report that covers fewer steps than we saw comes from a counter that was cleared.
-        reported = self.reported_lengths[env] >= length
-        self.reported_lengths[env] = 0
-        return self.reported_returns[env] if reported else total
+        return self.terminated[env] | self.truncated[env]

@@ -1,40 +1,31 @@
 """Steps that wait to be learnt from."""
 
-from typing import Any
-
 import numpy as np
 
-from pg_agents.jit.struct import Struct
-from pg_agents.nn.features import FeatureLayout, Features
+from pg_agents.rollout.steps import Steps
 
 MAX_BYTES = 8 * 2**30
-_COLUMNS = ("actions", "rewards", "log_probs", "discounts", "ends", "tails")
 
 
-class Experience(Struct):
+class Experience(Steps):
     """Each env has a track of `capacity` rows, and fills it in time order.
 
     A segment is an episode, or the part of one up to a cut. Only closed segments are learnt from.
 
     Attributes:
-        discounts: gamma^t, with t counted from the start of the episode.
         ends: Whether a row is the last of its segment.
         tails: Where it is, the value of the state that follows: 0 at the end of an episode.
+        old_values: The `values` from before the update began.
         filled: How many rows of each track are in use.
         closed: How many of those belong to closed segments.
         rows: Room for a list of row numbers.
-        full: A track has no room for another step; Python must call `reserve`.
     """
 
     capacity: int
-    features: Features
-    actions: np.ndarray
-    rewards: np.ndarray
-    log_probs: np.ndarray
-    discounts: np.ndarray
     ends: np.ndarray
     tails: np.ndarray
     values: np.ndarray
+    old_values: np.ndarray
     returns: np.ndarray
     advantages: np.ndarray
     rows: np.ndarray
@@ -42,36 +33,29 @@ class Experience(Struct):
     closed: np.ndarray
     n_filled: int
     n_closed: int
-    full: bool
 
-    def __init__(self, layout: FeatureLayout, action_size: int, n_envs: int, dtype: Any) -> None:
-        self.layout, self.action_size, self.dtype = layout, action_size, dtype
-        self.filled, self.closed = np.zeros(n_envs, np.int64), np.zeros(n_envs, np.int64)
-        self._allocate(16)
+    def __init__(self, like: Steps) -> None:
+        """`like` has a row for each env."""
+        self.filled, self.closed = np.zeros((2, len(like.rewards)), np.int64)
+        super().__init__(like.layout, like.action_size, like.dtype, 16 * len(self.filled))
 
-    def _allocate(self, capacity: int) -> None:
-        size = len(self.filled) * capacity
-        features, actions = (
-            Features(self.layout, size, self.dtype),
-            np.zeros((size, self.action_size)),
-        )
-        self.capacity, self.features, self.actions = capacity, features, actions
-        for name in "rewards", "log_probs", "discounts", "tails", "values", "returns", "advantages":
-            setattr(self, name, np.zeros(size))
-        self.ends, self.rows = np.zeros(size, np.bool_), np.zeros(size, np.int64)
+    def allocate(self, rows: int) -> None:
+        super().allocate(rows)
+        self.capacity = rows // len(self.filled)
+        self.tails, self.values, self.old_values = np.zeros((3, rows))
+        self.returns, self.advantages = np.zeros((2, rows))
+        self.ends, self.rows = np.zeros(rows, np.bool_), np.zeros(rows, np.int64)
 
-    def columns(self) -> dict[str, np.ndarray]:
+    def tracks(self) -> dict[str, np.ndarray]:
         """What is stored for each step, as views of shape (envs, capacity, ...)."""
-        columns = {name: getattr(self, name) for name in _COLUMNS}
-        columns["dense"] = self.features.dense[:, : self.layout.dense]
-        columns["indices"] = self.features.indices
+        columns = self.columns() | {"ends": self.ends, "tails": self.tails}
         shape = len(self.filled), self.capacity
         return {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in columns.items()}
 
     def reserve(self, steps: int) -> None:
         """Make room for `steps` steps in each track, and one more."""
         if steps >= self.capacity:
-            old = self.columns()
+            old = self.tracks()
             step_bytes = sum(column[:, 0].nbytes for column in old.values())
             if (steps + 1) * step_bytes > MAX_BYTES:
                 raise ValueError(
@@ -79,21 +63,19 @@ class Experience(Struct):
                     f"{MAX_BYTES >> 30} GiB before the next update. Use fewer envs, a smaller "
                     "n_steps, or a time limit (gymnasium.wrappers.TimeLimit)"
                 )
-            self._allocate(steps + 1)
-            for name, column in self.columns().items():
+            self.allocate((steps + 1) * len(self.filled))
+            for name, column in self.tracks().items():
                 for env, filled in enumerate(self.filled):
                     column[env, :filled] = old[name][env, :filled]
-        self.full = False
 
-    def append(self, env: int) -> int:
-        """Take the next row of a track, for the caller to fill."""
+    def append(self, env: int, latest: Steps) -> bool:
+        """Add the env's row of `latest` to its track, and say whether that is now full."""
         row = env * self.capacity + self.filled[env]
+        self.copy_row(row, latest, env)
         self.ends[row] = False
         self.filled[env] += 1
         self.n_filled += 1
-        if self.filled[env] == self.capacity:
-            self.full = True
-        return row
+        return self.filled[env] == self.capacity
 
     def open_length(self, env: int) -> int:
         return self.filled[env] - self.closed[env]
@@ -138,16 +120,7 @@ class Experience(Struct):
                 self.filled[env] -= shift
                 self.closed[env] = 0
                 for row in range(env * self.capacity, env * self.capacity + self.filled[env]):
-                    self.store(row, self, row + shift)
+                    self.copy_row(row, self, row + shift)
                     self.ends[row] = False
         self.n_filled -= self.n_closed
         self.n_closed = 0
-
-    def store(self, row: int, source: Any, source_row: int) -> None:
-        """Copy a step from anything that has the same columns."""
-        self.features.copy_row(row, source.features, source_row)
-        for k in range(self.actions.shape[1]):
-            self.actions[row, k] = source.actions[source_row, k]
-        self.rewards[row] = source.rewards[source_row]
-        self.log_probs[row] = source.log_probs[source_row]
-        self.discounts[row] = source.discounts[source_row]

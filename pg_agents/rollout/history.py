@@ -1,8 +1,15 @@
-"""The finished training episodes."""
+"""The finished episodes, and the counts of steps and episodes."""
 
+import math
+import threading
 from array import array
 
 import numpy as np
+
+from pg_agents.jit.struct import Struct, in_python
+
+_RING = 4096  # A power of two.
+_LOCK = threading.RLock()  # Another thread may read a history while it grows.
 
 
 class History:
@@ -13,15 +20,18 @@ class History:
 
     def extend(self, episodes: np.ndarray) -> None:
         """Add rows of (return, length, timestep)."""
-        self._values.frombytes(np.asarray(episodes, np.float64).ravel().view(np.uint8).data)
+        with _LOCK:
+            self._values.frombytes(np.asarray(episodes, np.float64).ravel().view(np.uint8).data)
 
     def table(self, last: int | None = None) -> np.ndarray:
         """Rows of (return, length, timestep), for all the episodes or for the `last` few."""
-        values = self._values if last is None else self._values[-3 * last :]
-        return np.array(values).reshape(-1, 3)
+        with _LOCK:
+            values = self._values if last is None else self._values[-3 * last :]
+            return np.array(values).reshape(-1, 3)
 
     def _column(self, index: int, dtype: type) -> np.ndarray:
-        return np.frombuffer(self._values)[index::3].astype(dtype)
+        with _LOCK:
+            return np.frombuffer(self._values)[index::3].astype(dtype)
 
     @property
     def returns(self) -> np.ndarray:
@@ -42,3 +52,62 @@ class History:
 
     def __repr__(self) -> str:
         return f"History({len(self):,} episodes)"
+
+
+class Counts(Struct):
+    """How far a run has got. The loop only ever adds, so any thread may read.
+
+    Attributes:
+        total_steps: The count at which the budget is spent; likewise `total_episodes`.
+        ring: The latest episodes. The first `taken` of all episodes are in the history already.
+    """
+
+    steps: int
+    episodes: int
+    total_steps: float
+    total_episodes: float
+    ring: np.ndarray
+    taken: int
+
+    def __init__(self) -> None:
+        self.ring, self._history = np.zeros((_RING, 3)), History()
+        self.total_steps = self.total_episodes = math.inf
+
+    def log(self, total: float, length: float) -> None:
+        if self.episodes - self.taken == _RING:
+            self._take()
+        row = self.episodes & (_RING - 1)
+        self.ring[row, 0], self.ring[row, 1], self.ring[row, 2] = total, length, self.steps
+        self.episodes += 1
+
+    def spent(self) -> bool:
+        return (self.steps >= self.total_steps) | (self.episodes >= self.total_episodes)
+
+    def progress(self) -> float:
+        """The share that remains of whichever budget is nearer its end."""
+        by_steps, by_episodes = self.steps / self.total_steps, self.episodes / self.total_episodes
+        used = by_steps if by_steps > by_episodes else by_episodes
+        return 1.0 - used if used < 1.0 else 0.0
+
+    @in_python
+    def _take(self) -> None:
+        with _LOCK:
+            taken, episodes = self.taken, self.episodes
+            first = taken % _RING
+            stop = first + episodes - taken
+            self._history.extend(self.ring[first:stop])
+            if stop > _RING:
+                self._history.extend(self.ring[: stop - _RING])
+            self.taken = episodes
+
+    @property
+    def history(self) -> History:
+        if self.taken < self.episodes:
+            self._take()
+        return self._history
+
+    def restart(self, history: History, steps: int) -> None:
+        with _LOCK:
+            self._take()
+            self._history, self.steps = history, steps
+            self.episodes = self.taken = len(history)

@@ -1,29 +1,14 @@
 """How an env was made, so that a saved agent can be shown the same task again."""
 
-import json
-import re
+import ast
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
-from pg_agents.rollout.wrapping import is_vec_env, layers, single_envs, time_limits
+from pg_agents.errors import EnvNotRemakable
+from pg_agents.rollout.wrapping import ROLES, Role, is_vec_env, layers, single_envs, time_limits
 
-# These leave the task as it is, apart from a time limit, which is among the keywords.
-_NEUTRAL_WRAPPERS = {
-    "DictInfoToList",
-    "HumanRendering",
-    "Monitor",
-    "OrderEnforcing",
-    "PassiveEnvChecker",
-    "PatchedTimeLimit",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "RenderCollection",
-    "TimeLimit",
-    "VecCheckNan",
-    "VecMonitor",
-    "VecVideoRecorder",
-}
 _NOT_OF_THE_TASK = {"num_envs", "render_mode", "vector_kwargs", "vectorization_mode", "wrappers"}
 
 
@@ -31,14 +16,27 @@ class Origin(NamedTuple):
     """The env, or the first of many.
 
     Attributes:
-        kwargs: What ``gym.make`` needs besides the id. None if that is unknown, or is not JSON.
+        kwargs: What ``gym.make`` needs besides the id. None if that is unknown, or is no literal.
         wrappers: The names of those that may change the task, from the outside in.
+        monitored: Whether a wrapper reports its episodes.
     """
 
-    id: str | None
-    kwargs: dict[str, Any] | None
-    wrappers: list[str]
-    time_limited: bool
+    id: str | None = None
+    kwargs: dict[str, Any] | None = None
+    wrappers: tuple[str, ...] = ()
+    time_limited: bool = False
+    monitored: bool = False
+
+    def make(self, **kwargs: Any) -> gym.Env:
+        if self.id is None:
+            raise EnvNotRemakable("it has no id")
+        if self.id not in gym.registry:  # An id from a file must not import a module.
+            raise EnvNotRemakable(f"{self.id!r:.200} is not registered", "Import its package first")
+        if self.wrappers:
+            raise EnvNotRemakable(f"it was {self.id} wrapped in {', '.join(self.wrappers)}")
+        if self.kwargs is None:
+            raise EnvNotRemakable(f"it was {self.id}, with keywords that could not be recorded")
+        return gym.make(self.id, **_literal(self.kwargs) | kwargs)
 
 
 def origin_of(env: Any) -> Origin:
@@ -58,37 +56,50 @@ def origin_of(env: Any) -> Origin:
             remote_names, remote_id = _ask_workers(core)
             names, env_id = names + remote_names, env_id or remote_id
     registered = gym.registry.get(env_id or "")
-    expected = _NEUTRAL_WRAPPERS | {w.name for w in getattr(registered, "additional_wrappers", ())}
+    expected = {name for name, role in ROLES.items() if role is not Role.SCALES_REWARDS}
+    expected |= {wrapper.name for wrapper in getattr(registered, "additional_wrappers", ())}
+    roles = set(map(ROLES.get, names))
     return Origin(
         env_id,
         _changed_kwargs(spec, registered, limit) if spec and registered else None,
-        [name for name in names if name not in expected],
+        tuple(name for name in names if name not in expected),
         (limit or 0) > 0 or any(name.endswith("TimeLimit") for name in names),
+        Role.REPORTS_EPISODES in roles,
     )
 
 
 def _ask_workers(env: Any) -> tuple[list[str], str | None]:
-    """The wrappers and the id, out of a text such as ``<TimeLimit<CartPoleEnv<CartPole-v1>>>``.
+    """The wrappers and the id, from Gymnasium's ``<TimeLimit<CartPoleEnv<CartPole-v1>>>``.
 
-    A worker dies if its answer does not pickle, and a spec can hold a lambda.
+    No other question is safe: a worker dies if its answer does not pickle, as a spec may not.
     """
     try:
         text = str((env.env_method if is_vec_env(env) else env.call)("__str__")[0])
     except (AttributeError, LookupError, NotImplementedError, TypeError):  # A VecEnv need not say.
         return [], None
-    match = re.fullmatch(r"((?:<\w+)*)<\w+(?:<([^<>]+)>| instance)>+", text)
-    return (match[1].split("<")[1:], match[2]) if match else ([], None)
+    *names, last = text.strip("<>").split("<")
+    if last.endswith(" instance"):
+        return names, None
+    return (names[:-1], last) if names and all(map(str.isidentifier, names)) else ([], None)
 
 
 def _changed_kwargs(spec: Any, registered: Any, limit: int | None) -> dict[str, Any] | None:
     usual = registered.kwargs | {"max_episode_steps": registered.max_episode_steps or -1}
     given = spec.kwargs | {"max_episode_steps": int(limit or -1)}
-    changed = {
-        name: value
-        for name, value in given.items()
-        if name not in _NOT_OF_THE_TASK and (name not in usual or repr(value) != repr(usual[name]))
-    }
+    with np.printoptions(threshold=2**62, floatmode="unique"):  # Or large arrays look alike.
+        changed = {
+            name: value
+            for name, value in given.items()
+            if name not in _NOT_OF_THE_TASK
+            and (name not in usual or repr(value) != repr(usual[name]))
+        }
     try:
-        return json.loads(json.dumps(changed, allow_nan=False))
-    except (TypeError, ValueError):
+        return _literal(changed)
+    except (SyntaxError, TypeError, ValueError):
         return None
+
+
+def _literal(value: Any) -> Any:
+    """A copy that a checkpoint can hold, with tuples, sets and keys of any type as they are."""
+    with np.printoptions(legacy="1.25"):  # Which writes NumPy's numbers as Python's.
+        return ast.literal_eval(repr(value))

@@ -1,15 +1,17 @@
 """`act` and `observe`, for users who step the env themselves."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pg_agents.checkpoint.parameters import checked
-from pg_agents.errors import BadObservation, BadReward
+from pg_agents import checks
+from pg_agents.errors import BadObservation, BadReward, Fault
 from pg_agents.jit.struct import compiled
-from pg_agents.rollout.learner import NEEDS_ROOM, UPDATE_DUE
+from pg_agents.rollout.actor import DESCRIBE, EXPLORE
 from pg_agents.rollout.sources import StepWriter
-from pg_agents.rollout.stream import KERNEL_ERRORS, Stream
+from pg_agents.rollout.stream import Stream
 
 
 class OwnLoop:
@@ -27,6 +29,27 @@ class OwnLoop:
         self._read_action = stream.model.actions.reader(stream.exchange.env_actions)
         self.awaits_outcome = self.mid_episode = self.broken = self._outcome_refused = False
 
+    @functools.cached_property
+    def _act(self) -> Callable[[int, int], None]:
+        return compiled(self.stream.actor.act)
+
+    @functools.cached_property
+    def _run(self) -> Callable[[int], bool]:
+        self.stream.loop.use(on_rollout=self._learn)
+        return compiled(self.stream.loop.run)
+
+    @functools.cached_property
+    def _learn(self) -> Callable[[], None]:
+        learn, act = compiled(self.stream.algorithm.learn, long=True), self._act
+        continuous = self.stream.model.actions.sizes is None
+
+        def learn_and_check() -> None:
+            learn(False)
+            if continuous:  # As `Stream.check_policy`, which would tie the loop into a cycle.
+                act(1, DESCRIBE)
+
+        return learn_and_check
+
     def act(self, observation: Any) -> Any:
         if self.awaits_outcome:
             if not self._outcome_refused:
@@ -38,16 +61,19 @@ class OwnLoop:
             self.forget_action()
         exchange = self.exchange
         try:
-            self._writer.write_obs(observation)
-            if self.mid_episode and exchange.obs.tobytes() != exchange.next_obs.tobytes():
-                self.stream.explained(self.stream.model.scaler.check)(exchange.obs, 0)
-                self._truncate()
             try:
-                self.stream.act()
-            except KERNEL_ERRORS as error:
-                self.stream.explain(error)
+                self._writer.write_obs(observation)
+                if self.mid_episode and exchange.obs.tobytes() != exchange.next_obs.tobytes():
+                    self.stream.loop.checker.check(exchange.obs, 0)
+                    self._truncate()
+                self._act(1, EXPLORE)
+            except Fault as fault:
+                raise self.stream.explain(fault) from None
         except ValueError:
-            exchange.obs[:] = exchange.next_obs
+            if self.mid_episode:
+                exchange.obs[:] = exchange.next_obs
+            else:
+                exchange.obs[:] = 0
             raise
         self.awaits_outcome = True
         return self._read_action()
@@ -68,65 +94,65 @@ class OwnLoop:
         except ValueError:
             self._refuse_outcome()
             raise
-        self.broken = True
+        self.broken, self.awaits_outcome = True, False
         try:
-            flags = self.stream.observe()
-        except KERNEL_ERRORS as error:
-            try:
-                self.stream.explain(error)
-            finally:
-                if isinstance(error, BadObservation | BadReward):
-                    self._refuse_outcome()
-        if flags:
-            self._attend_to(flags)
-        self.awaits_outcome = self.broken = self._outcome_refused = False
+            self._run(1)
+        except Fault as fault:
+            error = self.stream.explain(fault)
+            if isinstance(fault, BadObservation | BadReward):
+                self._refuse_outcome()
+            raise error from None
+        self.broken = self._outcome_refused = False
         self.mid_episode = not (terminated or truncated)
 
     def _refuse_outcome(self) -> None:
         exchange = self.exchange
         exchange.next_obs[:] = exchange.obs
         exchange.rewards[:] = exchange.terminated[:] = exchange.truncated[:] = False
-        self.broken, self._outcome_refused = False, True
-
-    def _attend_to(self, flags: int) -> None:
-        if flags & UPDATE_DUE:
-            self.stream.update(False)
-            self.stream.check_policy()
-        if flags & NEEDS_ROOM:
-            self.stream.make_room()
+        self.broken, self.awaits_outcome, self._outcome_refused = False, True, True
 
     def _truncate(self) -> None:
         """The user has left an episode unfinished and started another."""
-        self.broken = True
-        self.stream.explained(compiled(self.stream.learner.end_episode, int))(0)
-        self._attend_to(NEEDS_ROOM | UPDATE_DUE * self.stream.algorithm.due())
+        algorithm, self.broken = self.stream.algorithm, True
+        compiled(self.stream.loop.close_episode)(0, True)
+        compiled(algorithm.leave_episode)(0)
+        if compiled(algorithm.due)():
+            self._learn()
         self.mid_episode = self.broken = False
 
     def _step_arrays(self) -> dict[str, np.ndarray]:
-        learner, algorithm = self.stream.learner, self.stream.algorithm
+        algorithm = self.stream.algorithm
         owners = {
             self.exchange: ("obs", "next_obs", "terminated", "live"),
-            learner: ("returns", "lengths", "discounted_sums"),
-            algorithm: ("actions", "log_probs", "discounts"),
+            self.stream.loop: ("returns", "lengths"),
+            algorithm: ("discounted_sums",),
             algorithm.policy: ("noise", "noise_age"),
         }
-        return {name: getattr(owner, name) for owner, names in owners.items() for name in names}
+        arrays = {name: getattr(owner, name) for owner, names in owners.items() for name in names}
+        return arrays | algorithm.latest.columns()
 
     def in_flight(self) -> dict[str, dict[str, np.ndarray]]:
         """What a checkpoint needs for the loop to go on exactly where it was."""
+        step = self._step_arrays()
+        if self.exchange.terminated[0]:  # Then it was never checked.
+            step["next_obs"] = np.nan_to_num(step["next_obs"])
         calls = np.array([self.awaits_outcome, self.mid_episode, self._outcome_refused])
-        step = self._step_arrays() | {"calls": calls}
-        return {"step": step, "batch": self.stream.algorithm.in_flight()}
+        return {"step": step | {"calls": calls}, "batch": self.stream.algorithm.in_flight()}
 
     def restore_in_flight(self, step: dict[str, np.ndarray], batch: dict[str, np.ndarray]) -> None:
+        model, algorithm, exchange = self.stream.model, self.stream.algorithm, self.exchange
         for name, array in self._step_arrays().items():
-            array[...] = checked(name, step[name], array)
+            if name not in ("dense", "indices", "rewards"):  # The next call writes these.
+                array[...] = checks.array_like(name, step[name], array)
         self.awaits_outcome, self.mid_episode, self._outcome_refused = map(bool, step["calls"])
-        model, algorithm = self.stream.model, self.stream.algorithm
-        model.policy.check_actions(algorithm.actions)
-        if self.mid_episode or len(batch.get("rewards", ())):
-            model.scaler.check(self.exchange.next_obs, 0)
-        if self.awaits_outcome:
-            model.scaler.check(self.exchange.obs, 0)
-            model.scaler.transform(self.exchange.obs, 0, algorithm.features)
+        exchange.live[:] = True
+        model.policy.check_actions(algorithm.latest.actions)
         algorithm.restore_in_flight(batch)
+        try:
+            if self.mid_episode or (len(batch.get("ends", ())) and not batch["ends"][-1]):
+                model.observations.checker.check(exchange.next_obs, 0)
+            if self.awaits_outcome:
+                model.observations.checker.check(exchange.obs, 0)
+                model.scaler.transform(exchange.obs, 0, algorithm.latest.features)
+        except BadObservation as fault:
+            raise ValueError(f"a stored observation {fault}") from None

@@ -1,25 +1,49 @@
 """Looking through the wrappers of Gymnasium's and SB3's envs."""
 
+import contextlib
 import copy
-from collections.abc import Callable
+import enum
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 
-# By name, because importing RL Zoo replaces Gymnasium's class with its own for the whole process.
-_TIME_LIMITS = {
-    ("gymnasium.wrappers.common", "TimeLimit"),
-    ("rl_zoo3.gym_patches", "PatchedTimeLimit"),
+
+class Role(enum.Enum):
+    """What a wrapper does that leaves observations and actions as they are."""
+
+    CHECKS = enum.auto()
+    LIMITS_TIME = enum.auto()
+    REPORTS_EPISODES = enum.auto()
+    WATCHES = enum.auto()
+    SCALES_REWARDS = enum.auto()
+
+
+# By name: SB3 need not be imported, and importing RL Zoo replaces Gymnasium's TimeLimit.
+_PACKAGES = {"gymnasium", "pg_agents", "rl_zoo3", "stable_baselines3"}
+ROLES = {
+    name: role
+    for role, names in {
+        Role.CHECKS: "OrderEnforcing PassiveEnvChecker",
+        Role.LIMITS_TIME: "PatchedTimeLimit TimeLimit",
+        Role.REPORTS_EPISODES: "Monitor RecordEpisodeStatistics TrainingMonitor VecMonitor",
+        Role.WATCHES: "DictInfoToList HumanRendering RawReturns RecordVideo RenderCollection "
+        "VecCheckNan VecVideoRecorder _Tally",
+        Role.SCALES_REWARDS: "NormalizeReward",
+    }.items()
+    for name in names.split()
 }
+
+
+def role_of(wrapper: type) -> Role | None:
+    """None for any wrapper that we do not know, a subclass of a known one too."""
+    known = wrapper.__module__.partition(".")[0] in _PACKAGES
+    return ROLES.get(wrapper.__name__) if known else None
 
 
 def is_vec_env(env: Any) -> bool:
     """Whether this is an SB3 `VecEnv`, without importing SB3."""
     return not isinstance(env, gym.Env | gym.vector.VectorEnv | type) and hasattr(env, "env_method")
-
-
-def is_time_limit(layer: Any) -> bool:
-    return (type(layer).__module__, type(layer).__name__) in _TIME_LIMITS
 
 
 def layers(env: Any) -> list[Any]:
@@ -36,8 +60,18 @@ def single_envs(env: Any) -> list[gym.Env]:
     return [env] if isinstance(env, gym.Env) else vars(layers(env)[-1]).get("envs", [])
 
 
+def all_layers(env: Any) -> list[Any]:
+    """Those of `env`, and of each env inside it that is within reach."""
+    return [
+        layer
+        for one in {id(e): e for e in (env, *single_envs(env))}.values()
+        for layer in layers(one)
+    ]
+
+
 def time_limits(env: Any) -> list[Any]:
-    return [layer for one in single_envs(env) for layer in layers(one) if is_time_limit(layer)]
+    found = (layer for one in single_envs(env) for layer in layers(one))
+    return [layer for layer in found if role_of(type(layer)) is Role.LIMITS_TIME]
 
 
 def overlap(first: Any, second: Any) -> bool:
@@ -47,6 +81,30 @@ def overlap(first: Any, second: Any) -> bool:
         return {id(layers(one)[-1]) for one in single_envs(env) or [env]}
 
     return not cores(first).isdisjoint(cores(second))
+
+
+def find_vec_normalize(env: Any) -> Any:
+    """The `VecNormalize` among an SB3 env's wrappers, or None."""
+    found = (layer for layer in layers(env) if is_vec_env(layer) and "norm_reward" in vars(layer))
+    return next(found, None)
+
+
+@contextlib.contextmanager
+def frozen_statistics(env: Any) -> Iterator[None]:
+    """Keep scaling wrappers from adapting, and Gymnasium's from scaling rewards."""
+    with contextlib.ExitStack() as stack:
+        for layer in all_layers(env):
+            if role_of(type(layer)) is Role.SCALES_REWARDS and "step" not in vars(layer):
+                stack.callback(delattr, layer, "step")
+                layer.step = layer.env.step
+            elif hasattr(type(layer), "update_running_mean"):
+                stack.callback(setattr, layer, "update_running_mean", layer.update_running_mean)
+                layer.update_running_mean = False
+        if normalizer := find_vec_normalize(env):
+            stack.callback(setattr, normalizer, "training", normalizer.training)
+            stack.callback(setattr, normalizer, "returns", normalizer.returns.copy())
+            normalizer.training = False
+        yield
 
 
 class _CopiesLastObservation(gym.Wrapper):
@@ -59,28 +117,33 @@ def careful_step(env: Any) -> Callable[[Any], Any]:
     """The `step` of a vector env that resets within the step.
 
     Both libraries keep an episode's last observation without copying it, so an env that reuses its
-    array overwrites it in `reset`. Where the envs are in reach, copying ones stand in for the step.
+    array overwrites it in `reset`. Where the envs are in reach, copying ones stand in for them,
+    but only inside the library's own method: wrappers and subclasses see the real ones.
     """
     holder = layers(env)[-1]
-    if type(holder).__name__ not in ("DummyVecEnv", "SyncVectorEnv"):
+    name = "step_wait" if is_vec_env(holder) else "step"
+    method = getattr(holder, name, None)
+    library_methods = "DummyVecEnv.step_wait", "SyncVectorEnv.step"
+    if getattr(method, "__qualname__", None) not in library_methods:
         return env.step
     wrapped: list[gym.Env] = []
     stand_ins: list[gym.Env] = []
 
-    def step(actions: Any) -> Any:
+    def with_stand_ins(*arguments: Any) -> Any:
         envs = holder.envs
         if envs != wrapped:
             wrapped[:], stand_ins[:] = envs, map(_CopiesLastObservation, envs)
         try:
             holder.envs = stand_ins
-            return env.step(actions)
+            return method(*arguments)  # type: ignore[misc]
         finally:
             holder.envs = envs
 
+    def step(actions: Any) -> Any:
+        try:
+            setattr(holder, name, with_stand_ins)
+            return env.step(actions)
+        finally:
+            delattr(holder, name)
+
     return step
-
-
-def find_vec_normalize(env: Any) -> Any:
-    """The `VecNormalize` among an SB3 env's wrappers, or None."""
-    found = (layer for layer in layers(env) if is_vec_env(layer) and "norm_reward" in vars(layer))
-    return next(found, None)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from pg_agents import checks
 from pg_agents.agent import Agent
-from pg_agents.analysis.evaluate import borrowed
 from pg_agents.viz.playback import STEPS_WITHOUT_A_LIMIT, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
 from pg_agents.viz.viewer import TICK, Projector
@@ -53,13 +52,11 @@ class LiveView:
     def on_training_start(self, locals_: dict[str, Any], globals_: dict[str, Any]) -> None:
         self.close()
         with contextlib.ExitStack() as stack:
-            self._stage = env = stack.enter_context(staged(self.model, self.env))
+            env = stack.enter_context(staged(self.model, self.env))
             window = stack.enter_context(contextlib.closing(Window(f"{env_name(env)}: training")))
             scenes = play(self.model, env, None, self.deterministic, None, STEPS_WITHOUT_A_LIMIT)
-            with borrowed(self.model, env, None):
-                self._projector = Projector(
-                    self.model, scenes, window, frame_rate(env, self.fps), curve=True
-                )
+            fps = frame_rate(env, self.fps)
+            self._projector = Projector(self.model, scenes, window, fps, curve=True)
             self._resources = stack.pop_all()
         self._next_frame = self._released = time.perf_counter()
         self._steps = self.model.num_timesteps
@@ -73,13 +70,12 @@ class LiveView:
 
     def _show(self) -> None:
         window = self._projector.window
-        with borrowed(self.model, self._stage, None):
+        began = time.perf_counter()
+        self._projector.tick()
+        while window.paused and not window.closed:
+            time.sleep(TICK)
             began = time.perf_counter()
             self._projector.tick()
-            while window.paused and not window.closed:
-                time.sleep(TICK)
-                began = time.perf_counter()
-                self._projector.tick()
         spent = time.perf_counter() - began
         self._next_frame = began + max(FRAME_SECONDS, spent / DRAWING_SHARE)
         if window.closed:

@@ -12,7 +12,9 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.agent import Agent
-from pg_agents.analysis.evaluate import chooser
+from pg_agents.analysis.evaluate import policy_of
+from pg_agents.rollout.player import Player
+from pg_agents.rollout.sources import open_source
 from pg_agents.rollout.wrapping import time_limits
 
 STEPS_WITHOUT_A_LIMIT = 1000
@@ -45,11 +47,11 @@ class Scene:
         except NotImplementedError:
             picture = None
         except Exception as error:
-            if "OpenGL" not in str(error):
+            if not hasattr(self.env.unwrapped, "mujoco_renderer"):
                 raise
             raise RuntimeError(
-                f"{env_name(self.env)} draws with OpenGL, which did not start. For MuJoCo with no "
-                "screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa, or use xvfb-run"
+                f"{env_name(self.env)} draws with OpenGL, which failed ({error}). With no screen, "
+                "set MUJOCO_GL=egl or MUJOCO_GL=osmesa, or use xvfb-run"
             ) from error
         if np.ndim(picture) != 3 or np.shape(picture)[2] not in (3, 4):
             raise ValueError(
@@ -79,24 +81,28 @@ def play(
     max_episode_steps: int | None,
 ) -> Iterator[Scene]:
     """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
-    ours, choose = isinstance(agent, Agent), chooser(agent, deterministic)
-    has_critic = ours and hasattr(agent, "w")
+    ours, source = isinstance(agent, Agent), open_source(env)
+    has_critic = ours and agent.trainer.model.has_critic
     limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)
+    policy = policy_of(agent, source, deterministic, seed)
+    player = Player(policy, source, None, deterministic, limit, stepwise=True)
+    player.start(seed)
     for episode in itertools.islice(itertools.count(1), n_episodes):
-        observation, _ = env.reset(seed=seed if episode == 1 else None)
-        scene = Scene(env, episode)
+        scene, step = Scene(env, episode), player.exchange
         while not scene.ending:
-            scene.action = choose(observation, scene.step == 0)
+            scene.action = player.choose()
             if ours:
-                scene.distribution = agent.distribution(observation)
+                scene.distribution = agent.distribution(source.observation)
             if has_critic:
-                scene.values.append(float(agent.value(observation)))
+                scene.values.append(float(agent.value(source.observation)))
             yield scene
-            observation, reward, terminated, truncated, _ = env.step(scene.action)
+            player.step()
             scene.step += 1
-            scene.returns.append(scene.returns[-1] + np.asarray(reward).item())
-            if terminated or truncated or scene.step == limit:
-                scene.ending = "terminated" if terminated else "truncated" if truncated else "cut"
+            scene.returns.append(scene.returns[-1] + float(step.rewards[0]))
+            if step.ended(0):
+                scene.ending = "terminated" if step.terminated[0] else "truncated"
+            elif player.loop.overdue[0]:
+                scene.ending = "cut"
         if scene.ending == "cut" and max_episode_steps is None:
             warnings.warn(
                 f"an episode had not ended after {limit:,} steps and was cut there. "

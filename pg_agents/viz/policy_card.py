@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from pg_agents.rollout.spaces import UNBOUNDED
+from pg_agents.policies.actions import UNBOUNDED
 from pg_agents.viz.canvas import BLUE, INK, TRACK, Box, Canvas, round_limits, short
 from pg_agents.viz.playback import Scene, env_name
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pg_agents import checks
-from pg_agents.analysis.evaluate import borrowed, check_options
+from pg_agents.analysis.evaluate import check_options
 from pg_agents.files import replacing
 from pg_agents.viz.canvas import Image
 from pg_agents.viz.dashboard import draw_frame
@@ -50,7 +50,7 @@ def record(
         checks.whole(1)("n_episodes", n_episodes), deterministic, seed, max_episode_steps
     )
     panel, every = checks.flag("panel", panel), checks.whole(1)("every", every)
-    with staged(agent, env) as env, borrowed(agent, env, seed):
+    with staged(agent, env) as env:
         fps = frame_rate(env, fps) / every
         played = play(agent, env, n_episodes, deterministic, seed, limit)
         scenes = (scene for scene in played if scene.step % every == 0 or scene.ending)

@@ -15,25 +15,27 @@ from gymnasium.vector import VectorEnv
 
 from pg_agents.agent import Agent
 from pg_agents.extras import require
+from pg_agents.rollout.connection import check_spaces
 from pg_agents.rollout.origin import origin_of
 from pg_agents.rollout.sources import open_source
-from pg_agents.rollout.wrapping import find_vec_normalize, is_vec_env, layers, overlap
+from pg_agents.rollout.wrapping import (
+    ROLES,
+    Role,
+    find_vec_normalize,
+    frozen_statistics,
+    is_vec_env,
+    layers,
+    overlap,
+)
 
 MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
 
 # A copy leaves these out: they write files, open windows or hide the true reward, and none of
 # them changes what the agent sees or does.
 _BYSTANDERS = {
-    "DictInfoToList",
-    "HumanRendering",
-    "Monitor",
-    "NormalizeReward",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "RenderCollection",
-    "VecCheckNan",
-    "VecMonitor",
-    "VecVideoRecorder",
+    name
+    for name, role in ROLES.items()
+    if role in (Role.REPORTS_EPISODES, Role.WATCHES, Role.SCALES_REWARDS)
 }
 
 
@@ -53,24 +55,24 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
             env = _stand_in(agent, env)
             stack.callback(_close, env)
         if isinstance(agent, Agent):
-            agent.check_spaces(env.observation_space, env.action_space)
+            model = agent.trainer.model
+            check_spaces(env.observation_space, env.action_space, model, exactly=False)
             if not origin_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
-                agent.check_fit(open_source(env))
-        for layer in layers(env):
-            if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward):
-                stack.callback(setattr, layer, "update_running_mean", layer.update_running_mean)
-                layer.update_running_mean = False
+                agent.connection.check_fit(open_source(env), model)
+        stack.enter_context(frozen_statistics(env))
         yield env
 
 
 def _ready(agent: Any, env: Any) -> bool:
     if not (isinstance(env, gym.Env) and env.render_mode == "rgb_array"):
         return False
-    return not (isinstance(agent, Agent) and agent._learning and overlap(env, agent.get_env()))
+    learning = isinstance(agent, Agent) and agent.trainer.thread is not None
+    return not (learning and overlap(env, agent.connection.env))
 
 
 def _stand_in(agent: Any, env: Any) -> gym.Env:
-    env = agent.get_env() if env is None and hasattr(agent, "get_env") else env
+    if env is None and hasattr(agent, "get_env"):
+        env = agent.connection.env if isinstance(agent, Agent) else agent.get_env()
     if env is None and isinstance(agent, Agent):
         return make_drawable(agent.make_env)
     if isinstance(env, str):

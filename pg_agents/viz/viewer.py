@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from pg_agents.analysis.evaluate import borrowed, check_options
+from pg_agents.analysis.evaluate import check_options
 from pg_agents.viz.dashboard import draw_frame
 from pg_agents.viz.playback import Scene, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
@@ -96,7 +96,6 @@ def watch(
     with (
         staged(agent, env) as env,
         contextlib.closing(Window(env_name(env))) as window,
-        borrowed(agent, env, seed),
     ):
         if n_episodes is None and not window.visible:
             n_episodes = 1  # Nobody could close it.

@@ -29,7 +29,7 @@ class Shuffles(BaseCallback):
         return True
 
     def _on_rollout_end(self):
-        rng = copy.deepcopy(self.model._random["training"].generator)
+        rng = copy.deepcopy(self.model.trainer.random["training"].generator)
         rows, orders = np.arange(self.model.n_steps * self.model.n_envs), []
         for _ in range(getattr(self.model, "n_epochs", 0)):
             for i in range(len(rows) - 1, 0, -1):
@@ -121,7 +121,7 @@ def test_each_keyword(monkeypatch, name, settings):
 def test_the_defaults_are_those_of_sb3(name):
     theirs = getattr(sb3, name)("MlpPolicy", gym.make("Pendulum-v1"))
     ours = getattr(pg, name).like_sb3(env="Pendulum-v1")
-    shared = (ours.declared_settings().keys() & vars(theirs).keys()) - {"policy", "policy_kwargs"}
+    shared = (ours.Config.settings().keys() & vars(theirs).keys()) - {"policy", "policy_kwargs"}
     assert {"learning_rate", "n_steps", "gae_lambda", "max_grad_norm"} <= shared
     for key in shared - {"device"}:
         expected = getattr(theirs, key)

@@ -27,7 +27,7 @@ from pg_agents.analysis.comparison import (
 )
 from pg_agents.analysis.runs import Run, kept_runs
 from pg_agents.envs.dynamics import CompiledEnv
-from pg_agents.rollout.stream import Stream
+from pg_agents.jit import struct
 
 CARTPOLE = "CartPole-v1"
 compare = partial(pg.compare, seeds=2, n_jobs=1, n_eval_episodes=4)
@@ -103,18 +103,20 @@ def test_a_run_is_what_the_user_would_get_by_hand():
 
 def test_set_up_and_compiling_are_off_the_clock(monkeypatch):
     """A kernel's first use stands for compiling, and moves the clock on by a day."""
-    real_clock, real_update, days = time.perf_counter, Stream.update.func, [0]
+    real_clock, real_entry_point, days, seen = time.perf_counter, struct.entry_point, [0], set()
 
-    def slow_the_first_time(stream):
-        days[0] = max(days[0], 2)
-        return real_update(stream)
+    def slow_the_first_time(*arguments):
+        entry = real_entry_point(*arguments)
+        days[0] += entry.address not in seen
+        seen.add(entry.address)
+        return entry
 
     def make_slowly(env, seed):
         days[0] = 1
         return REINFORCE(env, seed)
 
     monkeypatch.setattr(time, "perf_counter", lambda: real_clock() + 86_400 * days[0])
-    monkeypatch.setattr(Stream.update, "func", slow_the_first_time)
+    monkeypatch.setattr(struct, "entry_point", slow_the_first_time)
     (run,) = compare({"a": make_slowly}, CARTPOLE, 300, seeds=1).runs
     assert run.train_seconds < 86_400 and run.setup_seconds >= 2 * 86_400
 
@@ -329,8 +331,6 @@ def test_bounds_at_the_largest_floats_do_not_fail_a_run(staircase, monkeypatch):
     space = gym.spaces.Box(-largest, largest, (2,), np.float64)
     monkeypatch.setattr(Staircase, "observation_space", space)
     assert compare({"a": REINFORCE}, staircase, 20).final_returns["a"].tolist() == [15, 15]
-    nested = gym.spaces.Dict(a=gym.spaces.Tuple([space, gym.spaces.Discrete(2, start=5)]))
-    assert trial._near_zero(nested) in nested
 
 
 def test_the_exact_return_scores_an_agent_that_made_its_own_env():

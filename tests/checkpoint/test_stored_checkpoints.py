@@ -26,7 +26,11 @@ def test_nothing_in_it_is_lost(name):
         for key in set(old) - {"agent.json"}:
             np.testing.assert_array_equal(new[key], old[key], strict=True, err_msg=key)
         old_header, new_header = (json.loads(file["agent.json"]) for file in (old, new))
-    assert old_header["settings"].items() <= new_header["settings"].items()
+    old, new = (
+        one["settings"] | one["settings"]["policy_kwargs"] for one in (old_header, new_header)
+    )
+    for key in old.keys() - {"policy_kwargs"}:
+        assert old[key] in (None, new[key]), key  # Format 1 has null for an automatic setting.
     for key in old_header.keys() - {"settings", "arrays", "format_version", "pg_agents_version"}:
         assert new_header[key] == old_header[key]
 

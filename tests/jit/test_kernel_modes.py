@@ -1,29 +1,45 @@
-"""The kernels also pass their tests with bounds checks, and as plain Python."""
+"""Kernels with bounds checks, and as plain Python."""
 
-import os
-import subprocess
-import sys
+import json
 from pathlib import Path
 
-import pytest
+import numpy as np
+from miniature import Miniature
+from toys import finish, start_python
+
+PAST_THE_END = """
+try:
+    print(compiled(Toy().read)(5))
+except IndexError:
+    print("checked")
+"""
 
 
-@pytest.mark.parametrize(
-    "variable, selection",
-    [
-        ("NUMBA_BOUNDSCHECK", "differences and (softmax or gSDE) or test_wide_layers"),
-        ("NUMBA_DISABLE_JIT", "reference and MLP and critic_learning_rate or known"),
-    ],
-)
-def test_under(variable, selection):
-    files = [
-        Path(__file__).parents[1] / name
-        for name in ("nn/test_gradients.py", "algorithms/test_textbook.py")
-    ]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", selection, *files],
-        env=os.environ | {variable: "1"},
-        capture_output=True,
-        text=True,
+def test_checked_and_unchecked_code_share_no_entries(tmp_path):
+    """The index is used in a function that is called by a virtual method."""
+    miniature = Miniature(tmp_path)
+    assert miniature.run(PAST_THE_END) == ("5.0", True)
+    assert miniature.run(PAST_THE_END, NUMBA_BOUNDSCHECK="1") == ("checked", True)
+    assert miniature.run(PAST_THE_END) == ("5.0", False)
+
+
+def test_the_unit_tests_pass_as_plain_python(tmp_path):
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("structs", "primitives")]
+    code = f"import pytest; exit(pytest.main(['-q', '-p', 'no:cacheprovider', *{files}]))"
+    out, _ = finish(start_python(code, tmp_path, NUMBA_DISABLE_JIT="1"))
+    assert "skipped" in out
+
+
+TRAIN = """
+import pg_agents as pg
+agent = pg.PPO(env="CartPole-v1", seed=0, n_steps=24, batch_size=12, n_epochs=2).learn(48)
+print(agent.distribution([0.1, 0.2, 0.1, 0.2]).probs.tolist())
+"""
+
+
+def test_training_is_the_same_with_bounds_checks_and_as_plain_python(tmp_path):
+    checked, plain = (
+        json.loads(finish(start_python(TRAIN, tmp_path, **{variable: "1"}))[0])
+        for variable in ("NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT")
     )
-    assert done.returncode == 0, done.stdout
+    np.testing.assert_allclose(checked, plain, atol=1e-6)

@@ -8,6 +8,7 @@ from reference import RandomTask, grad, network
 
 import pg_agents as pg
 from pg_agents.jit.struct import Struct, compiled
+from pg_agents.nn.optimiser import Optimiser
 from pg_agents.policies.policy import Policy
 from pg_agents.rollout.actor import SAMPLE, Actor
 
@@ -17,35 +18,37 @@ class Probe(Struct):
 
     actor: Actor
     policy: Policy
+    theta: Optimiser
     actions: np.ndarray
     weights: np.ndarray
 
     def __init__(self, agent, observations, rng):
-        model = agent._model
-        self.policy = model.policy
-        self.actor = model.actor(model.policy, agent._random["training"], len(observations))
+        model = agent.trainer.model
+        self.policy, self.theta = model.policy, model.theta
+        self.actor = Actor(model, agent.trainer.random["training"], len(observations))
         for row, observation in enumerate(observations):
             model.observations.write(observation, self.actor.exchange.obs[row:], None)
-        compiled(self.actor.act, int, int)(len(observations), SAMPLE)
-        self.actions, self.weights = self.actor.actions, rng.normal(size=(len(observations), 2))
+        compiled(self.actor.act)(len(observations), SAMPLE)
+        self.actions, self.weights = (
+            self.actor.latest.actions,
+            rng.normal(size=(len(observations), 2)),
+        )
 
-    def objective(self):
+    def objective(self) -> float:
         policy, result = self.policy, 0.0
-        policy.network.gradient.clear()
-        policy.network.forward(self.actor.features, self.actor.envs)
+        self.theta.gradient.clear()
         for t in range(len(self.weights)):
-            policy.select(t)
+            policy.select(policy.network.reach(self.actor.latest.features, self.actor.envs, t))
             result += self.weights[t, 0] * policy.log_prob(self.actions, t)
             result += self.weights[t, 1] * policy.entropy()
             policy.add_score(self.actions, t, self.weights[t, 0])
             policy.add_entropy_gradient(self.weights[t, 1])
-        policy.network.backward()
+            self.theta.leave(self.actor.envs, t)
         return result
 
     def gradient(self):
         compiled(self.objective)()
-        network = self.policy.network
-        return network.gradient.values[network.architecture.order]
+        return self.policy.network.read(self.theta.gradient.values)
 
 
 REALS = spaces.Box(-1, 1, (3,))
@@ -83,7 +86,7 @@ def test_against_finite_differences(kind, seed):
     )
     agent.theta = theta = rng.normal(scale=0.2, size=agent.theta.shape)
     observations.seed(seed)
-    probe = Probe(agent, [observations.sample() for _ in range(rng.integers(1, 65))], rng)
+    probe = Probe(agent, [observations.sample() for _ in range(rng.integers(1, 150))], rng)
     gradient, objective = probe.gradient(), compiled(probe.objective)
 
     for direction in rng.normal(size=(4, len(theta))):

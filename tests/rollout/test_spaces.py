@@ -161,7 +161,7 @@ VECTOR, CELL = Box(-1, 1, (2,)), Discrete(3, start=1)
     ("space", "bad", "cause"),
     [
         (VECTOR, np.zeros(3), r"shape \(3,\), but should have shape \(2,\)"),
-        (VECTOR, np.zeros((2, 1)), "shape"),
+        (VECTOR, np.zeros((2, 3)), "shape"),
         (VECTOR, 0.5, "shape"),
         (VECTOR, None, "should be in Box"),
         (VECTOR, ["a", "b"], "should be in Box"),

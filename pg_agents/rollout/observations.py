@@ -1,6 +1,7 @@
-"""Checked conversion between the values of Gymnasium's spaces and rows of numbers."""
+"""Checked conversion between observations and rows of numbers."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,11 +9,16 @@ import numpy as np
 from gymnasium import spaces
 
 from pg_agents.nn.features import FeatureLayout
-from pg_agents.policies.scaling import ActionScaler
+from pg_agents.policies.actions import (
+    ARRAY_SPACES,
+    MAX_VALUES,
+    categories,
+    count_values,
+    is_categorical,
+)
+from pg_agents.policies.scaling import ObservationCheck
 
-MAX_FEATURES = 10_000_000
-UNBOUNDED = 1e18  # Bounds this far out only stand in for infinity.
-_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_NUMBERS = (numbers.Number, np.bool_)
 
 
 class Leaf(NamedTuple):
@@ -32,29 +38,17 @@ class Leaf(NamedTuple):
             for key in self.path:
                 part = part[key]
             value = np.asarray(part)
+            if value.dtype == object and all(isinstance(x, _NUMBERS) for x in value.flat):
+                value = value.astype(np.float64)  # Such as a row of a table with mixed columns.
             if value.dtype.kind not in "biuf":
                 raise TypeError
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, OverflowError, TypeError, ValueError):
             pair = isinstance(observation, tuple) and list(map(type, observation[1:])) == [dict]
             hint = ". reset() returns (obs, info): pass only obs" if pair else ""
             raise ValueError(
                 f"{self.name} should be in {self.space}, but got {part!r:.200}{hint}"
             ) from None
         return value
-
-
-def _is_categorical(space: Any) -> bool:
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-
-
-def _categories(space: Any) -> tuple[list[int], list[int]]:
-    """The size and the first value of each choice in a Discrete or MultiDiscrete."""
-    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return np.ravel(sizes).tolist(), np.ravel(space.start).tolist()
-
-
-def _feature_count(space: Any) -> int:
-    return sum(_categories(space)[0]) if _is_categorical(space) else math.prod(space.shape)
 
 
 def _parts(space: Any) -> dict[Any, Any]:
@@ -66,7 +60,7 @@ def _arrays_in(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[A
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in _parts(space).items():
             yield from _arrays_in(part, (*path, key))
-    elif isinstance(space, _ARRAY_SPACES):
+    elif isinstance(space, ARRAY_SPACES):
         yield path, space
     else:
         raise ValueError(
@@ -82,12 +76,12 @@ class Observations:
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
         arrays = list(_arrays_in(space))
-        dense = sum(_feature_count(part) for _, part in arrays if not _is_categorical(part))
-        count = sum(_feature_count(part) for _, part in arrays)
-        if not 0 < count <= MAX_FEATURES:
+        dense = sum(count_values(part) for _, part in arrays if not is_categorical(part))
+        count = sum(count_values(part) for _, part in arrays)
+        if not 0 < count <= MAX_VALUES:
             raise ValueError(
                 f"the observation space {space} has {count:,} features; "
-                f"it must have from 1 to {MAX_FEATURES:,}"
+                f"it must have from 1 to {MAX_VALUES:,}"
             )
         self.leaves: list[Leaf] = []
         sizes: list[int] = []
@@ -95,8 +89,8 @@ class Observations:
         order, dense_used = [], 0
         for path, part in arrays:
             width = math.prod(part.shape)
-            if _is_categorical(part):
-                part_sizes, part_starts = _categories(part)
+            if is_categorical(part):
+                part_sizes, part_starts = categories(part)
                 first = dense + len(sizes)
                 order.append(dense + sum(sizes) + np.arange(sum(part_sizes)))
                 sizes, starts = sizes + part_sizes, starts + part_starts
@@ -107,6 +101,7 @@ class Observations:
         self.width = dense + len(sizes)
         self.starts = np.array(starts, np.int64)
         self.layout = FeatureLayout(dense, np.array(sizes, np.int64), np.concatenate(order))
+        self.checker = ObservationCheck(self.layout, self.starts)
 
     def columns_where(self, test: Callable[[Leaf], bool]) -> np.ndarray:
         """A mask over the dense features: those from a Box that passes `test`."""
@@ -122,12 +117,18 @@ class Observations:
         shape = leaf.read(observation).shape
         return shape[0] if shape != leaf.space.shape and shape[1:] == leaf.space.shape else None
 
-    def arrays(self, observation: Any, count: int | None) -> list[tuple[slice, np.ndarray]]:
-        """The columns and the checked values of each leaf, with a row per observation."""
+    def arrays(
+        self, observation: Any, count: int | None, from_env: bool = False
+    ) -> list[tuple[slice, np.ndarray]]:
+        """The columns and the checked values of each leaf, with a row per observation.
+
+        Args:
+            from_env: The count is certain, so axes of length one may be added or left out.
+        """
         found = []
         for leaf, value in [(leaf, leaf.read(observation)) for leaf in self.leaves]:
             shape = leaf.space.shape if count is None else (count, *leaf.space.shape)
-            if value.shape != shape:
+            if value.shape != shape and not (from_env and _long(value.shape) == _long(shape)):
                 raise ValueError(
                     f"{leaf.name} has shape {value.shape}, but should have shape {shape} "
                     f"for the space {leaf.space}"
@@ -139,7 +140,7 @@ class Observations:
         return found
 
     def write(self, observation: Any, rows: np.ndarray, count: int | None) -> None:
-        for columns, values in self.arrays(observation, count):
+        for columns, values in self.arrays(observation, count, from_env=True):
             rows[: len(values), columns] = values
 
     def writer(self, rows: np.ndarray) -> Callable[[Any], bool]:
@@ -159,12 +160,25 @@ class Observations:
         return self._assemble(lambda leaf: row[leaf.columns].reshape(leaf.space.shape)[()])
 
     def _assemble(self, values_of: Callable[[Leaf], np.ndarray]) -> Any:
-        arrays = [values_of(leaf).astype(leaf.space.dtype) for leaf in self.leaves]
+        arrays = [_in_dtype(values_of(leaf), leaf.space) for leaf in self.leaves]
         return _nest(self.space, iter(arrays)) if self.leaves[0].path else arrays[0]
 
 
+def _long(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _in_dtype(values: np.ndarray, space: Any) -> np.ndarray:
+    """A scaling wrapper can give fractions while its space still says whole numbers."""
+    if space.dtype.kind == "f" or not isinstance(space, spaces.Box):
+        return values.astype(space.dtype)
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(space.dtype)
+    return whole if (whole == values).all() else values.astype(np.float32)
+
+
 def _nest(space: Any, arrays: Iterator[np.ndarray]) -> Any:
-    if isinstance(space, _ARRAY_SPACES):
+    if isinstance(space, ARRAY_SPACES):
         return next(arrays)
     parts = {key: _nest(part, arrays) for key, part in _parts(space).items()}
     return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
@@ -178,7 +192,7 @@ def _check_tuples(space: Any, observation: Any) -> None:
             f"but got {observation!r:.200}"
         )
     for key, part in _parts(space).items():
-        if not isinstance(part, _ARRAY_SPACES):
+        if not isinstance(part, ARRAY_SPACES):
             _check_tuples(part, observation[key])
 
 
@@ -226,57 +240,3 @@ def _writer(
         return True
 
     return write_number if isinstance(space, spaces.Discrete) else write_array
-
-
-class Actions:
-    """Reads rows of numbers as actions that the env accepts.
-
-    Attributes:
-        sizes: The number of options in each choice; None for a Box.
-    """
-
-    def __init__(self, space: spaces.Space) -> None:
-        if not isinstance(space, _ARRAY_SPACES):
-            raise ValueError(
-                f"the action space {space} is not supported. Use Discrete, MultiDiscrete, "
-                "MultiBinary or Box: gymnasium.wrappers.TransformAction can map one to yours"
-            )
-        if not 0 < _feature_count(space) <= MAX_FEATURES:
-            raise ValueError(f"the action space {space} must have 1 to {MAX_FEATURES:,} values")
-        self.space: Any = space
-        self.width = math.prod(space.shape or ())
-        self.sizes: list[int] | None = None
-        if isinstance(space, spaces.Box):
-            self.low, self.high = (np.array(b, np.float64).ravel() for b in (space.low, space.high))
-        else:
-            bits = [2] * self.width, [0] * self.width
-            self.sizes, starts = _categories(space) if _is_categorical(space) else bits
-            self.low = np.array(starts, np.float64)
-            self.high = self.low + self.sizes - 1
-        self.rounded = isinstance(space, spaces.Box) and self.space.dtype.kind != "f"
-
-    def scaler(self, normalize: bool) -> ActionScaler:
-        """With `normalize`, [-1, 1] maps onto a Box's bounds, or starts from its only bound."""
-        centre, radius = np.zeros(self.width), np.ones(self.width)
-        if self.sizes is not None:
-            centre = self.low
-        elif normalize:
-            bounded = (np.abs(self.low) < UNBOUNDED) & (np.abs(self.high) < UNBOUNDED)
-            radius[bounded] = (self.high[bounded] - self.low[bounded]) / 2
-            centre = np.minimum(np.maximum(centre, self.low + radius), self.high - radius)
-        return ActionScaler(centre, radius, self.low, self.high)
-
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        """A new batch of actions."""
-        rows = rows.round() if self.rounded else rows
-        return rows.astype(self.space.dtype).reshape(len(rows), *self.space.shape)
-
-    def reader(self, rows: np.ndarray) -> Callable[[], Any]:
-        """A quick way to get a new action from ``rows[0]``."""
-        dtype, cell, first = self.space.dtype, rows[0].data, rows[0].reshape(self.space.shape)
-        if isinstance(self.space, spaces.Discrete):
-            scalar = dtype.type
-            return lambda: scalar(cell[0])
-        if self.rounded:
-            return lambda: np.array(first.round(), dtype)
-        return lambda: first.astype(dtype)

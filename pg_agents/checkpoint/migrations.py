@@ -1,0 +1,43 @@
+"""A function from each format version to the next. Each changes a header and its arrays in place.
+
+A migration never reads today's defaults: it states what the release that wrote the file did.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pg_agents.checkpoint.values import encode
+
+Header = dict[str, Any]
+Arrays = dict[str, dict[str, np.ndarray]]
+
+
+def _from_1(header: Header, arrays: Arrays) -> None:
+    """Format 1 held null for an automatic setting, and nothing of a user's subclass."""
+    settings, name = header["settings"], header["algorithm"]
+    settings["policy_kwargs"]["distribution"] = None
+    header |= {"n_envs": 1, "attributes": {}, "own_update": None}
+    header["env_kwargs"] = encode(header["env_kwargs"], {})
+    chosen: dict[str, Any] = {}
+    if name in ("A2C", "PPO"):
+        total, least = (64, 8) if name == "A2C" else (2048, 16)
+        settings |= {"shared_steps": total, "min_n_steps": least}
+        chosen["n_steps"] = total
+    if name == "PPO":
+        space = header.get("action_space", {})
+        reals = arrays["spaces"][space["low"]].size if space.get("type") == "Box" else 0
+        chosen["batch_size"] = 32 if reals == 1 else 64 if reals < 4 else 128
+        chosen["gae_lambda"] = 0.94 if reals else 0.98
+        chosen["noise_correlation"] = 0.9 * (reals == 1)
+    header["automatic"] = [key for key in chosen if settings.get(key, 0) is None]
+    settings |= {key: chosen[key] for key in header["automatic"]}
+
+
+_MIGRATIONS = [_from_1]
+FORMAT_VERSION = 1 + len(_MIGRATIONS)
+
+
+def migrate(header: Header, arrays: Arrays) -> None:
+    for step in _MIGRATIONS[int(header["format_version"]) - 1 :]:
+        step(header, arrays)

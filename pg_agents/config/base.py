@@ -1,0 +1,172 @@
+"""The settings that every agent has. Each algorithm's config adds its own."""
+
+import copy
+import dataclasses
+import functools
+from dataclasses import KW_ONLY, InitVar, dataclass
+from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
+
+from pg_agents import checks
+from pg_agents.config import kinds
+from pg_agents.config.kinds import Automatic, Fixed
+from pg_agents.config.schedule import Asked, DefaultRate, Line, decaying
+from pg_agents.nn.step_rules import PlainAscent
+from pg_agents.policies.actions import Actions
+
+LINEAR_RATE_FACTOR = 10  # A linear model has few weights, so each must move further.
+
+
+class Sizes(NamedTuple):
+    """What automatic settings may depend on. An action has `reals` real numbers."""
+
+    n_envs: int = 1
+    reals: int = 0
+
+
+class Setting(NamedTuple):
+    check: checks.Check
+    fixed: bool
+    automatic: bool
+
+
+@dataclass
+class Config:
+    """An agent's keywords, each written once with its type, its check and its default.
+
+    A config holds them as they were given. `in_force` fills in the automatic ones.
+    """
+
+    POLICY_KWARGS: ClassVar[dict[str, Any]] = {
+        "net_arch": {"pi": [64, 64], "vf": [64, 64]},
+        "activation_fn": "tanh",
+        "distribution": None,
+        "log_std_init": -0.5,
+        "ortho_init": True,
+        "state_dependent_std": False,
+        "min_std": 0.02,
+        "bias": True,
+        "zero_init": False,
+        "normalize_images": False,
+        "sparse_updates": True,
+    }
+
+    policy: Fixed[kinds.PolicyName] = "MlpPolicy"
+    env: InitVar[Any] = None  # The agent's, but it has its place among the keywords.
+    learning_rate: kinds.Scheduled = decaying(1e-3)
+    _: KW_ONLY
+    critic_learning_rate: kinds.MaybeScheduled = None  # None follows `learning_rate`.
+    gamma: kinds.Share = 0.99
+    policy_kwargs: Fixed[kinds.PolicyKwargs] = None
+    normalize: Fixed[kinds.Flag] = True
+    noise_correlation: Automatic[kinds.Share] = 0.0
+    correlated_steps: kinds.CountOrZero = 30_000
+    std_rate_factor: kinds.Weight = 20.0
+    dtype: Fixed[kinds.Precision] = "float32"
+    seed: kinds.Seed = None
+    verbose: kinds.Level = 0
+    stats_window_size: kinds.Count = 100
+    tensorboard_log: kinds.Folder = None
+    device: kinds.Device = "auto"
+
+    def __post_init__(self, env: Any) -> None:
+        for name, setting in self.settings().items():
+            setattr(self, name, setting.check(name, getattr(self, name)))
+        self.policy_kwargs = self.default_policy_kwargs() | dict(self.policy_kwargs)
+        if self.policy != "MlpPolicy" and any(self.policy_kwargs["net_arch"].values()):
+            raise ValueError(f"{self.policy} has no hidden layers: net_arch needs 'MlpPolicy'")
+        self.check_together()
+
+    def default_policy_kwargs(self) -> dict[str, Any]:
+        linear: dict[str, Any] = (
+            {"net_arch": {"pi": [], "vf": []}} if self.policy != "MlpPolicy" else {}
+        )
+        return self.POLICY_KWARGS | linear
+
+    def check_together(self) -> None:
+        """Refuse settings that contradict each other, or that would do nothing."""
+
+    def choose(self, sizes: Sizes) -> dict[str, Any]:
+        """The values of the automatic settings, for those that were left at None."""
+        return {"noise_correlation": 0.0}
+
+    def step_rule(self) -> PlainAscent:
+        """A new rule for one network."""
+        raise NotImplementedError
+
+    def critic_outputs(self, actions: Actions) -> int:
+        """1 for v(s), the number of actions for q(s, a), and 0 for no critic."""
+        return 1
+
+    def distribution(self) -> str | None:
+        """The name of the policy's distribution, or None for the usual one."""
+        return "logistic" if self.policy == "LogisticPolicy" else self.policy_kwargs["distribution"]
+
+    def in_force(self, sizes: Sizes) -> Self:
+        """A copy in which nothing is left to choose."""
+        result = copy.copy(self)
+        for name, value in self.choose(sizes).items():
+            if getattr(self, name) is None:
+                setattr(result, name, value)
+        factor = 1 if self.policy == "MlpPolicy" else LINEAR_RATE_FACTOR
+        for name in "learning_rate", "critic_learning_rate":
+            if isinstance(rate := getattr(self, name), DefaultRate):
+                decays = isinstance(self.learning_rate, Line)  # The critic's, only beside that.
+                start, end = factor * rate, factor * rate.end
+                setattr(result, name, Line(start, end) if decays else start)
+        return result
+
+    def left_open(self) -> list[str]:
+        """The settings that `in_force` decides."""
+        return [
+            name
+            for name, setting in self.settings().items()
+            if isinstance(value := getattr(self, name), DefaultRate)
+            or (setting.automatic and value is None)
+        ]
+
+    def changed(self, name: str, value: Any) -> Self:
+        """A copy with one setting changed."""
+        setting, result = self.settings()[name], copy.copy(self)
+        value = setting.check(name, value)
+        if setting.fixed:
+            old = getattr(self.in_force(Sizes()), name)
+            if name == "policy_kwargs":
+                key = next((key for key in value if value[key] != old[key]), "bias")
+                name, old, value = f"{name}[{key!r}]", old[key], (old | value)[key]
+            if value != old:
+                raise ValueError(
+                    f"{name} is fixed when an agent is made: it is {old!r}, and cannot become "
+                    f"{value!r}"
+                )
+            return self
+        setattr(result, name, value)
+        result.check_together()
+        return result
+
+    def unset(self, name: str) -> Self:
+        """A copy in which an automatic setting or a default rate is left to `in_force` again."""
+        result = copy.copy(self)
+        setattr(
+            result, name, None if self.settings()[name].automatic else getattr(type(self), name)
+        )
+        return result
+
+    def shown(self) -> dict[str, Any]:
+        """Each setting as the agent's attribute gives it."""
+        values = {name: getattr(self, name) for name in self.settings()}
+        functions = {name: one.function for name, one in values.items() if isinstance(one, Asked)}
+        return values | functions | {"policy_kwargs": copy.deepcopy(self.policy_kwargs)}
+
+    @classmethod
+    @functools.cache
+    def settings(cls) -> dict[str, Setting]:
+        hints = get_type_hints(cls, include_extras=True)
+        return {field.name: _setting(hints[field.name]) for field in dataclasses.fields(cls)}
+
+
+def _setting(hint: Any) -> Setting:
+    notes = getattr(hint, "__metadata__", ())
+    if automatic := kinds.AUTOMATIC in notes:
+        notes += getattr(hint.__origin__.__args__[0], "__metadata__", ())
+    check = next(filter(callable, notes), lambda name, value: value)
+    return Setting(checks.optional(check) if automatic else check, kinds.FIXED in notes, automatic)

@@ -1,0 +1,166 @@
+"""One call of `learn`: the loop, with the callbacks, the logs and the progress bar around it."""
+
+import contextlib
+import math
+import threading
+import time
+from collections import deque
+from typing import Any
+
+from pg_agents.errors import Fault
+from pg_agents.interop import sb3
+from pg_agents.interop.bar import ProgressBar
+from pg_agents.interop.callbacks import Callbacks
+from pg_agents.interop.logs import Logs
+from pg_agents.interop.step_locals import StepLocals
+from pg_agents.jit.struct import compiled
+from pg_agents.rollout.compiled_envs import CompiledEnvs, compiled_envs
+from pg_agents.rollout.history import History
+from pg_agents.rollout.sources import Source
+from pg_agents.rollout.trainer import Trainer
+
+SECONDS_PER_STRETCH = 0.02  # How long the loop runs between looks at the progress bar.
+AUTO_LOG_STEPS = 2048
+
+
+class Run:
+    """The agent is what callbacks get as their model.
+
+    Args:
+        log_interval: Rollouts between logs; "auto" for every `AUTO_LOG_STEPS` steps or so.
+
+    Attributes:
+        watched: Someone must be told when a rollout ends.
+        wasted_steps: How many steps were taken, if none of them was learnt from.
+    """
+
+    def __init__(
+        self, agent: Any, callbacks: Callbacks, log_interval: Any, afresh: bool, bar: bool
+    ) -> None:
+        self.agent, self.callbacks, self.log_interval = agent, callbacks, log_interval
+        self.trainer: Trainer = agent.trainer
+        self.source: Source = agent.connection.source
+        self.logs: Logs = agent.logs
+        self.counts, self.afresh, self.shows_bar = self.trainer.counts, afresh, bar
+        logged = log_interval is not None and self.logs.writes_anywhere()
+        self.watched, self.iteration = callbacks.sees_rollouts or logged, 0
+
+    def execute(self, steps: float, episodes: float | None, arguments: dict[str, Any]) -> None:
+        trainer, source, counts = self.trainer, self.source, self.counts
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(setattr, trainer, "thread", None)
+            trainer.thread = threading.get_ident()
+            self.stream = trainer.stream_from(source, self.afresh)
+            if self.afresh:
+                counts.restart(History(), 0)
+            cleanup.callback(self._leave)
+            self._enter(steps, episodes)
+            first_step, first_update = counts.steps, trainer.count_updates()
+            cleanup.enter_context(sb3.following(self.agent.connection, self.stream))
+            bar = cleanup.enter_context(ProgressBar(counts)) if self.shows_bar else None
+            if self.callbacks:
+                self.callbacks.start(self.agent, arguments | self._first_locals(episodes))
+            if not counts.spent():
+                self.callbacks.call("on_rollout_start")
+                try:
+                    self._collect_and_learn(bar)
+                except Fault as fault:
+                    raise self.stream.explain(fault) from None
+                self.logs.record_update()
+            source.leave()
+            trainer.driver = source  # Only now, so that the envs start afresh after an error.
+            idle = trainer.count_updates() == first_update
+            self.wasted_steps = counts.steps - first_step if idle else 0
+        self.callbacks.call("on_training_end")
+
+    def _enter(self, steps: float, episodes: float | None) -> None:
+        counts, logs = self.counts, self.logs
+        counts.total_steps = total = counts.steps + steps
+        counts.total_episodes = math.inf if episodes is None else counts.episodes + episodes
+        self.stream.algorithm.progress = 0.0 if counts.spent() else counts.progress()
+        logs.begin(total)
+        window = self.trainer.config.stats_window_size
+        logs.successes = self.source.successes = deque(
+            () if self.afresh else logs.successes, window
+        )
+        self.source.in_use = True
+        self._logged_at = self._rollout_began = counts.steps
+
+    def _leave(self) -> None:
+        counts, self.source.in_use = self.counts, False
+        self.logs.last_progress = 0.0 if counts.spent() else counts.progress()
+        counts.total_steps = counts.total_episodes = math.inf
+        self.stream.algorithm.progress = 1.0
+        self.stream.loop.use()
+
+    def _first_locals(self, episodes: float | None) -> dict[str, Any]:
+        return {
+            "self": self.agent,
+            "env": self.agent.get_env(),
+            "total_timesteps": self.logs.total_steps,
+            "total_episodes": episodes,
+            "log_interval": self.log_interval,
+            "reset_num_timesteps": self.afresh,
+            "progress_bar": self.shows_bar,
+            "n_rollout_steps": getattr(self.trainer.in_force, "n_steps", 1),
+            "iteration": 0,
+        }
+
+    def _collect_and_learn(self, bar: ProgressBar | None) -> None:
+        stream, loop, callbacks = self.stream, self.stream.loop, self.callbacks
+        envs = None if callbacks.reads_locals else compiled_envs(self.source.env)
+        stepper = CompiledEnvs(stream.exchange, envs) if envs else None
+        on_step = callbacks.on_step if callbacks else None
+        if callbacks.reads_locals:
+            on_step, self._locals = self._show_step, StepLocals(self.source, stream)
+        # A loop that calls Python at every step keeps the interpreter's lock, apart from updates.
+        alone = stepper is not None and on_step is None
+        hook = None if alone and not self.watched else self._end_rollout
+        loop.use(stream.actor, stepper or self.source, on_step, hook)
+        run, self._learn = compiled(loop.run, alone), compiled(stream.algorithm.learn, long=True)
+        stretch, stopped = 1, False
+        try:
+            while not stopped:
+                began = time.perf_counter()
+                stopped = run(stretch)
+                slow = time.perf_counter() - began > SECONDS_PER_STRETCH
+                stretch = max(1, stretch // 2) if slow else 2 * stretch
+                if bar:
+                    bar.refresh()
+        finally:
+            if stepper:
+                stepper.update_wrappers(self.source.env)
+        if loop.due:
+            self._learn(True)  # The other envs' unfinished episodes, if there are any.
+        else:
+            self._end_rollout(leftovers=True)
+        stream.check_policy()
+
+    def _show_step(self) -> bool:
+        taken = (self.counts.steps - self._rollout_began) // self.stream.n_envs
+        self.callbacks.share(self._locals.read() | {"n_steps": taken - 1})
+        go_on = self.callbacks.on_step()
+        self._locals.write_back()
+        return go_on
+
+    def _end_rollout(self, leftovers: bool = False) -> None:
+        """In SB3's order, so a log shows the update before the rollout that it reports."""
+        if not self.watched:
+            return self._learn(leftovers)
+        self.iteration += 1
+        self.callbacks.share({"iteration": self.iteration})
+        self.callbacks.call("on_rollout_end")
+        self._rollout_began = steps = self.counts.steps
+        last = self.stream.loop.stopped
+        if self.log_interval == "auto":
+            due = steps - self._logged_at >= AUTO_LOG_STEPS
+        else:
+            due = self.log_interval is not None and self.iteration % self.log_interval == 0
+        if due or (last and self.log_interval is not None):
+            self._logged_at = steps
+            self.agent.dump_logs(self.iteration)
+        self._learn(leftovers)
+        if self.callbacks.reads_locals:  # Such a callback may read the logger at any time.
+            self.logs.record_update()
+        if not last:
+            self.callbacks.call("on_rollout_start")

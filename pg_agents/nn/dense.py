@@ -1,0 +1,98 @@
+"""Fully connected layers."""
+
+from typing import Any
+
+import numpy as np
+
+from pg_agents.jit.lanes import padded, zeros
+from pg_agents.jit.views import same_place
+from pg_agents.nn.activations import activate, multiply_by_slope
+from pg_agents.nn.features import Features
+from pg_agents.nn.gradient import Gradient
+from pg_agents.nn.layer import Layer, Named, Shape
+from pg_agents.nn.products import dot_products, product, product_with_transpose
+from pg_agents.nn.rows import add_rows
+
+
+class Affine(Layer):
+    """``start + inputs @ weight.T``, where `start` is the bias unless someone supplies another."""
+
+    matrix: np.ndarray
+    bias: np.ndarray
+    has_bias: bool
+    start: np.ndarray
+    zero_row: np.ndarray
+    panel: np.ndarray
+
+    def __init__(self, fan_in: int, width: int, bias: bool, matrix: Shape, dtype: Any) -> None:
+        public: dict[str, Shape] = {"weight": (width, fan_in)}
+        if bias:
+            public["bias"] = (width,)
+        super().__init__(width, [matrix, (int(bias), padded(width, dtype))], public)
+        self.fan_in, self.has_bias = fan_in, bias
+
+    def attach(self, stored: list[np.ndarray], below: Layer | Features, panel: Any) -> None:
+        super().attach(stored, below, panel)
+        self.matrix, self.panel = stored[0], panel
+        self.zero_row = zeros((1, max(self.d_inputs.shape[1], self.outputs.shape[1])), panel.dtype)
+        self.start = self.bias = stored[1] if self.has_bias else self.zero_row
+
+    def views(self, stored: list[np.ndarray]) -> Named:
+        weight = {"weight": self.as_public(stored[0])[: self.width, : self.fan_in]}
+        return weight | ({"bias": stored[1][0, : self.width]} if self.has_bias else {})
+
+    def as_public(self, matrix: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Dense(Affine):
+    """A hidden layer, with its activation. Its matrix is stored as (inputs, outputs)."""
+
+    activation: int
+
+    def __init__(
+        self, fan_in: int, width: int, bias: bool, activation: int, dtype: Any, first: bool
+    ) -> None:
+        rows = fan_in if first else padded(fan_in, dtype)  # Only `d_inputs` needs them padded.
+        super().__init__(fan_in, width, bias, (rows, padded(width, dtype)), dtype)
+        self.activation = activation
+
+    def as_public(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix.T
+
+    def forward(self, rows: int) -> None:
+        matrix = self.matrix
+        product(self.outputs, self.start, self.inputs, matrix, rows, len(matrix), self.panel)
+        activate(self.activation, self.outputs, rows)
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        matrix, d_outputs, panel = self.matrix, self.d_outputs, self.panel
+        multiply_by_slope(self.activation, self.outputs, d_outputs, rows)
+        if self.has_bias:
+            add_rows(same_place(self.bias, self.weights, gradient.values), d_outputs, rows)
+        d_matrix = same_place(matrix, self.weights, gradient.values)
+        product(d_matrix, d_matrix, self.inputs.T, d_outputs, len(matrix), rows, panel)
+        if len(self.d_inputs) > 0:
+            product_with_transpose(self.d_inputs, self.zero_row, d_outputs, matrix, rows, panel)
+
+
+class Head(Affine):
+    """The last layer. It has few outputs, so its matrix is stored as (outputs, inputs)."""
+
+    def __init__(self, fan_in: int, width: int, bias: bool, dtype: Any) -> None:
+        super().__init__(fan_in, width, bias, (width, padded(fan_in, dtype)), dtype)
+
+    def as_public(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix
+
+    def forward(self, rows: int) -> None:
+        dot_products(self.outputs, self.start, self.inputs, self.matrix, rows)
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        matrix, d_outputs, panel = self.matrix, self.d_outputs, self.panel
+        if self.has_bias:
+            add_rows(same_place(self.bias, self.weights, gradient.values), d_outputs, rows)
+        d_matrix = same_place(matrix, self.weights, gradient.values)
+        product(d_matrix, d_matrix, d_outputs.T, self.inputs, len(matrix), rows, panel)
+        if len(self.d_inputs) > 0:
+            product(self.d_inputs, self.zero_row, d_outputs, matrix, rows, len(matrix), panel)

@@ -1,0 +1,76 @@
+"""An agent's env: taking one, and knowing whether its episode can go on."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pg_agents.rollout.model import Model
+from pg_agents.rollout.origin import Origin
+from pg_agents.rollout.sources import Source
+from pg_agents.rollout.wrapping import find_vec_normalize, overlap
+
+
+class Connection:
+    """The latest env. Its `origin` stays when the env is let go, and is saved with the agent.
+
+    Attributes:
+        facade: What stands for a plain env before SB3's tools, once one has asked for it.
+    """
+
+    def __init__(self) -> None:
+        self.origin = Origin()
+        self.source: Source | None = None
+        self.facade: Any = None
+
+    @property
+    def env(self) -> Any:
+        """As it was given."""
+        return None if self.source is None else self.source.env
+
+    def connect(self, source: Source | None, model: Model | None) -> None:
+        if source is not None and model is not None:
+            self.check_fit(source, model, exactly=True)
+            source.observations = model.observations  # Equal Dict spaces can differ in order.
+            if model.scaler.count == 0:
+                model.choose_scaling(find_vec_normalize(source.env))
+            self.origin = source.origin
+        self.source, self.facade = source, None
+
+    def check_fit(self, source: Source, model: Model, exactly: bool = False) -> None:
+        """`check_spaces`, and warn of a difference that the spaces do not show."""
+        check_spaces(source.observations.space, source.actions.space, model, exactly)
+        relies_on_one = "VecNormalize" in self.origin.wrappers and model.scaler.count > 0
+        if relies_on_one and find_vec_normalize(source.env) is None:
+            warnings.warn(
+                "the agent was trained behind a VecNormalize, and this env has none. Its "
+                "statistics are not part of the agent: see VecNormalize.save and VecNormalize.load",
+                stacklevel=4,
+            )
+
+    def note_reset(self, env: Any) -> None:
+        """Someone else resets `env`: if it is ours, its episode cannot be continued."""
+        if self.source is not None and overlap(env, self.source.env):
+            self.source.disturb()
+
+
+def check_spaces(observations: gym.Space, actions: gym.Space, model: Model, exactly: bool) -> None:
+    """Raise unless the model was made for these. To be played, observations' bounds may differ."""
+    own = model.observations.space
+    if observations != own and (exactly or not _alike(observations, own)):
+        raise ValueError(f"the env's observation space is {observations}, but the agent's is {own}")
+    if actions != (own := model.actions.space):
+        raise ValueError(f"the env's action space is {actions}, but the agent's is {own}")
+
+
+def _alike(given: Any, own: Any) -> bool:
+    if isinstance(given, gym.spaces.Box) and isinstance(own, gym.spaces.Box):
+        # Whole numbers in place of fractions are a sign of other units, as with images.
+        kinds = {np.dtype(space.dtype).kind == "f" for space in (given, own)}
+        return given.shape == own.shape and len(kinds) == 1
+    if isinstance(given, gym.spaces.Dict) and isinstance(own, gym.spaces.Dict):
+        return given.keys() == own.keys() and all(_alike(given[key], own[key]) for key in own)
+    if isinstance(given, gym.spaces.Tuple) and isinstance(own, gym.spaces.Tuple):
+        return len(given) == len(own) and all(map(_alike, given, own))
+    return given == own
