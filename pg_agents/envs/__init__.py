@@ -1,6 +1,11 @@
 """Registers the environments. Their modules load when one is made."""
 
+from typing import TYPE_CHECKING, Any
+
 import gymnasium as gym
+
+if TYPE_CHECKING:
+    from pg_agents.envs.functions.env import FunctionEnv as FunctionEnv
 
 _TOYS = {
     "TwoAction-v0": ("two_action:TwoActionEnv", 100),
@@ -24,3 +29,15 @@ for _name, _entry in _CLASSIC_CONTROL.items():
         reward_threshold=gym.spec(_name).reward_threshold,
         max_episode_steps=gym.spec(_name).max_episode_steps,
     )
+
+
+def __getattr__(name: str) -> Any:
+    if name != "FunctionEnv":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from pg_agents.envs.functions.env import FunctionEnv  # Late, because it imports Numba.
+
+    return FunctionEnv
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), "FunctionEnv"})

@@ -22,19 +22,25 @@ class Dynamics(Struct):
     Attributes:
         action: What `step` carries out. A discrete action is its only entry.
         observation: A discrete observation is its only entry.
+        mask: Which options of the action are allowed, in sb3-contrib's layout. Empty if the env
+            has no masks.
     """
 
     random: Random
     state: np.ndarray
     action: np.ndarray
     observation: np.ndarray
+    mask: np.ndarray
     reward: float
     terminated: bool
 
-    def __init__(self, state_size: int, observation_size: int) -> None:
+    def __init__(
+        self, state_size: int, observation_size: int, action_size: int = 1, mask_size: int = 0
+    ) -> None:
         self.random = Random(np.random.default_rng())
-        self.state, self.action = np.zeros(state_size), np.zeros(1)
+        self.state, self.action = np.zeros(state_size), np.zeros(action_size)
         self.observation = np.zeros(observation_size, np.float32)
+        self.mask = np.ones(mask_size, np.uint8)
 
     def reset(self) -> None:
         raise NotImplementedError
@@ -136,6 +142,9 @@ class CompiledEnv(gym.Env):
         self._advance(reset)
         if self.render_mode == "human":
             self.render()
+        return self._observation()
+
+    def _observation(self) -> Any:
         observation = self.dynamics.observation
         discrete = type(self.observation_space) is gym.spaces.Discrete
         return int(observation[0]) if discrete else observation.copy()

@@ -1,0 +1,124 @@
+"""The `Dynamics` of every `FunctionEnv`. It calls the user's code by its address, so it is
+compiled once for them all."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from pg_agents.envs.dynamics import Dynamics
+from pg_agents.envs.functions import generators, machine_code
+from pg_agents.envs.functions.rules import Rules
+from pg_agents.errors import LARGEST_INPUT
+from pg_agents.jit.compiler import kernel, primitive
+from pg_agents.jit.struct import in_python
+from pg_agents.jit.views import open_view
+
+
+@primitive(lambda address, restart, arrays: 0)
+def _call(typing_context: Any, address: Any, restart: Any, arrays: Any) -> Any:
+    """Call a C function with a whole number, and then the address of each array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, restart, views = arguments
+        given = [restart]
+        given += [
+            open_view(builder, builder.extract_value(views, k))[0] for k in range(len(arrays))
+        ]
+        function = ir.FunctionType(address.type, [one.type for one in given])
+        return builder.call(builder.inttoptr(address, function.as_pointer()), given)
+
+    return types.int64(types.int64, types.int64, arrays), generate
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(len(target)):
+        target[k] = source[k]
+
+
+class FunctionDynamics(Dynamics):
+    """A step that fails changes nothing but the generator.
+
+    Attributes:
+        code: The address of the functions' machine code, or 0 to run them as Python.
+        given_state: Like `given_action`, a copy that the functions may change.
+        row: The results, as `Layout` orders them, before they are accepted.
+        generator_memory: The generator's own words. `generator_before` has them before the step.
+    """
+
+    code: int
+    given_state: np.ndarray
+    given_action: np.ndarray
+    row: np.ndarray
+    limits: np.ndarray
+    generator_addresses: np.ndarray
+    generator_memory: np.ndarray
+    generator_before: np.ndarray
+
+    def __init__(self, rules: Rules, compiles: bool) -> None:
+        super().__init__(0, 0, math.prod(rules.action_space.shape or ()), rules.mask_size)
+        self.rules, self.compiles = rules, compiles
+        self.observation = np.zeros(rules.observation_limits.shape[1])  # A space may be float64.
+        self.given_action = self.action.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Addresses mean nothing in a copy, which links itself again."""
+        state = super().__getstate__().items()
+        return {name: one for name, one in state if not name.startswith(("code", "generator"))}
+
+    def link(self, generator: np.random.Generator) -> None:
+        """Get ready to draw from `generator`. The first call compiles."""
+        if not len(self.state):
+            self.rules.measure(generator)
+            layout, self.limits = self.rules.layout, self.rules.limits.copy()
+            self.state, self.given_state = np.zeros((2, layout.state))
+            self.row = np.zeros(layout.mask)
+        memory = generators.memory_of(generator)
+        # Without the generator's memory, a step that failed could not be taken again.
+        if not (self.compiles and len(memory)):
+            self.code = 0
+        elif not self.code:
+            self.code = machine_code.address_of(self.rules)
+        self.random.use(generator)
+        self.generator_memory, self.generator_before = memory, memory.copy()
+        self.generator_addresses = generators.addresses_of(generator)
+
+    def is_linked_to(self, generator: np.random.Generator | None) -> bool:
+        return self.random.generator is generator and "generator_memory" in vars(self)
+
+    def advance(self, reset: bool) -> None:
+        _copy(self.generator_memory, self.generator_before)
+        _copy(self.state, self.given_state)
+        _copy(self.action, self.given_action)
+        arrays = self.given_state, self.given_action, self.generator_addresses, self.row
+        if not (self.code != 0 and _call(self.code, reset, arrays) != 0 and self._row_is_valid()):
+            self.fill_row_in_python(reset)
+        self.accept_row()
+
+    def _row_is_valid(self) -> bool:
+        row, limits, valid = self.row, self.limits, True
+        first = len(self.state) + 2  # Of the observation, which is free after a termination.
+        last = first + len(self.observation) * (row[first - 1] == 1.0)
+        for k in range(len(row)):
+            if first <= k < last:
+                valid &= abs(row[k]) <= LARGEST_INPUT
+            else:
+                valid &= (limits[0, k] <= row[k]) & (row[k] <= limits[1, k])
+                valid &= (limits[2, k] == 0.0) | (row[k] == np.floor(row[k]))
+        return valid
+
+    @in_python
+    def fill_row_in_python(self, reset: bool) -> None:
+        rules, rng = self.rules, self.random.generator
+        self.generator_memory[:] = self.generator_before
+        self.row[:] = rules.reset(rng) if reset else rules.step(self.state, self.action, rng)
+
+    def accept_row(self) -> None:
+        row, size = self.row, len(self.state)
+        _copy(row, self.state)
+        self.reward, self.terminated = row[size], row[size + 1] != 0.0
+        _copy(row[size + 2 :], self.observation)
+        _copy(row[size + 2 + len(self.observation) :], self.mask)

@@ -1,0 +1,150 @@
+"""A user's functions as one C function, compiled by stock Numba.
+
+It takes whether to reset, and the addresses of the state, the action, the generator's words and
+the row of results. It returns 1 if it has filled the row, and 0 if anything went wrong.
+"""
+
+import warnings
+from collections.abc import Hashable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import overload, register_jitable
+
+from pg_agents.envs.functions import lines, refusals
+from pg_agents.envs.functions.frozen import WITHOUT_WRAPPERS, Jitted
+from pg_agents.envs.functions.generators import GENERATOR, generator_at
+from pg_agents.envs.functions.rules import STEP_RESULT, Rules
+
+_FLOATS, _VECTOR = types.CPointer(types.float64), types.float64[::1]
+_SIGNATURE = types.int64(types.int64, _FLOATS, _FLOATS, types.CPointer(types.int64), _FLOATS)
+_NUMBER = types.Boolean | types.Integer | types.Float
+
+_compiled: dict[Hashable, Any] = {}  # Numba never frees machine code, so nothing is lost.
+
+
+def address_of(rules: Rules) -> int:
+    """Envs with equal functions, globals and shapes share the code."""
+    jitted, space = Jitted(rules.functions), rules.action_space
+    key = jitted.key, rules.layout, rules.discrete, rules.whole_actions, space.shape
+    if key not in _compiled:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+            _compile_each(jitted, rules)
+            _compiled[key] = numba.cfunc(_SIGNATURE)(_joined(jitted.functions, rules))
+    return _compiled[key].address
+
+
+def _compile_each(jitted: Jitted, rules: Rules) -> None:
+    """One at a time, so that an error is about the user's function and not about its caller."""
+    element = types.int64 if rules.whole_actions else types.float64
+    axes = len(rules.action_space.shape or ())
+    action = element if rules.discrete else types.Array(element, axes, "C")
+    arguments = {"reset": (GENERATOR,), "step": (_VECTOR, action, GENERATOR)}
+    for name, function in jitted.functions.items():
+        try:
+            function.compile(arguments.get(name, (_VECTOR,)))
+        except Exception as error:  # Not all of Numba's refusals are of its own classes.
+            raise refusals.shorten(error, name, function.py_func, jitted.codes) from None
+        result = function.nopython_signatures[0].return_type
+        parts = result if isinstance(result, types.BaseTuple) else ()
+        if not _is_numbers(result) or (name == "step" and len(parts) != 3):
+            wanted = STEP_RESULT if name == "step" else "numbers"
+            raise ValueError(
+                f"{name} should always return {wanted}, but returns {result}"
+                f"{lines.first_line(function.py_func)}"
+            )
+
+
+def _is_numbers(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return all(map(_is_numbers, kind.types))  # type: ignore[attr-defined]
+    if isinstance(kind, types.Array | types.List):
+        return _is_numbers(kind.dtype)
+    return isinstance(kind, _NUMBER)
+
+
+def _put(value: Any, row: Any, start: int, end: int) -> int:
+    """Write the numbers in `value` from `start` on, but none past `end`. Returns where they end."""
+    raise NotImplementedError
+
+
+@overload(_put, strict=False, jit_options=WITHOUT_WRAPPERS)
+def _put_for(value: Any, row: Any, start: Any, end: Any) -> Any:
+    def number(value: Any, row: Any, start: int, end: int) -> int:
+        if start < end:
+            row[start] = value
+        return start + 1
+
+    def vector(value: Any, row: Any, start: int, end: int) -> int:
+        for k in range(len(value) if start + len(value) <= end else 0):
+            row[start + k] = value[k]
+        return start + len(value)
+
+    def array(value: Any, row: Any, start: int, end: int) -> int:
+        return _put(value.ravel(), row, start, end)
+
+    def alike(value: Any, row: Any, start: int, end: int) -> int:
+        for part in value:
+            start = _put(part, row, start, end)
+        return start
+
+    def unlike(value: Any, row: Any, start: int, end: int) -> int:
+        return _put(value[1:], row, _put(value[0], row, start, end), end)
+
+    if isinstance(value, _NUMBER):
+        return number
+    if isinstance(value, types.Array) and value.ndim != 1:
+        return array
+    if isinstance(value, types.Array | types.List | types.UniTuple | types.NamedUniTuple):
+        return vector if isinstance(value.dtype, _NUMBER) else alike
+    return unlike if len(value) else lambda value, row, start, end: start
+
+
+@register_jitable
+def _itself(state: np.ndarray) -> np.ndarray:
+    return state
+
+
+def _joined(functions: dict[str, Any], rules: Rules) -> Any:
+    """The branches on what is fixed here are dropped before Numba looks at them."""
+    reset, step = functions["reset"], functions["step"]
+    observes, masks = "observe" in functions, "action_masks" in functions
+    observe, action_masks = (functions.get(name, _itself) for name in ("observe", "action_masks"))
+    state_end, reward_end, terminated_end, observation_end, mask_end = rules.layout
+    discrete, whole, shape = rules.discrete, rules.whole_actions, rules.action_space.shape
+
+    def advance(restart: int, given: Any, chosen: Any, generator: Any, row: Any) -> int:
+        # Each function gets `state`, which it may change, and never the row's own copy.
+        state, entered = numba.carray(given, state_end), numba.carray(row, state_end)
+        rng: Any = generator_at(generator)  # type: ignore[call-arg]
+        try:
+            if restart:
+                fits = _put(reset(rng), row, 0, state_end) == state_end
+                row[state_end] = row[reward_end] = 0.0
+            else:
+                if discrete:
+                    result = step(state, np.int64(chosen[0]), rng)
+                elif whole:
+                    result = step(state, numba.carray(chosen, shape).astype(np.int64), rng)
+                else:
+                    result = step(state, numba.carray(chosen, shape), rng)
+                fits = _put(result[0], row, 0, state_end) == state_end
+                fits &= _put(result[1], row, state_end, reward_end) == reward_end
+                fits &= _put(result[2], row, reward_end, terminated_end) == terminated_end
+            if observes:
+                _put(entered, given, 0, state_end)
+                end = _put(observe(state), row, terminated_end, observation_end)
+                fits &= end == observation_end
+            else:
+                _put(entered, row, terminated_end, observation_end)
+            if masks:
+                _put(entered, given, 0, state_end)
+                fits &= _put(action_masks(state), row, observation_end, mask_end) == mask_end
+        except:  # noqa: E722  Python takes the step again, and raises it with its line.
+            return 0
+        return fits
+
+    return advance

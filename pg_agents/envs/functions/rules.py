@@ -1,0 +1,170 @@
+"""A user's functions run as Python, with every result checked.
+
+This is all of ``compile=False``. Compiled code comes here too when anything goes wrong, and the
+step is taken again from the same state and random numbers, for an error with the user's line.
+"""
+
+import copy
+import itertools
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pg_agents.envs.functions import lines
+from pg_agents.envs.functions.frozen import pickled
+from pg_agents.envs.functions.layout import Layout, limits_of, mask_size, within
+from pg_agents.errors import LARGEST_INPUT
+
+STEP_RESULT = "(next_state, reward, terminated)"
+_FINITE, _FLAG = (-np.finfo(float).max, np.finfo(float).max, 0), (0, 1, 1)
+
+
+class _Refused(Exception):
+    """What is wrong with a function's result."""
+
+
+class Rules:
+    """The functions, by the names of `FunctionEnv`'s arguments, and the spaces.
+
+    Attributes:
+        layout: Like `limits`, it exists once `measure` has found the state's length.
+        limits: For the whole row, as `limits_of` gives them.
+    """
+
+    def __init__(
+        self, functions: dict[str, Any], observation_space: gym.Space, action_space: gym.Space
+    ) -> None:
+        self.functions = functions
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_limits = limits_of(observation_space)
+        self.mask_size = mask_size(action_space) if "action_masks" in functions else 0
+        self.discrete = isinstance(action_space, gym.spaces.Discrete)
+        self.whole_actions = np.dtype(action_space.dtype).kind != "f"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"functions": pickled(self.functions)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, functions=pickle.loads(state["functions"]))
+
+    def measure(self, rng: np.random.Generator) -> None:
+        """Try `reset` on a copy of the generator: only its result tells the state's length."""
+        size = len(self._call("reset", _first_state, copy.deepcopy(rng)))
+        observed = self.observation_limits.shape[1]
+        if "observe" not in self.functions and size != observed:
+            raise ValueError(
+                f"reset returned a state of length {size}, but the observation space "
+                f"{self.observation_space} needs {observed}. If the state is not the observation, "
+                f"pass observe={lines.first_line(self.functions['reset'])}"
+            )
+        self.layout = Layout(*itertools.accumulate([size, 1, 1, observed, self.mask_size]))
+        before = [*[_FINITE] * size, (-LARGEST_INPUT, LARGEST_INPUT, 0), _FLAG]
+        self.limits = np.column_stack([*before, self.observation_limits, *[_FLAG] * self.mask_size])
+
+    def reset(self, rng: np.random.Generator) -> np.ndarray:
+        """A row of results."""
+        return self._call("reset", lambda state: self._row(state, 0.0, False), rng)
+
+    def step(self, state: np.ndarray, action: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A row of results, for the action as a vector of floats."""
+        given: Any = action.astype(np.int64 if self.whole_actions else np.float64)
+        given = given.item() if self.discrete else given.reshape(self.action_space.shape or ())
+        return self._call("step", self._row_of_step, state, given, rng)
+
+    def enter(self, state: Any) -> np.ndarray:
+        """A row of results for a state that was assigned."""
+        try:
+            return self._row(state, 0.0, False)
+        except _Refused as refusal:
+            raise ValueError(f"the env was given {refusal}") from None
+
+    def _row_of_step(self, result: Any) -> np.ndarray:
+        if not (isinstance(result, tuple) and len(result) == 3):
+            raise _Refused(f"{result!r:.200}, but should return {STEP_RESULT}")
+        return self._row(*result)
+
+    def _row(self, state: Any, reward: Any, terminated: Any) -> np.ndarray:
+        state = self._checked("state", state, "a state", "finite")
+        reward = self._checked("reward", reward, "a reward", "finite in float32")
+        ended = self._checked("terminated", terminated, "a value of terminated", "True or False")
+        if "observe" in self.functions:
+            observation = self._call("observe", lambda one: self._observed(one, ended), state)
+        else:
+            observation = self._observed(state, ended)
+        mask = self._call("action_masks", self._mask, state) if self.mask_size else np.zeros(0)
+        return np.concatenate([state, reward, ended, observation, mask])
+
+    def _observed(self, observation: Any, terminated: np.ndarray) -> np.ndarray:
+        space = self.observation_space
+        if getattr(observation, "ndim", 0) > 1 and space.shape not in (None, observation.shape):
+            raise _Refused(f"an observation of shape {observation.shape}, for the space {space}")
+        # Nothing reads the observation after a termination, so it may lie outside the space.
+        return self._checked(
+            "observation", observation, "an observation", f"in {space}", bool(terminated[0])
+        )
+
+    def _mask(self, mask: Any) -> np.ndarray:
+        return self._checked("mask", mask, "a mask", "made of True and False")
+
+    def _checked(
+        self, name: str, value: Any, noun: str, demand: str, any_finite: bool = False
+    ) -> np.ndarray:
+        values, limits = _numbers(value, noun), self.limits[:, self.layout.columns(name)]
+        if len(values) != limits.shape[1]:
+            raise _Refused(f"{noun} of length {len(values)}, not {limits.shape[1]}: {value!r:.200}")
+        finite = bool((np.abs(values) <= LARGEST_INPUT).all())
+        if not (within(values, limits) or (any_finite and finite)):
+            demand = demand if np.isfinite(values).all() else "finite"
+            raise _Refused(f"{noun} that is not {demand}: {value!r:.200}")
+        return values
+
+    def _call(self, name: str, check: Callable[[Any], np.ndarray], *arguments: Any) -> np.ndarray:
+        """A function's checked result. To find the line of a bad one, it is called again."""
+        function = self.functions[name]
+        generators = [one.bit_generator for one in arguments if hasattr(one, "bit_generator")]
+        states = [generator.state for generator in generators]
+
+        def call() -> Any:  # With copies, which the function may change.
+            return function(*[a.copy() if isinstance(a, np.ndarray) else a for a in arguments])
+
+        def call_again() -> Any:
+            for generator, state in zip(generators, states, strict=True):
+                generator.state = state
+            return call()
+
+        with np.errstate(all="ignore"):  # A result that is not finite gets an error instead.
+            result = call()
+        try:
+            return check(result)
+        except _Refused as refusal:
+            cause = str(refusal)
+        where = lines.return_line(function, call_again)
+        origin = lines.arithmetic_line(call_again) if "not finite" in cause else ""
+        if origin not in ("", where):
+            where += f"\nThe first NaN or infinity was made here:{origin}"
+        given = "".join(
+            f"\nThe {role} was {np.array2string(np.asarray(one), threshold=20)}."
+            for role, one in zip(("state", "action"), arguments, strict=False)
+            if not hasattr(one, "bit_generator")
+        )
+        raise ValueError(f"{name} returned {cause}{where}{given}")
+
+
+def _first_state(state: Any) -> np.ndarray:
+    values = _numbers(state, "a state")
+    if getattr(state, "ndim", 1) > 1 or not len(values):
+        raise _Refused(f"{state!r:.200}, but a state should be a vector of one or more floats")
+    return values
+
+
+def _numbers(value: Any, noun: str) -> np.ndarray:
+    """A number, an array, or a tuple or list of them, as one vector."""
+    if isinstance(value, tuple | list):
+        return np.concatenate([[], *(_numbers(part, noun) for part in value)])
+    if (array := np.asarray(value)).dtype.kind not in "biuf":
+        hint = ". Return a tuple of its parts" if isinstance(value, dict) else ""
+        raise _Refused(f"{noun} that is not made of numbers: {value!r:.200}{hint}")
+    return array.astype(np.float64).ravel()
