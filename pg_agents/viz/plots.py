@@ -1,4 +1,4 @@
-"""The policy on a toy env, in Matplotlib."""
+"""The policy on a toy env or a grid world, in Matplotlib."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,7 @@ from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
 from pg_agents.envs.tabular import RIGHT
 from pg_agents.envs.two_action import POSITIONS, TwoActionEnv
 from pg_agents.rollout.wrapping import layers
+from pg_agents.viz.grids import GridWorld, plot_grid
 from pg_agents.viz.stage import staged
 
 _BEST = {"color": "black", "linestyle": "--", "linewidth": 1.2, "label": "best"}
@@ -20,27 +21,36 @@ _BEST = {"color": "black", "linestyle": "--", "linewidth": 1.2, "label": "best"}
 def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
     """Draw the policy on TwoAction, ShortCorridor or ContinuousBandit, beside the best one.
 
+    On FrozenLake and CliffWalking, it is arrows over the critic's values.
+
     Args:
         env: An id or an env, which may have observation wrappers. By default the agent's.
         ax: Where to draw. By default, in a new figure.
     """
     with staged(agent, env) as env:
         core, *wrappers = reversed(layers(env))
-        if not isinstance(core, TwoActionEnv | ShortCorridorEnv | ContinuousBanditEnv):
+        if not isinstance(core, TwoActionEnv | ShortCorridorEnv | ContinuousBanditEnv | GridWorld):
             raise ValueError(
-                f"plot_policy draws TwoAction, ShortCorridor and ContinuousBandit, not {core}. "
-                "pg.watch shows the policy on any env"
+                "plot_policy draws TwoAction, ShortCorridor, ContinuousBandit, FrozenLake and "
+                f"CliffWalking, not {core}. pg.watch shows the policy on any env"
             )
         if any(isinstance(wrapper, gym.ActionWrapper) for wrapper in wrappers):
             raise ValueError("plot_policy cannot follow a wrapper that changes the actions")
 
-        def policy(observation: Any) -> Any:
+        def seen(observation: Any) -> Any:
             for wrapper in wrappers:
                 if isinstance(wrapper, gym.ObservationWrapper):
                     observation = wrapper.observation(observation)
-            return agent.distribution(observation)
+            return observation
+
+        def policy(observation: Any) -> Any:
+            return agent.distribution(seen(observation))
 
         ax = axes_or_new(ax)
+        if isinstance(core, GridWorld):
+            has_critic = agent.trainer.model.has_critic
+            plot_grid(ax, core, policy, (lambda s: agent.value(seen(s))) if has_critic else None)
+            return ax
         if not isinstance(core, ContinuousBanditEnv):
             _plot_cells(ax, core, policy)
         elif core.contextual:

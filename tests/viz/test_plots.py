@@ -6,6 +6,7 @@ from scipy import stats
 
 import pg_agents as pg
 from pg_agents.rollout.history import History
+from pg_agents.viz.grids import LONGEST_ARROW
 
 
 @pytest.fixture(autouse=True)
@@ -122,3 +123,33 @@ def test_the_bandit_shows_the_density_or_the_mean_by_context():
 def test_other_envs_are_sent_to_the_viewer():
     with pytest.raises(ValueError, match=r"pg\.watch"):
         pg.plot_policy(pg.PPO(env="CartPole-v1"))
+
+
+@pytest.mark.parametrize(
+    ("env", "cell", "free_cells"),
+    [
+        (gym.make("FrozenLake-v1", desc=["SFFH", "FFFF", "HFFG"], is_slippery=False), 5, 9),
+        (gym.make("CliffWalking-v1"), 14, 37),
+    ],
+)
+def test_a_grid_has_arrows_that_point_where_the_actions_lead(env, cell, free_cells):
+    agent, rng = (
+        pg.ActorCritic.textbook(env=env, learning_rate=0.1, critic_learning_rate=0.1),
+        np.random.default_rng(0),
+    )
+    agent.theta, agent.w = rng.normal(size=agent.theta.shape), rng.normal(size=agent.w.shape)
+    ax = pg.plot_policy(agent)
+    values, (arrows,) = ax.images[0].get_array(), ax.collections
+    assert values.count() == free_cells and values.flat[cell] == pytest.approx(agent.value(cell))
+    row, column = divmod(cell, values.shape[1])
+    here = np.column_stack([arrows.V, arrows.U])[(row == arrows.Y) & (column == arrows.X)]
+    ends = [divmod(env.unwrapped.P[cell][action][0][1], values.shape[1]) for action in range(4)]
+    expected = agent.distribution(cell).probs[:, None] * np.subtract(ends, (row, column))
+    np.testing.assert_allclose(here, LONGEST_ARROW * expected, rtol=1e-6)
+    assert ax.yaxis_inverted()
+
+
+def test_a_grid_needs_no_critic_and_follows_wrappers():
+    env = gym.wrappers.FlattenObservation(gym.make("FrozenLake-v1"))
+    ax = pg.plot_policy(pg.REINFORCE.textbook(env=env, learning_rate=0.1))
+    assert ax.images[0].get_array().count() == 0 and ax.collections[0].N == 4 * 11
