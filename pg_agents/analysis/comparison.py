@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.analysis.html_table import html_table
 from pg_agents.analysis.plots import add_to_legend, as_label, plot_learning_curves
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.extras import require
@@ -159,6 +160,9 @@ class Comparison:
 
     def _repr_markdown_(self) -> str:
         return self.table()
+
+    def _repr_html_(self) -> str:
+        return html_table([self._cells(row) for row in self.summary()], self._notes())
 
     def _cells(self, row: dict[str, Any]) -> dict[str, str]:
         low, high = row["final_return_low"], row["final_return_high"]

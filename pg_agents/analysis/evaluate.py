@@ -10,6 +10,8 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.agent import Agent
+from pg_agents.analysis.comparison import figure
+from pg_agents.analysis.html_table import html_table
 from pg_agents.jit.random import Random
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.player import Choose, Player
@@ -36,6 +38,17 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return f"Evaluation(mean={self.mean:.4g}, std={self.std:.3g}, {len(self.returns)} episodes)"
+
+    def _repr_html_(self) -> str:
+        figures = {
+            "mean return": self.mean,
+            "std": self.std,
+            "lowest": self.returns.min(),
+            "highest": self.returns.max(),
+            "mean length": self.lengths.mean(),
+        }
+        cells = {name: figure(value) for name, value in figures.items()}
+        return html_table([{"episodes": f"{len(self.returns):,}"} | cells])
 
 
 def evaluate(

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from pg_agents import checks
 from pg_agents.agent import Agent
+from pg_agents.viz.notebook import Cell, shows_in_cell
 from pg_agents.viz.playback import STEPS_WITHOUT_A_LIMIT, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
 from pg_agents.viz.viewer import TICK, Projector
 from pg_agents.viz.window import Window
 
-FRAME_SECONDS = 1 / 30
 DRAWING_SHARE = 0.2  # Of the time. Where frames are slow to draw, there are fewer of them.
 
 
@@ -20,12 +20,13 @@ class LiveView:
     """``agent.learn(callback=LiveView())`` shows the latest policy playing, and the learning curve.
 
     It plays on an env of its own, so training gives the same weights as without it. Pausing holds
-    training too. Closing the window lets training go on.
+    training too. Closing the window lets training go on. In a notebook it updates in the cell.
 
     Args:
         env: An id or an env to show. By default, a copy of the training env.
         fps: Steps per second on the screen. By default the env's ``render_fps``.
         max_steps_per_second: Slow training down to this, for a run that is too quick to follow.
+        window: Open a window even from a notebook.
     """
 
     reads_locals = False  # So a compiled env stays compiled.
@@ -37,10 +38,12 @@ class LiveView:
         deterministic: bool = False,
         fps: float | None = None,
         max_steps_per_second: float | None = None,
+        window: bool = False,
     ) -> None:
         self.env, self.fps = env, fps
         self.deterministic = checks.flag("deterministic", deterministic)
         self.max_steps_per_second = checks.limit("max_steps_per_second", max_steps_per_second)
+        self.in_cell = shows_in_cell(window)
         self._resources = contextlib.ExitStack()
         self._next_frame = math.inf
 
@@ -53,7 +56,8 @@ class LiveView:
         self.close()
         with contextlib.ExitStack() as stack:
             env = stack.enter_context(staged(self.model, self.env))
-            window = stack.enter_context(contextlib.closing(Window(f"{env_name(env)}: training")))
+            window = (Cell if self.in_cell else Window)(f"{env_name(env)}: training")
+            stack.callback(window.close)
             scenes = play(self.model, env, None, self.deterministic, None, STEPS_WITHOUT_A_LIMIT)
             fps = frame_rate(env, self.fps)
             self._projector = Projector(self.model, scenes, window, fps, curve=True)
@@ -77,7 +81,7 @@ class LiveView:
             began = time.perf_counter()
             self._projector.tick()
         spent = time.perf_counter() - began
-        self._next_frame = began + max(FRAME_SECONDS, spent / DRAWING_SHARE)
+        self._next_frame = began + max(window.frame_seconds, spent / DRAWING_SHARE)
         if window.closed:
             self.close()
 
@@ -95,7 +99,10 @@ class LiveView:
         self._next_frame = math.inf
         self._resources.close()
 
-    on_training_end = close
+    def on_training_end(self) -> None:
+        if self.in_cell and self._next_frame < math.inf:
+            self._projector.draw()  # This frame stays, so it should have the whole curve.
+        self.close()
 
     def __enter__(self) -> Self:
         return self

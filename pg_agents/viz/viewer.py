@@ -1,12 +1,14 @@
-"""Watching an agent play, in a window."""
+"""Watching an agent play, in a window or in a notebook."""
 
 import contextlib
+import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pg_agents.analysis.evaluate import check_options
 from pg_agents.viz.dashboard import draw_frame
+from pg_agents.viz.notebook import Cell, show_film, shows_in_cell
 from pg_agents.viz.playback import Scene, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
 from pg_agents.viz.window import Window
@@ -24,13 +26,18 @@ class Projector:
     """
 
     def __init__(
-        self, agent: Any, scenes: Iterator[Scene], window: Window, fps: float, curve: bool = False
+        self,
+        agent: Any,
+        scenes: Iterator[Scene],
+        window: Window | Cell,
+        fps: float,
+        curve: bool = False,
     ) -> None:
         self.agent, self.scenes, self.window = agent, scenes, window
         self.fps, self.curve = fps, curve
         self.returns: list[float] = []
         self.scene = next(scenes)
-        self._draw()
+        self.draw()
         self._owed, self._then = 0.0, time.perf_counter()  # Steps that the clock has paid for.
 
     def tick(self) -> None:
@@ -48,7 +55,7 @@ class Projector:
             if time.perf_counter() - now > MAX_LAG:
                 self._owed = min(self._owed, 0)
         if (changed or (self.curve and not window.paused)) and not window.closed:
-            self._draw()
+            self.draw()
 
     def _advance(self) -> None:
         self._owed -= 1
@@ -62,7 +69,7 @@ class Projector:
             if not self.window.paused:
                 self._owed = min(0, 1 - ENDING_SECONDS * self.fps)
 
-    def _draw(self) -> None:
+    def draw(self) -> None:
         self.window.show(draw_frame(self.agent, self.scene, self.window.status, self.curve))
 
 
@@ -75,32 +82,48 @@ def watch(
     seed: int | None = None,
     fps: float | None = None,
     max_episode_steps: int | None = None,
+    window: bool = False,
 ) -> list[float]:
     """Show the agent playing in a window. Returns the returns of the episodes that ended.
 
     Space pauses, Right steps, Up and Down change the speed, and Q or Escape closes.
+    In a notebook, the episodes play as a film in the cell.
 
     Args:
         agent: Ours, or anything with SB3's `predict`.
         env: An id or an env; by default the agent's. One that was not made with
             ``render_mode="rgb_array"`` is left as it is, and a copy is played.
-        n_episodes: By default, until the window is closed.
+        n_episodes: By default, until the window is closed; in a notebook, one.
         seed: For the env and for the actions, as in `evaluate`.
         fps: Steps per second. By default the env's ``render_fps``.
         max_episode_steps: Where to cut an episode. By default the env's own time limit or, where
             it has none, 1,000 steps with a warning.
+        window: Open a window even from a notebook.
     """
     n_episodes, deterministic, seed, limit = check_options(
         n_episodes, deterministic, seed, max_episode_steps
     )
-    with (
-        staged(agent, env) as env,
-        contextlib.closing(Window(env_name(env))) as window,
-    ):
+    in_cell = shows_in_cell(window)
+    with staged(agent, env) as env:
+        episodes = functools.partial(
+            play, agent, env, deterministic=deterministic, seed=seed, max_episode_steps=limit
+        )
+        if in_cell:
+            return show_film(agent, episodes(n_episodes or 1), env_name(env), frame_rate(env, fps))
+        return _show_in_window(agent, episodes, n_episodes, env_name(env), frame_rate(env, fps))
+
+
+def _show_in_window(
+    agent: Any,
+    episodes: Callable[[int | None], Iterator[Scene]],
+    n_episodes: int | None,
+    title: str,
+    fps: float,
+) -> list[float]:
+    with contextlib.closing(Window(title)) as window:
         if n_episodes is None and not window.visible:
             n_episodes = 1  # Nobody could close it.
-        scenes = play(agent, env, n_episodes, deterministic, seed, limit)
-        projector = Projector(agent, scenes, window, frame_rate(env, fps))
+        projector = Projector(agent, episodes(n_episodes), window, fps)
         while not window.closed:
             began = time.perf_counter()
             projector.tick()

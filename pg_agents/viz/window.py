@@ -26,6 +26,8 @@ class Window:
         steps_asked: Presses of the step key that have not been acted on.
     """
 
+    frame_seconds = 1 / 30  # The least time between frames of a live view.
+
     def __init__(self, title: str) -> None:
         self.speed, self.steps_asked = 1.0, 0
         self.paused = self.closed = False
