@@ -32,6 +32,17 @@ def _from_1(header: Header, arrays: Arrays) -> None:
         chosen["noise_correlation"] = 0.9 * (reals == 1)
     header["automatic"] = [key for key in chosen if settings.get(key, 0) is None]
     settings |= {key: chosen[key] for key in header["automatic"]}
+    _keep_first_recipe(header, arrays)
+
+
+def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
+    """Turn off each mechanism that format 1 did not have, and give it a blank state."""
+    header["settings"] |= {
+        "robust_observations": False,
+    }
+    if scaling := arrays.get("scaling"):
+        for name in "observations.lowest", "observations.highest":
+            scaling[name] = np.zeros_like(scaling["observations.mean"])
 
 
 _MIGRATIONS = [_from_1]

@@ -50,7 +50,7 @@ def _named_weights(role: str, network: Network, flat: np.ndarray) -> Named:
 def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
     """The owner and the attribute of each value that is not laid out like weights."""
     scalers = {
-        "observations": (model.scaler, "count standardised mean squares factor"),
+        "observations": (model.scaler, "count standardised mean squares factor lowest highest"),
         "rewards": (model.reward_scaler, "enabled count mean squares"),
     }
     return {

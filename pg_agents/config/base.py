@@ -58,6 +58,7 @@ class Config:
     gamma: kinds.Share = 0.99
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
     normalize: Fixed[kinds.Flag] = True
+    robust_observations: Fixed[kinds.Flag] = True
     noise_correlation: Automatic[kinds.Share] = 0.0
     correlated_steps: kinds.CountOrZero = 30_000
     std_rate_factor: kinds.Weight = 20.0

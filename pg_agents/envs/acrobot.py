@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium.envs.classic_control import acrobot
 
 from pg_agents.envs.classic import ClassicEnv, wrap_angle
-from pg_agents.envs.dynamics import Dynamics, clip, parameter, shaped_like
+from pg_agents.envs.dynamics import Dynamics, parameter, shaped_like
+from pg_agents.jit.numbers import clip
 
 GRAVITY = 9.8
 

@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.envs.dynamics import CompiledEnv, Dynamics, clip, parameter
+from pg_agents.envs.dynamics import CompiledEnv, Dynamics, parameter
+from pg_agents.jit.numbers import clip
 
 BOUND = 5.0
 PULLS_DRAWN = 30

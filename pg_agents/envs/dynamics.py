@@ -9,7 +9,6 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.envs.window import Screen
-from pg_agents.jit.compiler import kernel
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import Struct, compiled, virtual
 
@@ -59,11 +58,6 @@ class Dynamics(Struct):
     def uniform(self, low: float, high: float) -> float:
         """The same number as ``np_random.uniform(low, high)``."""
         return low + (high - low) * self.random.uniform()
-
-
-@kernel
-def clip(value: float, low: float, high: float) -> float:
-    return low if value < low else high if value > high else value
 
 
 def parameter(

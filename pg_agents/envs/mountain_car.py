@@ -8,7 +8,8 @@ from gymnasium.envs.classic_control import continuous_mountain_car, mountain_car
 
 from pg_agents import checks
 from pg_agents.envs.classic import ClassicEnv
-from pg_agents.envs.dynamics import Dynamics, clip, parameter
+from pg_agents.envs.dynamics import Dynamics, parameter
+from pg_agents.jit.numbers import clip
 
 
 class Car(Dynamics):

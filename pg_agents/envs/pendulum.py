@@ -7,7 +7,8 @@ from gymnasium.envs.classic_control import pendulum
 
 from pg_agents import checks
 from pg_agents.envs.classic import ClassicEnv, wrap_angle
-from pg_agents.envs.dynamics import Dynamics, clip, parameter
+from pg_agents.envs.dynamics import Dynamics, parameter
+from pg_agents.jit.numbers import clip
 
 
 class Pendulum(Dynamics):

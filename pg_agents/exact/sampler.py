@@ -154,7 +154,7 @@ def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
         if isinstance(value, Asked):  # Calls could change its state.
             setattr(config, name, value.latest)
     model = Model(own.observations, own.actions, config, Recorder)
-    model.scaler = FrozenScaler(own.observations.layout, own.observations.starts)
+    model.scaler = FrozenScaler(own.observations.layout, own.observations.starts, own.scaler.robust)
     parameters = get_parameters(own)
     set_parameters(model, {group: parameters[group] for group in ("policy", "scaling")}, True)
     model.reward_scaler.enabled = False

@@ -6,10 +6,12 @@ import numpy as np
 
 from pg_agents.errors import LARGEST_INPUT, BadObservation
 from pg_agents.jit.compiler import vectorised
+from pg_agents.jit.numbers import clip
 from pg_agents.jit.struct import Struct
 from pg_agents.nn.features import FeatureLayout, Features
 
 CLIP = 10.0  # In standard deviations.
+WARM_UP = 32  # The observations that it takes to tell an outlier.
 
 
 class ObservationCheck(Struct):
@@ -39,11 +41,16 @@ class ObservationScaler(Struct):
     """Turns raw rows (the dense values, then each one-hot part's value) into features.
 
     Attributes:
+        robust: No single value can spoil the statistics, and no unit is too small.
+        lowest: With `highest`, the extremes of the warm-up. They are counted when it ends.
         standardised: Which dense features are standardised by their running statistics.
         squares: The sum of squared deviations from `mean`, by Welford's method.
         factor: One over the deviation; for other features, a constant.
     """
 
+    robust: bool
+    lowest: np.ndarray
+    highest: np.ndarray
     standardised: np.ndarray
     count: int
     mean: np.ndarray
@@ -53,7 +60,9 @@ class ObservationScaler(Struct):
     sizes: np.ndarray
     offsets: np.ndarray
 
-    def __init__(self, layout: FeatureLayout, starts: np.ndarray) -> None:
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray, robust: bool) -> None:
+        self.robust = robust
+        self.lowest, self.highest = np.zeros((2, layout.dense))
         self.standardised = np.zeros(layout.dense, np.bool_)
         self.mean, self.squares = np.zeros(layout.dense), np.zeros(layout.dense)
         self.factor = np.ones(layout.dense)
@@ -64,19 +73,52 @@ class ObservationScaler(Struct):
     def add(self, raw: np.ndarray, row: int) -> None:
         """Count one observation. Call `refresh` before the next `transform`."""
         self.count += 1
-        share = 1.0 / self.count
+        if self.robust and self.count <= WARM_UP:
+            self._warm_up(raw, row)
+            return
+        share, robust = 1.0 / self.count, self.robust
         for k in range(len(self.mean)):
             if self.standardised[k]:
-                deviation = raw[row, k] - self.mean[k]
-                self.mean[k] += share * deviation
-                self.squares[k] += deviation * (raw[row, k] - self.mean[k])
+                self._include(k, self._tamed(k, raw[row, k]) if robust else raw[row, k], share)
+
+    def _include(self, k: int, x: float, share: float) -> None:
+        deviation = x - self.mean[k]
+        self.mean[k] += share * deviation
+        self.squares[k] += deviation * (x - self.mean[k])
+
+    def _tamed(self, k: int, x: float) -> float:
+        """`x`, within `CLIP` deviations. A feature that has never varied has only its size."""
+        mean, factor = self.mean[k], self.factor[k]
+        reach = CLIP / factor if factor > 0.0 else CLIP * (1.0 + abs(mean))
+        return clip(x, mean - reach, mean + reach)
+
+    def _warm_up(self, raw: np.ndarray, row: int) -> None:
+        """Count all but the two extremes, and then those too, once they can be judged."""
+        count, lowest, highest = self.count, self.lowest, self.highest
+        for k in range(len(self.mean)):
+            if self.standardised[k]:
+                x = raw[row, k]
+                if count == 1:
+                    lowest[k] = highest[k] = x
+                if count > 2:
+                    self._include(k, clip(x, lowest[k], highest[k]), 1.0 / (count - 2))
+                lowest[k] = x if x < lowest[k] else lowest[k]
+                highest[k] = x if x > highest[k] else highest[k]
+        if count == WARM_UP:
+            self.refresh()
+            for k in range(len(self.mean)):
+                if self.standardised[k]:
+                    self._include(k, self._tamed(k, lowest[k]), 1.0 / (count - 1))
+                    self._include(k, self._tamed(k, highest[k]), 1.0 / count)
 
     @vectorised
     def refresh(self) -> None:
-        count = self.count
+        count, floor = self.count, 0.0 if self.robust else 1e-12
         for k in range(len(self.mean) if count else 0):
             if self.standardised[k]:
-                self.factor[k] = math.sqrt(count / (self.squares[k] + 1e-12 * count))
+                squares = self.squares[k] + floor * count
+                # The weights know nothing of a feature that has never varied, so it stays at 0.
+                self.factor[k] = math.sqrt(count / squares) if squares > 1e-280 else 0.0
 
     @vectorised
     def transform(self, raw: np.ndarray, row: int, features: Features) -> None:
@@ -131,5 +173,4 @@ class ActionScaler(Struct):
     def transform(self, actions: np.ndarray, row: int, env_actions: np.ndarray) -> None:
         for k in range(len(self.centre)):
             action = self.centre[k] + self.radius[k] * actions[row, k]
-            action = self.low[k] if action < self.low[k] else action
-            env_actions[row, k] = self.high[k] if action > self.high[k] else action
+            env_actions[row, k] = clip(action, self.low[k], self.high[k])

@@ -49,7 +49,9 @@ class Model:
         step_rule = step_rule or config.step_rule
         self.theta = Optimiser(self.policy.network, step_rule())
         self.w = Optimiser(self.critic, step_rule())
-        self.scaler = ObservationScaler(observations.layout, observations.starts)
+        self.scaler = ObservationScaler(
+            observations.layout, observations.starts, config.robust_observations
+        )
         self.reward_scaler = RewardScaler()
         self.action_scaler = actions.scaler(config.normalize)
         self.choose_scaling(None)
