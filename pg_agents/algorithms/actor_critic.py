@@ -58,7 +58,7 @@ class ActorCriticUpdate(Online):
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
-        reward, next_value = step.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
+        reward, next_value = self.reward(env), self.next_value(env)
         critic.forward_one(step.features, env)
         delta = reward + self.gamma * next_value - critic.outputs[0, 0]
         decay = self.gamma * self.trace_decay  # Applied after each step, ready for the next.

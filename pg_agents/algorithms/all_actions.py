@@ -42,7 +42,7 @@ class AllActionsUpdate(Online):
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
-        reward, next_value = step.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
+        reward, next_value = self.reward(env), self.next_value(env)
         critic.forward_one(step.features, env)
         q, action = critic.outputs, int(step.actions[env, 0])
         delta = reward + self.gamma * next_value - q[0, action]
@@ -59,7 +59,7 @@ class AllActionsUpdate(Online):
 
     def next_value(self, env: int) -> float:
         if self.exchange.terminated[env]:
-            return 0.0
+            return self.reward_scaler.end_value()
         self.forward_next(self.critic, env)
         self.forward_next(self.policy.network, env)
         self.policy.select(0)

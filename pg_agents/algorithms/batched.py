@@ -15,20 +15,15 @@ from pg_agents.rollout.model import Model
 
 
 class Batched(Algorithm):
-    """A subclass gives `due`, `learn_from` and `steps_to_reserve`.
-
-    Attributes:
-        bootstraps: The critic's value stands in for the rest of an episode that was cut.
-    """
+    """A subclass gives `due`, `learn_from` and `steps_to_reserve`."""
 
     experience: Experience
     n_steps: int
     max_grad_norm: float
-    bootstraps: bool
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        self.experience, self.bootstraps = Experience(self.latest), True
+        self.experience = Experience(self.latest)
 
     def configure(self, config: Any) -> None:
         super().configure(config)
@@ -53,7 +48,8 @@ class Batched(Algorithm):
 
     def close_segment(self, env: int) -> None:
         if self.experience.open_length(env) > 0:
-            self.experience.close(env, self.next_value(env) if self.bootstraps else 0.0)
+            final = self.exchange.terminated[env] or not self.bootstraps
+            self.experience.close(env, final, 0.0 if final else self.next_value(env))
 
     def close_rollout(self) -> bool:
         if self.bootstraps:

@@ -47,7 +47,7 @@ class ReinforceUpdate(Episodic):
 
     def learn_from(self, rows: np.ndarray) -> None:
         size = self.batch_size
-        self.experience.compute_returns(self.gamma, 1.0, self.reward_scaler.unit())
+        self.experience.compute_returns(self.gamma, 1.0, self.reward_scaler)
         if size > 1:
             self.actor.random.shuffle(rows)
         for first in range(0, len(rows), size):

@@ -119,7 +119,7 @@ class RolloutAlgorithm(Batched):
         steps, critic = self.experience, self.critic
         for i in range(len(rows)):
             steps.values[rows[i]] = critic.outputs[critic.reach(steps.features, rows, i), 0]
-        steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler.unit())
+        steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]

@@ -32,7 +32,7 @@ class TrajectoryUpdate(Episodic):
     """
 
     def learn_from(self, rows: np.ndarray) -> None:
-        self.experience.compute_returns(self.gamma, 1.0, self.reward_scaler.unit())
+        self.experience.compute_returns(self.gamma, 1.0, self.reward_scaler)
         episode_start = batch_start = 0
         for stop in range(1, len(rows) + 1):
             if self.experience.ends[rows[stop - 1]]:

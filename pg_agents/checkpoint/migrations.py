@@ -39,10 +39,19 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
     """Turn off each mechanism that format 1 did not have, and give it a blank state."""
     header["settings"] |= {
         "robust_observations": False,
+        "adaptive_rewards": False,
     }
     if scaling := arrays.get("scaling"):
         for name in "observations.lowest", "observations.highest":
             scaling[name] = np.zeros_like(scaling["observations.mean"])
+        for part in "rewards.kept", "rewards.recent":
+            scaling[f"{part}.count"] = np.array(0)
+            for name in "rewards", "leaks", "rr", "rl", "ll":
+                scaling[f"{part}.{name}"] = np.array(0.0)
+    if step := arrays.get("step"):
+        step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1)}
+    if "ends" in (batch := arrays.get("batch", {})):
+        batch["finals"] = np.zeros_like(batch["ends"])  # Their tails are 0, which is the same.
 
 
 _MIGRATIONS = [_from_1]

@@ -52,6 +52,8 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
     scalers = {
         "observations": (model.scaler, "count standardised mean squares factor lowest highest"),
         "rewards": (model.reward_scaler, "enabled count mean squares"),
+        "rewards.kept": (model.reward_scaler.kept, "count rewards leaks rr rl ll"),
+        "rewards.recent": (model.reward_scaler.recent, "count rewards leaks rr rl ll"),
     }
     return {
         "optimizer": {

@@ -59,6 +59,7 @@ class Config:
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
     normalize: Fixed[kinds.Flag] = True
     robust_observations: Fixed[kinds.Flag] = True
+    adaptive_rewards: Fixed[kinds.Flag] = True
     noise_correlation: Automatic[kinds.Share] = 0.0
     correlated_steps: kinds.CountOrZero = 30_000
     std_rate_factor: kinds.Weight = 20.0

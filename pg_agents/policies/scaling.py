@@ -1,4 +1,4 @@
-"""Between an environment's units and a network's: observations, rewards and actions."""
+"""Between an environment's units and a network's: observations and actions."""
 
 import math
 
@@ -129,32 +129,6 @@ class ObservationScaler(Struct):
             features.dense[row, k] = math.copysign(CLIP, x) if clipped else x
         for k in range(len(self.sizes)):
             features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
-
-
-class RewardScaler(Struct):
-    """The running deviation of the discounted sum of rewards. Rewards are never clipped."""
-
-    enabled: bool
-    count: int
-    mean: float
-    squares: float
-
-    def add(self, discounted_sum: float) -> None:
-        if self.enabled:
-            self.count += 1
-            deviation = discounted_sum - self.mean
-            self.mean += deviation / self.count
-            self.squares += deviation * (discounted_sum - self.mean)
-
-    def unit(self) -> float:
-        """The reward that the networks see as 1."""
-        if self.count == 0:
-            return 1.0
-        # The mean's share keeps the unit sensible when every sum so far has been the same.
-        variance = (
-            self.squares + self.mean * self.mean
-        ) / self.count + 0.01 * self.mean * self.mean
-        return math.sqrt(variance) if variance > 0.0 else 1.0
 
 
 class ActionScaler(Struct):

@@ -9,7 +9,7 @@ from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.policies.policy import Policy
-from pg_agents.policies.scaling import RewardScaler
+from pg_agents.policies.reward_scaling import RewardScaler
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.exchange import Exchange
 from pg_agents.rollout.history import Counts
@@ -26,7 +26,7 @@ class Algorithm(Learner):
         w: Steps the weights of the critic, at the rate `alpha_w`.
         latest: Each env's latest step.
         progress: The progress remaining at which the schedules are read.
-        discounted_sums: Each env's running discounted sum of rewards, for the reward scaler.
+        bootstraps: The critic's value stands in for the rest of an episode that was cut.
     """
 
     actor: Actor
@@ -39,7 +39,6 @@ class Algorithm(Learner):
     reward_scaler: RewardScaler
     latest: Steps
     next_features: Features
-    discounted_sums: np.ndarray
     progress: float
     alpha: float
     alpha_w: float
@@ -50,6 +49,7 @@ class Algorithm(Learner):
     one_rate: bool
     gamma: float
     discounted_gradient: bool
+    bootstraps: bool
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         self.actor, self.exchange, self.latest = actor, actor.exchange, actor.latest
@@ -61,7 +61,7 @@ class Algorithm(Learner):
         )
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
         self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
-        self.discounted_sums, self.latest.discounts[:] = np.zeros(n_envs), 1.0
+        self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
         self.progress = 1.0
 
@@ -94,12 +94,11 @@ class Algorithm(Learner):
         raise NotImplementedError
 
     def take_steps(self) -> bool:
-        exchange, latest, sums = self.exchange, self.latest, self.discounted_sums
-        for env in range(len(sums)):
+        exchange, latest = self.exchange, self.latest
+        for env in range(len(exchange.live)):
             if exchange.live[env]:
                 latest.rewards[env] = exchange.rewards[env]
-                sums[env] = self.gamma * sums[env] + latest.rewards[env]
-                self.reward_scaler.add(sums[env])
+                self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
                 self.observe(env)
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma
@@ -110,7 +109,8 @@ class Algorithm(Learner):
     def leave_episode(self, env: int) -> None:
         self.end_episode(env)
         self.policy.episode_ended(env)
-        self.discounted_sums[env], self.latest.discounts[env] = 0.0, 1.0
+        self.reward_scaler.episode_ended(env)
+        self.latest.discounts[env] = 1.0
 
     def learn(self, leftovers: bool) -> None:
         """Leftovers keep the progress from the start of their rollout: by now a rate may be 0."""
@@ -120,11 +120,21 @@ class Algorithm(Learner):
             return
         self.update()
         self.policy.rollout_ended()
+        self.reward_scaler.review()
 
     def read_rates(self) -> None:
         """Once for each update, since a schedule may count its calls."""
         self.alpha = self.learning_rate.at(self.progress)
         self.alpha_w = self.alpha if self.one_rate else self.critic_learning_rate.at(self.progress)
+
+    def is_final(self, env: int) -> bool:
+        """Whether the return stops with the env's latest step."""
+        return self.exchange.terminated[env] if self.bootstraps else self.exchange.ended(env)
+
+    def reward(self, env: int) -> float:
+        """That of the env's latest step, in the critic's units."""
+        scaler = self.reward_scaler
+        return (self.latest.rewards[env] - scaler.upkeep(self.gamma)) / scaler.unit()
 
     def forward_next(self, network: Network, env: int) -> None:
         """Run a network on the state that followed the env's latest step."""
@@ -132,9 +142,9 @@ class Algorithm(Learner):
         network.forward_one(self.next_features, env)
 
     def next_value(self, env: int) -> float:
-        """v(s'), which is 0 once the episode has terminated, but not when it was cut short."""
+        """v(s') in the critic's units. It is nothing after a termination, but not after a cut."""
         if self.exchange.terminated[env]:
-            return 0.0
+            return self.reward_scaler.end_value()
         self.forward_next(self.critic, env)
         return np.float64(self.critic.outputs[0, 0])
 

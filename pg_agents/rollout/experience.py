@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pg_agents.policies.reward_scaling import RewardScaler
 from pg_agents.rollout.steps import Steps
 
 MAX_BYTES = 8 * 2**30
@@ -14,7 +15,8 @@ class Experience(Steps):
 
     Attributes:
         ends: Whether a row is the last of its segment.
-        tails: Where it is, the value of the state that follows: 0 at the end of an episode.
+        finals: Where it is, whether the return stops there.
+        tails: Where it does not, the critic's output for the state that follows.
         old_values: The `values` from before the update began.
         filled: How many rows of each track are in use.
         closed: How many of those belong to closed segments.
@@ -23,6 +25,7 @@ class Experience(Steps):
 
     capacity: int
     ends: np.ndarray
+    finals: np.ndarray
     tails: np.ndarray
     values: np.ndarray
     old_values: np.ndarray
@@ -44,11 +47,12 @@ class Experience(Steps):
         self.capacity = rows // len(self.filled)
         self.tails, self.values, self.old_values = np.zeros((3, rows))
         self.returns, self.advantages = np.zeros((2, rows))
-        self.ends, self.rows = np.zeros(rows, np.bool_), np.zeros(rows, np.int64)
+        self.ends, self.finals = np.zeros((2, rows), np.bool_)
+        self.rows = np.zeros(rows, np.int64)
 
     def tracks(self) -> dict[str, np.ndarray]:
         """What is stored for each step, as views of shape (envs, capacity, ...)."""
-        columns = self.columns() | {"ends": self.ends, "tails": self.tails}
+        columns = self.columns() | {"ends": self.ends, "finals": self.finals, "tails": self.tails}
         shape = len(self.filled), self.capacity
         return {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in columns.items()}
 
@@ -80,10 +84,10 @@ class Experience(Steps):
     def open_length(self, env: int) -> int:
         return self.filled[env] - self.closed[env]
 
-    def close(self, env: int, tail: float) -> None:
+    def close(self, env: int, final: bool, tail: float) -> None:
         """End the env's open segment, which must not be empty."""
         row = env * self.capacity + self.filled[env] - 1
-        self.ends[row], self.tails[row] = True, tail
+        self.ends[row], self.finals[row], self.tails[row] = True, final, tail
         self.n_closed += self.open_length(env)
         self.closed[env] = self.filled[env]
 
@@ -96,19 +100,20 @@ class Experience(Steps):
                 count += 1
         return count
 
-    def compute_returns(self, gamma: float, lambda_: float, reward_unit: float) -> None:
-        """The lambda-return of each closed row, in multiples of `reward_unit`.
+    def compute_returns(self, gamma: float, lambda_: float, scaler: RewardScaler) -> None:
+        """The lambda-return of each closed row, in the critic's units.
 
         G_t = r_(t+1) + gamma ((1 - lambda) v_(t+1) + lambda G_(t+1)), with v from `values`.
         At lambda = 1 that is the Monte Carlo return. G_t - v_t, which goes into `advantages`,
         is the generalised advantage estimate of Schulman et al. (2016).
         """
+        unit, upkeep, end_value = scaler.unit(), scaler.upkeep(gamma), scaler.end_value()
         for env in range(len(self.closed)):
             first, future = env * self.capacity, 0.0
             for t in range(first + self.closed[env] - 1, first - 1, -1):
                 if self.ends[t]:
-                    future = self.tails[t]
-                g = self.rewards[t] / reward_unit + gamma * future
+                    future = end_value if self.finals[t] else self.tails[t]
+                g = (self.rewards[t] - upkeep) / unit + gamma * future
                 self.returns[t], self.advantages[t] = g, g - self.values[t]
                 future = (1.0 - lambda_) * self.values[t] + lambda_ * g
 

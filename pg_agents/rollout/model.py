@@ -16,7 +16,8 @@ from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.actions import Actions
 from pg_agents.policies.catalogue import DISTRIBUTIONS
 from pg_agents.policies.policy import Policy
-from pg_agents.policies.scaling import ObservationScaler, RewardScaler
+from pg_agents.policies.reward_scaling import RewardScaler
+from pg_agents.policies.scaling import ObservationScaler
 from pg_agents.rollout.observations import Leaf, Observations
 
 OUTPUT_GAINS = {"policy": 0.01, "critic": 1.0}  # The policy starts all but uniform.
@@ -52,7 +53,7 @@ class Model:
         self.scaler = ObservationScaler(
             observations.layout, observations.starts, config.robust_observations
         )
-        self.reward_scaler = RewardScaler()
+        self.reward_scaler = RewardScaler(config.adaptive_rewards, self.has_critic)
         self.action_scaler = actions.scaler(config.normalize)
         self.choose_scaling(None)
 

@@ -125,7 +125,7 @@ class OwnLoop:
         owners = {
             self.exchange: ("obs", "next_obs", "terminated", "live"),
             self.stream.loop: ("returns", "lengths"),
-            algorithm: ("discounted_sums",),
+            algorithm.reward_scaler: ("discounted_sums", "discounted_leaks", "spans"),
             algorithm.policy: ("noise", "noise_age"),
         }
         arrays = {name: getattr(owner, name) for owner, names in owners.items() for name in names}

@@ -71,7 +71,7 @@ class Predictor:
             self._act(n, VALUE)
             q = self.actor.estimates[:n]
             v = q[:, 0] if q.shape[1] == 1 else (q * self._describe(n)).sum(axis=1)
-            return v * self.model.reward_scaler.unit()
+            return self.model.reward_scaler.offset() + v * self.model.reward_scaler.unit()
 
         return self._answer(observation, values, scalar=True)
 
