@@ -27,7 +27,7 @@ class Online(Algorithm):
         self.discounted_gradient = config.discounted_gradient
 
     def observe(self, env: int) -> None:
-        self.progress = self.counts.progress()
+        self.progress, self.stage = self.counts.progress(), self.counts.call_progress()
         self.read_rates()
         self.learn_from(env)
         self.updates += 1

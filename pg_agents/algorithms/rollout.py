@@ -65,7 +65,13 @@ class RolloutConfig(Config):
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         n_steps = max(self.min_n_steps, self.shared_steps // sizes.n_envs)
-        return super().choose(sizes) | {"n_steps": n_steps}
+        chosen = super().choose(sizes) | {"n_steps": n_steps}
+        # Longer rollouts mean fewer updates, and it is the updates that age an agent.
+        rollout = (self.n_steps or n_steps) * sizes.n_envs
+        chosen["settling_steps"] = (
+            chosen["settling_steps"] * max(rollout, self.shared_steps) // self.shared_steps
+        )
+        return chosen
 
     def distribution(self) -> str | None:
         return "sde" if self.use_sde else super().distribution()

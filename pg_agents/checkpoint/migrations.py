@@ -40,6 +40,7 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
     header["settings"] |= {
         "robust_observations": False,
         "adaptive_rewards": False,
+        "settling_steps": 0,
     }
     if scaling := arrays.get("scaling"):
         for name in "observations.lowest", "observations.highest":

@@ -13,6 +13,7 @@ from pg_agents.config.schedule import Asked, DefaultRate, Line, decaying
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.actions import Actions
 
+SETTLING_STEPS = 30_000
 LINEAR_RATE_FACTOR = 10  # A linear model has few weights, so each must move further.
 
 
@@ -55,6 +56,7 @@ class Config:
     learning_rate: kinds.Scheduled = decaying(1e-3)
     _: KW_ONLY
     critic_learning_rate: kinds.MaybeScheduled = None  # None follows `learning_rate`.
+    settling_steps: Automatic[kinds.CountOrZero] = None
     gamma: kinds.Share = 0.99
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
     normalize: Fixed[kinds.Flag] = True
@@ -89,7 +91,8 @@ class Config:
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         """The values of the automatic settings, for those that were left at None."""
-        return {"noise_correlation": 0.0}
+        own_rate = not isinstance(self.learning_rate, DefaultRate)
+        return {"noise_correlation": 0.0, "settling_steps": 0 if own_rate else SETTLING_STEPS}
 
     def step_rule(self) -> PlainAscent:
         """A new rule for one network."""

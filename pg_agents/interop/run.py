@@ -77,7 +77,8 @@ class Run:
         counts, logs = self.counts, self.logs
         counts.total_steps = total = counts.steps + steps
         counts.total_episodes = math.inf if episodes is None else counts.episodes + episodes
-        self.stream.algorithm.progress = 0.0 if counts.spent() else counts.progress()
+        counts.first_step, counts.first_episode = counts.steps, counts.episodes
+        self.stream.algorithm.progress, self.stream.algorithm.stage = counts.progress(), 1.0
         logs.begin(total)
         window = self.trainer.config.stats_window_size
         logs.successes = self.source.successes = deque(
@@ -88,9 +89,9 @@ class Run:
 
     def _leave(self) -> None:
         counts, self.source.in_use = self.counts, False
-        self.logs.last_progress = 0.0 if counts.spent() else counts.progress()
+        self.logs.last_progress = counts.progress()
         counts.total_steps = counts.total_episodes = math.inf
-        self.stream.algorithm.progress = 1.0
+        self.stream.algorithm.progress = self.stream.algorithm.stage = 1.0
         self.stream.loop.use()
 
     def _first_locals(self, episodes: float | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What an algorithm must provide, and what it has to work with."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Algorithm(Learner):
         w: Steps the weights of the critic, at the rate `alpha_w`.
         latest: Each env's latest step.
         progress: The progress remaining at which the schedules are read.
+        stage: The share of this call of `learn` that remained when the rollout began.
         bootstraps: The critic's value stands in for the rest of an episode that was cut.
     """
 
@@ -40,6 +42,7 @@ class Algorithm(Learner):
     latest: Steps
     next_features: Features
     progress: float
+    stage: float
     alpha: float
     alpha_w: float
     updates: int
@@ -47,6 +50,7 @@ class Algorithm(Learner):
     learning_rate: Schedule
     critic_learning_rate: Schedule
     one_rate: bool
+    settling_steps: int
     gamma: float
     discounted_gradient: bool
     bootstraps: bool
@@ -63,13 +67,14 @@ class Algorithm(Learner):
         self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
-        self.progress = 1.0
+        self.progress = self.stage = 1.0
 
     def configure(self, config: Any) -> None:
         """Take the settings in force. Called at every change, so it must replace no array."""
         self.learning_rate.follow(config.learning_rate)
         self.critic_learning_rate.follow(config.critic_learning_rate or 0.0)
         self.one_rate, self.gamma = config.critic_learning_rate is None, config.gamma
+        self.settling_steps = config.settling_steps
         self.theta.free_rate_factor = config.std_rate_factor
         self.actor.noise_correlation = config.noise_correlation
         self.actor.correlated_steps = config.correlated_steps
@@ -119,13 +124,25 @@ class Algorithm(Learner):
         elif not self.close_rollout():
             return
         self.update()
+        self.stage = self.counts.call_progress()
         self.policy.rollout_ended()
         self.reward_scaler.review()
 
     def read_rates(self) -> None:
         """Once for each update, since a schedule may count its calls."""
-        self.alpha = self.learning_rate.at(self.progress)
-        self.alpha_w = self.alpha if self.one_rate else self.critic_learning_rate.at(self.progress)
+        self.alpha = self._rate(self.learning_rate)
+        self.alpha_w = self.alpha if self.one_rate else self._rate(self.critic_learning_rate)
+
+    def _rate(self, schedule: Schedule) -> float:
+        """A default rate falls within each call, so that a late call still learns."""
+        if self.settling_steps > 0 and schedule.drop > 0.0 and not schedule.asks:
+            return schedule.at(self.stage) * self.youth()
+        return schedule.at(self.progress)
+
+    def youth(self) -> float:
+        """Falls from 1 with the steps of the agent's whole life, so it needs no budget."""
+        age = self.actor.scaler.count / self.settling_steps if self.settling_steps > 0 else 0.0
+        return 1.0 / math.sqrt(1.0 + age)
 
     def is_final(self, env: int) -> bool:
         """Whether the return stops with the env's latest step."""

@@ -59,6 +59,7 @@ class Counts(Struct):
 
     Attributes:
         total_steps: The count at which the budget is spent; likewise `total_episodes`.
+        first_step: The count at which the present call of `learn` began; likewise `first_episode`.
         ring: The latest episodes. The first `taken` of all episodes are in the history already.
     """
 
@@ -66,6 +67,8 @@ class Counts(Struct):
     episodes: int
     total_steps: float
     total_episodes: float
+    first_step: int
+    first_episode: int
     ring: np.ndarray
     taken: int
 
@@ -85,9 +88,18 @@ class Counts(Struct):
 
     def progress(self) -> float:
         """The share that remains of whichever budget is nearer its end."""
-        by_steps, by_episodes = self.steps / self.total_steps, self.episodes / self.total_episodes
-        used = by_steps if by_steps > by_episodes else by_episodes
-        return 1.0 - used if used < 1.0 else 0.0
+        return self._remaining(0, 0)
+
+    def call_progress(self) -> float:
+        """The same, but of this call's own budget, where `progress` counts earlier calls too."""
+        return self._remaining(self.first_step, self.first_episode)
+
+    def _remaining(self, first_step: int, first_episode: int) -> float:
+        if self.spent():
+            return 0.0
+        by_steps = (self.steps - first_step) / (self.total_steps - first_step)
+        by_episodes = (self.episodes - first_episode) / (self.total_episodes - first_episode)
+        return 1.0 - (by_steps if by_steps > by_episodes else by_episodes)
 
     @in_python
     def _take(self) -> None:
