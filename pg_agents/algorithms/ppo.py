@@ -36,7 +36,6 @@ class PPOConfig(RolloutConfig):
     recompute_advantages: kinds.Flag = True
     adam_eps: Fixed[kinds.Positive] = 1e-8
     std_rate_factor: kinds.Weight = 1.0
-    noise_correlation: Automatic[kinds.Share] = None
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         reals = sizes.reals
@@ -44,7 +43,6 @@ class PPOConfig(RolloutConfig):
             # Each real number in an action adds its own noise to the gradient.
             "batch_size": 32 if reals == 1 else 64 if reals < 4 else 128,
             "gae_lambda": 0.94 if reals else 0.98,
-            "noise_correlation": 0.9 * (reals == 1),
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),
         }

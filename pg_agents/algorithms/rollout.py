@@ -20,6 +20,7 @@ LIKE_SB3: dict[str, Any] = {
     "critic_learning_rate": None,
     "gamma": 0.99,
     "normalize": False,
+    "novelty_bonus": 0.0,
     "noise_correlation": 0.0,
     "std_rate_factor": 1.0,
     "ent_coef": 0.0,

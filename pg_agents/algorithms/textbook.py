@@ -15,6 +15,7 @@ TEXTBOOK: dict[str, Any] = {
     "learning_rate": REQUIRED,
     "gamma": 1.0,
     "normalize": False,
+    "novelty_bonus": 0.0,
     "optimizer": "sgd",
     "dtype": "float64",
     "std_rate_factor": 1.0,

@@ -41,6 +41,7 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
         "robust_observations": False,
         "adaptive_rewards": False,
         "settling_steps": 0,
+        "novelty_bonus": 0.0,
     }
     if scaling := arrays.get("scaling"):
         for name in "observations.lowest", "observations.highest":
@@ -49,9 +50,15 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
             scaling[f"{part}.count"] = np.array(0)
             for name in "rewards", "leaks", "rr", "rl", "ll":
                 scaling[f"{part}.{name}"] = np.array(0.0)
+        arrays["novelty"] = {
+            "counts": np.zeros(0, np.float32),
+            "count": np.array(0),
+            "mean": np.array(0.0),
+        }
     if step := arrays.get("step"):
-        step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1)}
+        step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
     if "ends" in (batch := arrays.get("batch", {})):
+        batch["bonuses"] = np.zeros_like(batch["rewards"])
         batch["finals"] = np.zeros_like(batch["ends"])  # Their tails are 0, which is the same.
 
 

@@ -14,7 +14,7 @@ from pg_agents.nn.network import Network
 from pg_agents.rollout.model import Model
 
 _SB3_NAMES = {"policy": ("policy_net", "action_net"), "critic": ("value_net", "value_net")}
-_NOT_NEGATIVE = "steps", "count", "squares", "mean_square"
+_NOT_NEGATIVE = "steps", "count", "counts", "squares", "mean_square"
 
 
 class Parameters(dict[str, Named]):
@@ -56,6 +56,7 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
         "rewards.recent": (model.reward_scaler.recent, "count rewards leaks rr rl ll"),
     }
     return {
+        "novelty": {name: (model.novelty, name) for name in ("counts", "count", "mean")},
         "optimizer": {
             f"{role}.steps": (one.rule, "steps") for role, one in model.optimisers.items()
         },

@@ -15,7 +15,7 @@ from pg_agents.rollout.observations import Observations
 from pg_agents.rollout.own_loop import OwnLoop
 from pg_agents.rollout.trainer import Trainer, sizes_of
 
-_PARAMETERS = "policy", "optimizer", "scaling"
+_PARAMETERS = "policy", "optimizer", "scaling", "novelty"
 
 
 def describe(trainer: Trainer) -> tuple[Header, Arrays]:

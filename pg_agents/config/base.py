@@ -62,7 +62,8 @@ class Config:
     normalize: Fixed[kinds.Flag] = True
     robust_observations: Fixed[kinds.Flag] = True
     adaptive_rewards: Fixed[kinds.Flag] = True
-    noise_correlation: Automatic[kinds.Share] = 0.0
+    novelty_bonus: Fixed[Automatic[kinds.Weight]] = None
+    noise_correlation: kinds.Share = 0.0
     correlated_steps: kinds.CountOrZero = 30_000
     std_rate_factor: kinds.Weight = 20.0
     dtype: Fixed[kinds.Precision] = "float32"
@@ -92,7 +93,10 @@ class Config:
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         """The values of the automatic settings, for those that were left at None."""
         own_rate = not isinstance(self.learning_rate, DefaultRate)
-        return {"noise_correlation": 0.0, "settling_steps": 0 if own_rate else SETTLING_STEPS}
+        return {
+            "settling_steps": 0 if own_rate else SETTLING_STEPS,
+            "novelty_bonus": float(self.normalize),  # Its size makes sense only in scaled units.
+        }
 
     def step_rule(self) -> PlainAscent:
         """A new rule for one network."""

@@ -9,6 +9,7 @@ from pg_agents.config.schedule import Schedule
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
+from pg_agents.policies.novelty import Novelty
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.reward_scaling import RewardScaler
 from pg_agents.rollout.actor import Actor
@@ -39,6 +40,7 @@ class Algorithm(Learner):
     theta: Optimiser
     w: Optimiser
     reward_scaler: RewardScaler
+    novelty: Novelty
     latest: Steps
     next_features: Features
     progress: float
@@ -52,6 +54,7 @@ class Algorithm(Learner):
     one_rate: bool
     settling_steps: int
     gamma: float
+    novelty_bonus: float
     discounted_gradient: bool
     bootstraps: bool
 
@@ -64,6 +67,7 @@ class Algorithm(Learner):
             model.w,
         )
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
+        self.novelty = model.novelty
         self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
@@ -74,7 +78,7 @@ class Algorithm(Learner):
         self.learning_rate.follow(config.learning_rate)
         self.critic_learning_rate.follow(config.critic_learning_rate or 0.0)
         self.one_rate, self.gamma = config.critic_learning_rate is None, config.gamma
-        self.settling_steps = config.settling_steps
+        self.settling_steps, self.novelty_bonus = config.settling_steps, config.novelty_bonus
         self.theta.free_rate_factor = config.std_rate_factor
         self.actor.noise_correlation = config.noise_correlation
         self.actor.correlated_steps = config.correlated_steps
@@ -104,6 +108,9 @@ class Algorithm(Learner):
             if exchange.live[env]:
                 latest.rewards[env] = exchange.rewards[env]
                 self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
+                if self.novelty_bonus > 0.0:
+                    novelty = self.novelty.visit(latest.features, env)
+                    latest.bonuses[env] = self.novelty_bonus * novelty
                 self.observe(env)
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma
@@ -149,9 +156,10 @@ class Algorithm(Learner):
         return self.exchange.terminated[env] if self.bootstraps else self.exchange.ended(env)
 
     def reward(self, env: int) -> float:
-        """That of the env's latest step, in the critic's units."""
+        """That of the env's latest step, in the critic's units and with its bonus."""
         scaler = self.reward_scaler
-        return (self.latest.rewards[env] - scaler.upkeep(self.gamma)) / scaler.unit()
+        scaled = (self.latest.rewards[env] - scaler.upkeep(self.gamma)) / scaler.unit()
+        return scaled + self.latest.bonuses[env]
 
     def forward_next(self, network: Network, env: int) -> None:
         """Run a network on the state that followed the env's latest step."""

@@ -113,7 +113,7 @@ class Experience(Steps):
             for t in range(first + self.closed[env] - 1, first - 1, -1):
                 if self.ends[t]:
                     future = end_value if self.finals[t] else self.tails[t]
-                g = (self.rewards[t] - upkeep) / unit + gamma * future
+                g = (self.rewards[t] - upkeep) / unit + self.bonuses[t] + gamma * future
                 self.returns[t], self.advantages[t] = g, g - self.values[t]
                 future = (1.0 - lambda_) * self.values[t] + lambda_ * g
 

@@ -15,6 +15,7 @@ from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.actions import Actions
 from pg_agents.policies.catalogue import DISTRIBUTIONS
+from pg_agents.policies.novelty import Novelty
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.reward_scaling import RewardScaler
 from pg_agents.policies.scaling import ObservationScaler
@@ -55,6 +56,7 @@ class Model:
         )
         self.reward_scaler = RewardScaler(config.adaptive_rewards, self.has_critic)
         self.action_scaler = actions.scaler(config.normalize)
+        self.novelty = Novelty(observations.layout, config.novelty_bonus > 0)
         self.choose_scaling(None)
 
     @property
