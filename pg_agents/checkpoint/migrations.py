@@ -40,6 +40,7 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
     header["settings"] |= {
         "robust_observations": False,
         "adaptive_rewards": False,
+        "adaptive_actions": False,
         "settling_steps": 0,
         "novelty_bonus": 0.0,
     }

@@ -49,12 +49,15 @@ def _named_weights(role: str, network: Network, flat: np.ndarray) -> Named:
 
 def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
     """The owner and the attribute of each value that is not laid out like weights."""
-    scalers = {
+    scalers: dict[str, tuple[Any, str]] = {
         "observations": (model.scaler, "count standardised mean squares factor lowest highest"),
         "rewards": (model.reward_scaler, "enabled count mean squares"),
         "rewards.kept": (model.reward_scaler.kept, "count rewards leaks rr rl ll"),
         "rewards.recent": (model.reward_scaler.recent, "count rewards leaks rr rl ll"),
     }
+    if model.zoom.enabled:  # Otherwise the space alone decides the actions' scaling.
+        scalers["actions"] = model.action_scaler, "centre radius"
+        scalers["actions.recent"] = model.zoom, "last_means drifts count sums squares"
     return {
         "novelty": {name: (model.novelty, name) for name in ("counts", "count", "mean")},
         "optimizer": {

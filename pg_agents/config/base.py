@@ -62,6 +62,7 @@ class Config:
     normalize: Fixed[kinds.Flag] = True
     robust_observations: Fixed[kinds.Flag] = True
     adaptive_rewards: Fixed[kinds.Flag] = True
+    adaptive_actions: Fixed[kinds.Flag] = True
     novelty_bonus: Fixed[Automatic[kinds.Weight]] = None
     noise_correlation: kinds.Share = 0.0
     correlated_steps: kinds.CountOrZero = 30_000

@@ -156,6 +156,13 @@ class Gaussian(DiagonalNormal):
         else:
             self.network.d_free[k, 0] += self.share[k] * d_log_std
 
+    def has_free_std(self) -> bool:
+        return not self.state_dependent
+
+    def add_log_std(self, k: int, change: float) -> None:
+        self.network.free[k, 0] += change
+        self.network.version[0] += 1
+
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         kept = correlation if self.noise_age[env] > 0 else 0.0
         for k in range(self.action_size):

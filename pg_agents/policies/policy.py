@@ -88,6 +88,13 @@ class Policy(Struct):
     def rollout_ended(self) -> None:
         pass
 
+    def has_free_std(self) -> bool:
+        """Whether each value of an action has one deviation, which `add_log_std` can change."""
+        return False
+
+    def add_log_std(self, k: int, change: float) -> None:
+        pass
+
     def mode(self, actions: np.ndarray, t: int) -> None:
         raise NotImplementedError
 

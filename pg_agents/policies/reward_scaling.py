@@ -122,7 +122,7 @@ class RewardScaler(Struct):
     def unit(self) -> float:
         """The reward that the networks see as 1."""
         # In each form, the mean keeps the unit sensible when every sum so far has been the same.
-        if self.count == 0:
+        if self.adaptive or self.count == 0:
             variance = self.kept.variance()
             variance = variance if variance > 0.0 else self.offset() * self.offset()
         else:

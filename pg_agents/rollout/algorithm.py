@@ -12,6 +12,7 @@ from pg_agents.nn.optimiser import Optimiser
 from pg_agents.policies.novelty import Novelty
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.reward_scaling import RewardScaler
+from pg_agents.policies.zoom import Zoom
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.exchange import Exchange
 from pg_agents.rollout.history import Counts
@@ -41,6 +42,7 @@ class Algorithm(Learner):
     w: Optimiser
     reward_scaler: RewardScaler
     novelty: Novelty
+    zoom: Zoom
     latest: Steps
     next_features: Features
     progress: float
@@ -67,7 +69,7 @@ class Algorithm(Learner):
             model.w,
         )
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
-        self.novelty = model.novelty
+        self.novelty, self.zoom = model.novelty, model.zoom
         self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
@@ -108,6 +110,7 @@ class Algorithm(Learner):
             if exchange.live[env]:
                 latest.rewards[env] = exchange.rewards[env]
                 self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
+                self.zoom.add(exchange.env_actions, env)
                 if self.novelty_bonus > 0.0:
                     novelty = self.novelty.visit(latest.features, env)
                     latest.bonuses[env] = self.novelty_bonus * novelty
@@ -134,6 +137,7 @@ class Algorithm(Learner):
         self.stage = self.counts.call_progress()
         self.policy.rollout_ended()
         self.reward_scaler.review()
+        self.zoom.review(self.policy)
 
     def read_rates(self) -> None:
         """Once for each update, since a schedule may count its calls."""

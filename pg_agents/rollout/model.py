@@ -19,6 +19,7 @@ from pg_agents.policies.novelty import Novelty
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.reward_scaling import RewardScaler
 from pg_agents.policies.scaling import ObservationScaler
+from pg_agents.policies.zoom import Zoom
 from pg_agents.rollout.observations import Leaf, Observations
 
 OUTPUT_GAINS = {"policy": 0.01, "critic": 1.0}  # The policy starts all but uniform.
@@ -56,6 +57,8 @@ class Model:
         )
         self.reward_scaler = RewardScaler(config.adaptive_rewards, self.has_critic)
         self.action_scaler = actions.scaler(config.normalize)
+        zooms = config.adaptive_actions and self.policy.has_free_std()
+        self.zoom = Zoom(self.action_scaler, math.exp(options["log_std_init"]), zooms)
         self.novelty = Novelty(observations.layout, config.novelty_bonus > 0)
         self.choose_scaling(None)
 
