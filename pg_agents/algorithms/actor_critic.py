@@ -3,19 +3,15 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
-
-from pg_agents import checks
 from pg_agents.agent import Agent
 from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import MaybeScheduled, Scheduled, Share
+from pg_agents.config.kinds import MaybeScheduled, Scheduled
 from pg_agents.config.schedule import decaying
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
 from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.experience import MAX_BYTES
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
 
@@ -25,7 +21,6 @@ class ActorCriticConfig(OnlineConfig):
     learning_rate: Scheduled = decaying(5e-5)
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = decaying(3e-4)
-    trace_decay: Share = 0.8
 
 
 class ActorCriticUpdate(Online):
@@ -38,23 +33,12 @@ class ActorCriticUpdate(Online):
     theta += alpha delta z_theta
     """
 
-    trace_decay: float
     z_w: tuple[Gradient, ...]
     z_theta: tuple[Gradient, ...]
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        n_envs = len(actor.envs)
-        if n_envs * (self.critic.weights.nbytes + self.policy.network.weights.nbytes) > MAX_BYTES:
-            raise ValueError(
-                f"traces for {n_envs:,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
-            )
-        self.z_w = tuple(self.critic.new_gradient() for _ in actor.envs)
-        self.z_theta = tuple(self.policy.network.new_gradient() for _ in actor.envs)
-
-    def configure(self, config: ActorCriticConfig) -> None:
-        super().configure(config)
-        self.trace_decay = config.trace_decay
+        self.z_w, self.z_theta = self.new_traces(self.critic, self.policy.network)
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
@@ -78,19 +62,11 @@ class ActorCriticUpdate(Online):
         self.z_w[env].clear()
         self.z_theta[env].clear()
 
-    def _traces(self) -> dict[str, tuple[Gradient, Network]]:
+    def saved_traces(self) -> dict[str, tuple[Gradient, Network]]:
         return {
             "z_w": (self.z_w[0], self.critic),
             "z_theta": (self.z_theta[0], self.policy.network),
         }
-
-    def in_flight(self) -> dict[str, np.ndarray]:
-        return {name: network.read(z.values) for name, (z, network) in self._traces().items()}
-
-    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
-        for name, (z, network) in self._traces().items():
-            network.write(checks.array_like(name, arrays[name], network.read()), z.values)
-            z.mark_nonzero_rows()
 
 
 class ActorCritic(Agent):

@@ -11,8 +11,13 @@ from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import MaybeScheduled, Scheduled
 from pg_agents.config.schedule import decaying
+from pg_agents.nn.gradient import Gradient
+from pg_agents.nn.network import Network
 from pg_agents.policies.actions import Actions
 from pg_agents.policies.softmax import Softmax
+from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
 
 
 @dataclass
@@ -31,14 +36,20 @@ class AllActionsConfig(OnlineConfig):
 
 
 class AllActionsUpdate(Online):
-    """After every step, with I = gamma^t::
+    """After every step, with I = gamma^t and a trace z that starts each episode at zero::
 
     delta = r + gamma (sum over a' of pi(a' | s') q(s', a')) - q(s, a)
     theta += alpha I (sum over b of q(s, b) grad pi(b | s))
-    w += alpha_w delta grad q(s, a)
+    z_w = gamma lambda z_w + grad q(s, a)
+    w += alpha_w delta z_w
     """
 
     policy: Softmax
+    z_w: tuple[Gradient, ...]
+
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
+        (self.z_w,) = self.new_traces(self.critic)
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
@@ -53,9 +64,16 @@ class AllActionsUpdate(Online):
         self.theta.backward()
         self.theta.step(self.alpha, 1.0)
 
-        critic.d_outputs[0, action] = delta
-        self.w.backward()
-        self.w.step(self.alpha_w, 1.0)
+        critic.d_outputs[0, action] = 1.0
+        critic.backward(self.z_w[env])
+        self.w.ascend(self.z_w[env], self.alpha_w, delta, self.gamma * self.trace_decay)
+
+    def end_episode(self, env: int) -> None:
+        self.episode_ended = True
+        self.z_w[env].clear()
+
+    def saved_traces(self) -> dict[str, tuple[Gradient, Network]]:
+        return {"z_w": (self.z_w[0], self.critic)}
 
     def next_value(self, env: int) -> float:
         if self.exchange.terminated[env]:
@@ -70,6 +88,7 @@ class AllActionsActorCritic(Agent):
     """Learns q(s, a), and moves the policy by every action's value, not just the one taken.
 
     Args:
+        trace_decay: The critic's lambda. At 0 it fails where states look alike.
         discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
     """
 
@@ -80,7 +99,7 @@ class AllActionsActorCritic(Agent):
         super().__init__(**keywords)
 
     @classmethod
-    @keywords_of(AllActionsConfig, **TEXTBOOK, discounted_gradient=True)
+    @keywords_of(AllActionsConfig, **TEXTBOOK, discounted_gradient=True, trace_decay=0.0)
     def textbook(cls, **keywords: Any) -> Self:
         """Exactly the book's equations. Both learning rates must be given."""
         return as_in_the_book(cls, keywords)

@@ -3,15 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from pg_agents import checks
 from pg_agents.algorithms.textbook import TextbookConfig
-from pg_agents.config.kinds import Fixed, Flag, OptimizerName
+from pg_agents.config.kinds import Fixed, Flag, OptimizerName, Share
+from pg_agents.nn.gradient import Gradient
+from pg_agents.nn.network import Network
 from pg_agents.rollout.algorithm import Algorithm
+from pg_agents.rollout.experience import MAX_BYTES
 
 LONGEST_ROLLOUT = 1_000
 
 
 @dataclass(kw_only=True)
 class OnlineConfig(TextbookConfig):
+    trace_decay: Share = 0.8
     discounted_gradient: Flag = False
     optimizer: Fixed[OptimizerName] = "rmsprop"
 
@@ -19,12 +26,26 @@ class OnlineConfig(TextbookConfig):
 class Online(Algorithm):
     """A rollout matters here only to logs and callbacks. It ends with any env's episode."""
 
+    trace_decay: float
     rollout_steps: int
     episode_ended: bool
 
     def configure(self, config: Any) -> None:
         super().configure(config)
-        self.discounted_gradient = config.discounted_gradient
+        self.discounted_gradient, self.trace_decay = config.discounted_gradient, config.trace_decay
+
+    def new_traces(self, *networks: Network) -> list[tuple[Gradient, ...]]:
+        """For each network, a trace for each env."""
+        envs = self.actor.envs
+        if len(envs) * sum(network.weights.nbytes for network in networks) > MAX_BYTES:
+            raise ValueError(
+                f"traces for {len(envs):,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
+            )
+        return [tuple(network.new_gradient() for _ in envs) for network in networks]
+
+    def saved_traces(self) -> dict[str, tuple[Gradient, Network]]:
+        """The first env's traces by name, each with its network."""
+        return {}
 
     def observe(self, env: int) -> None:
         self.progress, self.stage = self.counts.progress(), self.counts.call_progress()
@@ -45,3 +66,11 @@ class Online(Algorithm):
 
     def update(self) -> None:
         self.episode_ended, self.rollout_steps = False, 0
+
+    def in_flight(self) -> dict[str, np.ndarray]:
+        return {name: network.read(z.values) for name, (z, network) in self.saved_traces().items()}
+
+    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
+        for name, (z, network) in self.saved_traces().items():
+            network.write(checks.array_like(name, arrays[name], network.read()), z.values)
+            z.mark_nonzero_rows()

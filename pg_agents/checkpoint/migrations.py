@@ -58,6 +58,11 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
         }
     if step := arrays.get("step"):
         step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
+    if header["algorithm"] == "AllActionsActorCritic":
+        header["settings"]["trace_decay"] = 0.0
+        if step:
+            critic = (array for name, array in arrays["policy"].items() if "value_net" in name)
+            arrays["batch"] = {"z_w": np.zeros(sum(array.size for array in critic))}
     if "ends" in (batch := arrays.get("batch", {})):
         batch["bonuses"] = np.zeros_like(batch["rewards"])
         batch["finals"] = np.zeros_like(batch["ends"])  # Their tails are 0, which is the same.
