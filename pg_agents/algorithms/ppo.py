@@ -43,6 +43,7 @@ class PPOConfig(RolloutConfig):
             # Each real number in an action adds its own noise to the gradient.
             "batch_size": 32 if reals == 1 else 64 if reals < 4 else 128,
             "gae_lambda": 0.94 if reals else 0.98,
+            "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if reals else 0.2,
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),
         }

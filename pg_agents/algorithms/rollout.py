@@ -24,6 +24,7 @@ LIKE_SB3: dict[str, Any] = {
     "noise_correlation": 0.0,
     "std_rate_factor": 1.0,
     "ent_coef": 0.0,
+    "fading_entropy": 0.0,
     "vf_coef": 0.5,
     "max_grad_norm": 0.5,
     "clip_together": True,
@@ -42,13 +43,15 @@ class RolloutConfig(Config):
 
     Attributes:
         shared_steps: Without `n_steps`, the envs share these, and each takes `min_n_steps` or more.
+        fading_entropy: A weight for the entropy, in deviations of the advantages, that fades.
         clip_together: Clip the two networks' gradients as one vector, as SB3 does.
     """
 
     n_steps: Automatic[Count] = None
     shared_steps: Count = 2048
     min_n_steps: Count = 16
-    ent_coef: Number = 0.0
+    ent_coef: Automatic[Number] = None
+    fading_entropy: Automatic[Weight] = None
     vf_coef: Weight = 0.5
     max_grad_norm: Limit = 0.5
     clip_together: Flag = False
@@ -66,7 +69,11 @@ class RolloutConfig(Config):
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         n_steps = max(self.min_n_steps, self.shared_steps // sizes.n_envs)
-        chosen = super().choose(sizes) | {"n_steps": n_steps}
+        chosen = super().choose(sizes) | {
+            "n_steps": n_steps,
+            "ent_coef": 0.0,
+            "fading_entropy": 0.0,
+        }
         # Longer rollouts mean fewer updates, and it is the updates that age an agent.
         rollout = (self.n_steps or n_steps) * sizes.n_envs
         chosen["settling_steps"] = (
@@ -81,15 +88,18 @@ class RolloutConfig(Config):
 class RolloutAlgorithm(Batched):
     """Ascends the mean over a batch of::
 
-        policy objective + ent_coef entropy - vf_coef (return - v)^2
+        policy objective + entropy_weight entropy - vf_coef (return - v)^2
 
     Attributes:
+        entropy_weight: `ent_coef`, plus what is left of `fading_entropy`.
         policy_loss: With `value_loss` and `entropy_loss`, the terms of the latest batch as SB3
             logs them.
     """
 
     gae_lambda: float
     ent_coef: float
+    fading_entropy: float
+    entropy_weight: float
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
@@ -102,6 +112,7 @@ class RolloutAlgorithm(Batched):
         super().configure(config)
         self.gae_lambda, self.normalize_advantage = config.gae_lambda, config.normalize_advantage
         self.ent_coef, self.vf_coef = config.ent_coef, config.vf_coef
+        self.fading_entropy = config.fading_entropy
         self.clip_together, self.policy.noise_period = config.clip_together, config.sde_sample_freq
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
@@ -127,6 +138,11 @@ class RolloutAlgorithm(Batched):
         for i in range(len(rows)):
             steps.values[rows[i]] = critic.outputs[critic.reach(steps.features, rows, i), 0]
         steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
+        self.entropy_weight = self.ent_coef
+        if self.fading_entropy > 0.0 and len(rows) > 1:
+            size = 1.0 if self.normalize_advantage else mean_and_std(steps.advantages, rows)[1]
+            fade = self.stage * self.stage * self.youth()
+            self.entropy_weight += self.fading_entropy * fade * size
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]
@@ -145,8 +161,8 @@ class RolloutAlgorithm(Batched):
             policy.select(policy.network.reach(steps.features, batch, i))
             objective, d_log_prob = self.policy_objective(t, (steps.advantages[t] - centre) / std)
             policy.add_score(steps.actions, t, share * d_log_prob)
-            if self.ent_coef != 0.0:
-                policy.add_entropy_gradient(share * self.ent_coef)
+            if self.entropy_weight != 0.0:
+                policy.add_entropy_gradient(share * self.entropy_weight)
             policy_loss -= share * objective
             entropy_loss -= share * policy.entropy()
             self.theta.leave(batch, i)

@@ -58,6 +58,8 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
         }
     if step := arrays.get("step"):
         step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
+    if header["algorithm"] in ("A2C", "PPO"):
+        header["settings"]["fading_entropy"] = 0.0
     if header["algorithm"] == "AllActionsActorCritic":
         header["settings"]["trace_decay"] = 0.0
         if step:

@@ -149,7 +149,7 @@ def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     """The agent's algorithm, on a float64 copy of its model in which nothing can change."""
     own, config = agent.trainer.model, copy.copy(agent.trainer.in_force)
     # At fixed weights, PPO's further epochs would repeat the first.
-    vars(config).update(novelty_bonus=0.0)  # It is no part of the return, and it fades.
+    vars(config).update(novelty_bonus=0.0, fading_entropy=0.0)  # No part of the return.
     vars(config).update(dtype="float64", max_grad_norm=None, n_epochs=1)
     for name, value in list(vars(config).items()):
         if isinstance(value, Asked):  # Calls could change its state.
