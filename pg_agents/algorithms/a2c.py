@@ -16,10 +16,10 @@ from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
 
 @dataclass
 class A2CConfig(RolloutConfig):
-    learning_rate: Scheduled = decaying(1e-3)
+    learning_rate: Scheduled = decaying(3e-3)
     _: KW_ONLY
-    shared_steps: Count = 64
-    min_n_steps: Count = 8
+    shared_steps: Count = 32
+    min_n_steps: Count = 4
     gae_lambda: Share = 0.9
     normalize_advantage: Flag = False
     use_rms_prop: Fixed[Automatic[Flag]] = None

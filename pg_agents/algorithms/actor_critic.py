@@ -7,7 +7,7 @@ from pg_agents.agent import Agent
 from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import MaybeScheduled, Scheduled
+from pg_agents.config.kinds import MaybeScheduled, Scheduled, Weight
 from pg_agents.config.schedule import decaying
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
@@ -18,9 +18,10 @@ from pg_agents.rollout.model import Model
 
 @dataclass
 class ActorCriticConfig(OnlineConfig):
-    learning_rate: Scheduled = decaying(5e-5)
+    learning_rate: Scheduled = decaying(7e-5)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(3e-4)
+    critic_learning_rate: MaybeScheduled = decaying(4e-4)
+    std_rate_factor: Weight = 20.0
 
 
 class ActorCriticUpdate(Online):

@@ -22,7 +22,7 @@ from pg_agents.rollout.model import Model
 
 @dataclass
 class AllActionsConfig(OnlineConfig):
-    learning_rate: Scheduled = decaying(2e-5)
+    learning_rate: Scheduled = decaying(3e-5)
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = decaying(1e-3)
 

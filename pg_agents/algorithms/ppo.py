@@ -24,11 +24,12 @@ LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, a
 
 @dataclass
 class PPOConfig(RolloutConfig):
-    learning_rate: kinds.Scheduled = decaying(3e-4)
+    learning_rate: kinds.Scheduled = decaying(1.5e-3)
     _: KW_ONLY
-    batch_size: Automatic[kinds.Count] = None
+    gamma: kinds.Share = 0.997
+    batch_size: kinds.Count = 128
     n_epochs: kinds.Count = 10
-    gae_lambda: Automatic[kinds.Share] = None
+    gae_lambda: kinds.Share = 0.9
     clip_range: kinds.Scheduled = 0.2
     clip_range_vf: kinds.MaybeScheduled = None
     normalize_advantage: Automatic[kinds.Flag] = None
@@ -37,13 +38,13 @@ class PPOConfig(RolloutConfig):
     adam_eps: Fixed[kinds.Positive] = 1e-8
     std_rate_factor: kinds.Weight = 1.0
 
+    def usual_rollout(self, sizes: Sizes) -> int:
+        """Each real number in an action adds its own noise to the gradient."""
+        return 128 * round(8 * min(max(sizes.reals, 1), 32) ** 0.4)
+
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        reals = sizes.reals
         return super().choose(sizes) | {
-            # Each real number in an action adds its own noise to the gradient.
-            "batch_size": 32 if reals == 1 else 64 if reals < 4 else 128,
-            "gae_lambda": 0.94 if reals else 0.98,
-            "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if reals else 0.2,
+            "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if sizes.reals else 0.1,
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),
         }

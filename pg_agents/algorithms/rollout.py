@@ -14,6 +14,7 @@ from pg_agents.jit.compiler import kernel
 from pg_agents.nn.optimiser import clip_factor
 
 SB3_ADAM_EPS = 1e-5
+ENTROPY_STEPS = 1_000_000  # By this age `fading_entropy` has halved, even with no budget.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
 LIKE_SB3: dict[str, Any] = {
@@ -48,7 +49,7 @@ class RolloutConfig(Config):
     """
 
     n_steps: Automatic[Count] = None
-    shared_steps: Count = 2048
+    shared_steps: Automatic[Count] = None
     min_n_steps: Count = 16
     ent_coef: Automatic[Number] = None
     fading_entropy: Automatic[Weight] = None
@@ -67,19 +68,22 @@ class RolloutConfig(Config):
             if self.use_sde and self.policy_kwargs[name]:
                 raise ValueError(f"use_sde and {name} are alternatives: choose one")
 
+    def usual_rollout(self, sizes: Sizes) -> int:
+        """The default for `shared_steps`."""
+        return 2048
+
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        n_steps = max(self.min_n_steps, self.shared_steps // sizes.n_envs)
-        chosen = super().choose(sizes) | {
+        chosen, shared = super().choose(sizes), self.shared_steps or self.usual_rollout(sizes)
+        n_steps = self.n_steps or max(self.min_n_steps, shared // sizes.n_envs)
+        # Longer rollouts mean fewer updates, and it is the updates that age an agent.
+        settling_steps = chosen["settling_steps"] * max(n_steps * sizes.n_envs, shared) // shared
+        return chosen | {
+            "shared_steps": shared,
             "n_steps": n_steps,
+            "settling_steps": settling_steps,
             "ent_coef": 0.0,
             "fading_entropy": 0.0,
         }
-        # Longer rollouts mean fewer updates, and it is the updates that age an agent.
-        rollout = (self.n_steps or n_steps) * sizes.n_envs
-        chosen["settling_steps"] = (
-            chosen["settling_steps"] * max(rollout, self.shared_steps) // self.shared_steps
-        )
-        return chosen
 
     def distribution(self) -> str | None:
         return "sde" if self.use_sde else super().distribution()
@@ -141,7 +145,7 @@ class RolloutAlgorithm(Batched):
         self.entropy_weight = self.ent_coef
         if self.fading_entropy > 0.0 and len(rows) > 1:
             size = 1.0 if self.normalize_advantage else mean_and_std(steps.advantages, rows)[1]
-            fade = self.stage * self.stage * self.youth()
+            fade = self.stage / (1.0 + self.actor.scaler.count / ENTROPY_STEPS)
             self.entropy_weight += self.fading_entropy * fade * size
 
     def explain_variance(self, rows: np.ndarray) -> None:

@@ -9,15 +9,16 @@ from pg_agents.agent import Agent
 from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
 from pg_agents.algorithms.textbook import as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import MaybeScheduled, Scheduled
+from pg_agents.config.kinds import MaybeScheduled, Scheduled, Weight
 from pg_agents.config.schedule import decaying
 
 
 @dataclass
 class TrajectoryConfig(EpisodicConfig):
-    learning_rate: Scheduled = decaying(1e-3)
+    learning_rate: Scheduled = decaying(2e-3)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(1e-2)
+    critic_learning_rate: MaybeScheduled = decaying(1.5e-2)
+    std_rate_factor: Weight = 20.0
 
 
 class TrajectoryUpdate(Episodic):

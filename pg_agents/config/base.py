@@ -66,7 +66,7 @@ class Config:
     novelty_bonus: Fixed[Automatic[kinds.Weight]] = None
     noise_correlation: kinds.Share = 0.0
     correlated_steps: kinds.CountOrZero = 30_000
-    std_rate_factor: kinds.Weight = 20.0
+    std_rate_factor: kinds.Weight = 3.0
     dtype: Fixed[kinds.Precision] = "float32"
     seed: kinds.Seed = None
     verbose: kinds.Level = 0
