@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,6 @@ def make_tuned(algorithm: str, env: gym.Env, seed: int) -> Any:
     """The model and its envs, as the Zoo's `train` would build them."""
     import stable_baselines3 as sb3
     from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.utils import LinearSchedule
     from stable_baselines3.common.vec_env import VecNormalize
     from torch import nn
 
@@ -40,5 +40,5 @@ def make_tuned(algorithm: str, env: gym.Env, seed: int) -> Any:
         if name == "policy_kwargs":
             settings[name] = eval(value, {"nn": nn})  # The Zoo writes these in Python.
         elif str(value).startswith("lin_"):
-            settings[name] = LinearSchedule(float(value.removeprefix("lin_")), 0.0, 1.0)
+            settings[name] = functools.partial(operator.mul, float(value.removeprefix("lin_")))
     return getattr(sb3, algorithm)(env=envs, seed=seed, device="cpu", **settings)

@@ -13,7 +13,7 @@ rl_zoo3.ALGOS["reinforce"] = pg.REINFORCE
 
 # A new algorithm needs settings of its own. Any keyword of the agent can go here.
 Path("reinforce.yml").write_text("""
-default:
+CartPole-v1:
   policy: MlpPolicy
   n_timesteps: 10000
   n_envs: 2

@@ -10,11 +10,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.registration import find_highest_version
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 
 import pg_agents as pg
 
 CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
+# Their versions differ between the releases of Gymnasium that we support.
+TAXI, CLIFF = (f"{name}-v{find_highest_version(None, name)}" for name in ("Taxi", "CliffWalking"))
 TWO = spaces.Discrete(2)
 every_agent = pytest.mark.parametrize("name", pg.AGENTS)
 continuous_agents = pytest.mark.parametrize("name", CONTINUOUS)

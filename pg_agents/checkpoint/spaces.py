@@ -1,5 +1,6 @@
 """Gymnasium's spaces as JSON and arrays, for checkpoints."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -54,11 +55,16 @@ def rebuild_space(description: dict[str, Any], arrays: dict[str, np.ndarray]) ->
             return spaces.MultiDiscrete(nvec, nvec.dtype.type, start=start)
         case {"type": "MultiBinary", "n": n}:
             return spaces.MultiBinary(n)
-        case {"type": "Discrete", "n": n, "start": start, "dtype": "int64"}:
-            return spaces.Discrete(n, start=start)  # Gymnasium takes a dtype only from 1.2.2.
         case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
-            return spaces.Discrete(n, start=start, dtype=dtype)
+            return discrete(n, start, dtype)
     raise ValueError(f"it describes an unknown space, {description!r:.100}")
+
+
+def discrete(n: int, start: int, dtype: Any) -> spaces.Discrete:
+    """Before Gymnasium 1.2.2 every `Discrete` is of int64, so that is what an env there has."""
+    if "dtype" in inspect.signature(spaces.Discrete.__init__).parameters:
+        return spaces.Discrete(n, start=start, dtype=dtype)
+    return spaces.Discrete(n, start=start)
 
 
 def _key(key: Any) -> Any:

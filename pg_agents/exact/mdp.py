@@ -36,7 +36,8 @@ def read_mdp(env: Any) -> TabularEnv:
     known = next((kind for kind in _STEP_BY_THEIR_TABLE if isinstance(core, kind)), None)
     if known and (method := _overridden(core, known)):
         raise ValueError(f"{name} overrides {method}, so its table P may no longer describe it")
-    if known is TaxiEnv and core.fickle_passenger and core.fickle_probability > 0:
+    fickle = known is TaxiEnv and getattr(core, "fickle_passenger", False)
+    if fickle and getattr(core, "fickle_probability", 1) > 0:  # An older Taxi lacks these.
         raise ValueError("Taxi's table P leaves out the fickle_passenger: make the env without one")
 
     observations = core.dynamics.observations if ours else np.arange(space.n)[:, None]

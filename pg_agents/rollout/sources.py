@@ -23,6 +23,7 @@ from pg_agents.rollout.wrapping import (
     find_vec_normalize,
     is_vec_env,
     layers,
+    restart_vector_statistics,
     role_of,
     single_envs,
     time_limits,
@@ -244,6 +245,8 @@ class VectorSource(Source):
         if self.mode == AutoresetMode.DISABLED and ended.any():
             self.observation, _ = self.env.reset(options={"reset_mask": ended})
             self.observations.write(self.observation, exchange.obs, self.n_envs)
+        elif self.mode == AutoresetMode.SAME_STEP and ended.any():
+            restart_vector_statistics(self.env)
         for env in np.flatnonzero(ended).tolist():
             info = self._info_of(env)
             self._note_ending(env, info)

@@ -3,10 +3,12 @@
 import contextlib
 import copy
 import enum
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 
 class Role(enum.Enum):
@@ -105,6 +107,18 @@ def frozen_statistics(env: Any) -> Iterator[None]:
             stack.callback(setattr, normalizer, "returns", normalizer.returns.copy())
             normalizer.training = False
         yield
+
+
+def restart_vector_statistics(env: gym.vector.VectorEnv) -> None:
+    """After a step of a vector env that resets within the step, count new episodes from zero.
+
+    In an older Gymnasium, `RecordEpisodeStatistics` takes the next step for a reset, and skips it.
+    """
+    for layer in layers(env):
+        if isinstance(layer, gym.wrappers.vector.RecordEpisodeStatistics):
+            ended, layer.prev_dones = layer.prev_dones, np.zeros_like(layer.prev_dones)
+            layer.episode_returns[ended] = layer.episode_lengths[ended] = 0
+            layer.episode_start_times[ended] = time.perf_counter()
 
 
 class _CopiesLastObservation(gym.Wrapper):

@@ -28,8 +28,10 @@ gym.registry.pop("Pays-v0", None)
 gym.register("Pays-v0", Pays)
 """
 STUCK = """
-import os, time
+import os, signal, time
 import pg_agents as pg
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 
 def make(env, seed):
     os.write(1, b"%d\\n" % os.getpid())

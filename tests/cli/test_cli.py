@@ -209,7 +209,7 @@ def test_a_file_that_appears_during_training_is_kept():
         ("train", "ENV"),
         ("train CartPol-v1", "CartPole"),
         ("train TwoAction-v0", "pg_agents/TwoAction-v0"),
-        ("train Taxi-v3", "Taxi-v4"),
+        ("train Pendulum-v0", "Pendulum-v1"),
         ("train missing:Own-v0", "missing"),
         ("train a:b:c", "module:id"),
         ("train CartPole-v1 --algo dqn", "actor-critic"),

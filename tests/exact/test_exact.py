@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import FrozenLakeEnv
+from toys import CLIFF, TAXI
 
 import pg_agents as pg
 from pg_agents.exact import expected_return, gradient, measure_estimator
 
+TAXI_HAS_OPTIONS = hasattr(gym.make(TAXI).unwrapped, "fickle_passenger")
 TWO_ACTION, CORRIDOR = "pg_agents/TwoAction-v0", "pg_agents/ShortCorridor-v0"
 
 
@@ -99,8 +101,8 @@ def test_enumerating_every_trajectory_gives_the_same_gradient():
         (TWO_ACTION, {}, {}),
         (CORRIDOR, {"observe_cell": True}, {"gamma": 0.9}),
         ("FrozenLake-v1", {}, {}),
-        ("CliffWalkingSlippery-v1", {}, {"gamma": 0.95}),
-        ("Taxi-v4", {"is_rainy": True}, {"horizon": 30, "gamma": 0.99}),
+        (CLIFF, {"is_slippery": True}, {"gamma": 0.95}),
+        (TAXI, {"is_rainy": True} if TAXI_HAS_OPTIONS else {}, {"horizon": 30, "gamma": 0.99}),
     ],
 )
 def test_an_mlps_gradient_matches_finite_differences(name, options, arguments):
@@ -148,9 +150,7 @@ def test_the_agents_scaling_is_honoured_in_float64():
     assert expected_return(agent, env) == pytest.approx(value, rel=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("name", "horizon"), [("FrozenLake-v1", 100), ("CliffWalking-v1", 10), ("Taxi-v4", 10)]
-)
+@pytest.mark.parametrize(("name", "horizon"), [("FrozenLake-v1", 100), (CLIFF, 10), (TAXI, 10)])
 def test_the_expected_return_is_what_gymnasiums_env_pays(name, horizon):
     env, rng = gym.make(name, max_episode_steps=horizon), np.random.default_rng(0)
     agent, returns = shaken(tabular(env), 1.0), np.zeros(1000)
@@ -236,7 +236,11 @@ def patched_lake():
         (lambda: wrappers.TimeLimit(wrappers.StickyAction(lake(), 0.5), 9), "wrapper StickyAction"),
         (lambda: wrappers.FlattenObservation(lake()), "wrapper FlattenObservation"),
         (lambda: wrappers.Autoreset(lake()), "wrapper Autoreset"),
-        (lambda: gym.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
+        pytest.param(
+            lambda: gym.make(TAXI, fickle_passenger=True),
+            "fickle_passenger",
+            marks=pytest.mark.skipif(not TAXI_HAS_OPTIONS, reason="this Taxi is never fickle"),
+        ),
         (CostlyLake, "CostlyLake overrides step"),
         (patched_lake, "overrides reset"),
         (lambda: Coin(prize=4), "does not follow its table"),

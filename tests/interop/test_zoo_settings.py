@@ -19,6 +19,7 @@ algo = sys.argv[1]
 rl_zoo3.ALGOS[algo] = getattr(pg, algo.upper())
 stock = pathlib.Path(rl_zoo3.__file__).parent / "hyperparams" / f"{algo}.yml"
 for name, settings in yaml.safe_load(stock.read_text()).items():
+    name = name.replace("LunarLander-v2", "LunarLander-v3")  # As an older Zoo has it.
     task = re.sub(r"-v2$", "-v5", name)  # Gymnasium no longer has MuJoCo's v2.
     if task not in gym.registry or name == "CarRacing-v3":
         continue

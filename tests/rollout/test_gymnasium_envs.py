@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from toys import NESTED, Guess, Walk, continuous_agents, every_agent, make, nested, state_of
+from toys import (
+    CLIFF,
+    NESTED,
+    TAXI,
+    Guess,
+    Walk,
+    continuous_agents,
+    every_agent,
+    make,
+    nested,
+    state_of,
+)
 
 import pg_agents as pg
 
@@ -127,10 +138,22 @@ def test_learns_nested_observations_through_a_vector_env(name, mode):
     assert make(name).learn(env, 2000).history.returns[-300:].mean() > 0.65  # A coin gives 0.5.
 
 
+def lists_can_hold_vector_statistics():
+    env = SyncVectorEnv([lambda: gym.make("CartPole-v1", max_episode_steps=1)])
+    (env := wrappers.vector.DictInfoToList(wrappers.vector.RecordEpisodeStatistics(env))).reset()
+    try:
+        env.step(np.zeros(1, int))
+    except KeyError:
+        return False
+    return True
+
+
 @every_mode
 @pytest.mark.parametrize("as_list", [False, True])
 @pytest.mark.parametrize("inside", [False, True])
 def test_the_history_has_raw_returns_under_vector_wrappers(mode, as_list, inside):
+    if as_list and not inside and not lists_can_hold_vector_statistics():
+        pytest.skip("this Gymnasium cannot stack the two wrappers")
     envs = [Walk(edge=np.inf) for _ in range(3)]
     wrap = wrappers.RecordEpisodeStatistics if inside else lambda env: env
     env = SyncVectorEnv([functools.partial(wrap, one) for one in envs], autoreset_mode=mode)
@@ -203,7 +226,7 @@ def test_a_saved_agent_can_make_its_env_again(make_env):
     assert len(env.unwrapped.P[0][0]) == 1 and env.spec.max_episode_steps == 9
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "CliffWalking-v1", gym.make_vec("CartPole-v1", 2)])
+@pytest.mark.parametrize("env", ["CartPole-v1", CLIFF, gym.make_vec("CartPole-v1", 2)])
 def test_a_plain_env_needs_no_keywords(env):
     assert saved_and_loaded(env).env_kwargs == {}
 
@@ -217,8 +240,8 @@ def test_a_plain_env_needs_no_keywords(env):
         (lambda: gym.make("FrozenLake-v1", desc=np.array(["SF", "FG"], "c")), "keywords"),
         (lambda: AsyncVectorEnv([lambda: gym.make("CartPole-v1")]), "CartPole-v1, with keywords"),
         (
-            lambda: AsyncVectorEnv([lambda: wrappers.TransformReward(gym.make("Taxi-v4"), abs)]),
-            "Taxi-v4 wrapped in TransformReward",
+            lambda: AsyncVectorEnv([lambda: wrappers.TransformReward(gym.make(TAXI), abs)]),
+            f"{TAXI} wrapped in TransformReward",
         ),
     ],
 )

@@ -8,6 +8,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from gymnasium.vector.utils import concatenate, create_empty_array
 from toys import CONTINUOUS, NESTED, Guess, Walk, every_agent, make, nested, reloaded, state_of
 
+from pg_agents.checkpoint.spaces import discrete, rebuild_space
+
 
 def pair(shape, dtype, first, second):
     return np.full(shape, first, dtype), np.full(shape, second, dtype)
@@ -19,7 +21,7 @@ OBSERVATIONS = {
     "image": (Box(0, 255, (4, 4, 3), np.uint8), pair((4, 4, 3), np.uint8, 10, 200)),
     "bool": (Box(0, 1, (2,), np.bool_), pair(2, np.bool_, False, True)),
     "half": (Box(-1, 1, (2, 2), np.float16), pair((2, 2), np.float16, -1, 1)),
-    "start": (Discrete(3, start=-5, dtype=np.int32), (np.int32(-5), np.int32(-3))),
+    "start": (discrete(3, -5, np.int32), (np.int32(-5), np.int32(-3))),
     "large": (Discrete(20_000), (7, 19_999)),
     "multi": (MultiDiscrete([[2, 3]], start=[[1, -1]]), (np.array([[1, -1]]), np.array([[1, 1]]))),
     "bits": (MultiBinary([2, 2]), pair((2, 2), np.int8, 0, 1)),
@@ -29,7 +31,7 @@ OBSERVATIONS = {
 }
 ACTIONS = {
     "start": (Discrete(3, start=-1), (-1, 1)),
-    "int32": (Discrete(3, start=5, dtype=np.int32), (7, 6)),
+    "int32": (discrete(3, 5, np.int32), (7, 6)),
     "multi": (MultiDiscrete([[2, 3]], np.int16, start=[[1, -1]]), ([[1, 1]], [[2, -1]])),
     "bits": (MultiBinary([1, 2]), ([[0, 1]], [[1, 1]])),
     "10 to 20": (Box(10, 20, (1,)), ([17], [17])),
@@ -39,6 +41,15 @@ ACTIONS = {
     "one bound": (Box(3, np.inf, (1,)), ([3.5], [5])),
     "whole": (Box(0, 4, (1,), np.int32), ([1], [3])),
 }
+
+
+def test_a_saved_discrete_space_keeps_its_dtype_if_gymnasium_can():
+    try:
+        expected = Discrete(3, start=5, dtype=np.int32)
+    except TypeError:
+        expected = Discrete(3, start=5)
+    space = rebuild_space({"type": "Discrete", "n": 3, "start": 5, "dtype": "int32"}, {})
+    assert space == expected and space.dtype == expected.dtype
 
 
 def batch_of(space, items):

@@ -3,6 +3,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import stats
+from toys import CLIFF
 
 import pg_agents as pg
 from pg_agents.rollout.history import History
@@ -129,7 +130,7 @@ def test_other_envs_are_sent_to_the_viewer():
     ("env", "cell", "free_cells"),
     [
         (gym.make("FrozenLake-v1", desc=["SFFH", "FFFF", "HFFG"], is_slippery=False), 5, 9),
-        (gym.make("CliffWalking-v1"), 14, 37),
+        (gym.make(CLIFF), 14, 37),
     ],
 )
 def test_a_grid_has_arrows_that_point_where_the_actions_lead(env, cell, free_cells):
