@@ -37,10 +37,14 @@ class Halves(Struct):
         for first in range(0, update.experience.n_closed, update.batch_size):
             batch = update.experience.rows[first : first + update.batch_size]
             if of_critic:
-                update.add_critic_gradient(batch)
+                for i in range(len(batch)):
+                    update.add_critic_term(batch, i)
                 update.w.clipped_step(update.alpha_w, 1.0, update.max_grad_norm)
             else:
-                update.add_policy_gradient(batch)
+                update.begin_batch(batch)
+                for i in range(len(batch)):
+                    update.add_policy_term(batch, i)
+                    update.theta.leave(batch, i)
                 update.theta.clipped_step(update.alpha, 1.0, update.max_grad_norm)
 
 
@@ -53,7 +57,7 @@ def holding_a_rollout(width: int) -> PPOUpdate:
         agent.observe(reward, obs, terminated, truncated)
         if terminated or truncated:
             obs, _ = env.reset()
-    update = agent.trainer.stream.algorithm
+    update = agent._trainer.stream.algorithm
     update.epsilon, update.epsilon_vf = agent.clip_range, float("inf")
     return update
 

@@ -12,7 +12,19 @@ import pg_agents.source_files  # noqa: F401
 
 __version__ = "0.1.0"
 
-AGENTS = ("TrajectoryREINFORCE", "REINFORCE", "ActorCritic", "AllActionsActorCritic", "A2C", "PPO")
+AGENTS = (
+    "TrajectoryREINFORCE",
+    "REINFORCE",
+    "ActorCritic",
+    "AllActionsActorCritic",
+    "A2C",
+    "PPO",
+    "TRPO",
+)
+VARIANTS = (
+    "MaskablePPO",
+    "RecurrentPPO",
+)  # They need an env with masks, or differ only by default.
 
 _HOMES = {
     "A2C": "algorithms.a2c",
@@ -20,14 +32,20 @@ _HOMES = {
     "Agent": "agent",
     "AllActionsActorCritic": "algorithms.all_actions",
     "CheckpointError": "errors",
+    "CustomAgent": "algorithms.custom",
     "DivergenceError": "errors",
+    "Episode": "algorithms.custom",
     "FourierBasis": "envs.features",
     "LiveView": "viz.live",
+    "MaskablePPO": "algorithms.ppo_variants",
     "PPO": "algorithms.ppo",
     "REINFORCE": "algorithms.reinforce",
+    "RecurrentPPO": "algorithms.ppo_variants",
+    "TRPO": "algorithms.trpo",
     "TileCoding": "envs.features",
     "TrajectoryREINFORCE": "algorithms.trajectory_reinforce",
     "compare": "analysis.compare",
+    "discounted_returns": "rollout.derivatives",
     "evaluate": "analysis.evaluate",
     "load": "saving",
     "plot_learning_curves": "analysis.plots",
@@ -43,9 +61,14 @@ if TYPE_CHECKING:
     from pg_agents.algorithms.a2c import A2C as A2C
     from pg_agents.algorithms.actor_critic import ActorCritic as ActorCritic
     from pg_agents.algorithms.all_actions import AllActionsActorCritic as AllActionsActorCritic
+    from pg_agents.algorithms.custom import CustomAgent as CustomAgent
+    from pg_agents.algorithms.custom import Episode as Episode
     from pg_agents.algorithms.ppo import PPO as PPO
+    from pg_agents.algorithms.ppo_variants import MaskablePPO as MaskablePPO
+    from pg_agents.algorithms.ppo_variants import RecurrentPPO as RecurrentPPO
     from pg_agents.algorithms.reinforce import REINFORCE as REINFORCE
     from pg_agents.algorithms.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
+    from pg_agents.algorithms.trpo import TRPO as TRPO
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves
@@ -53,6 +76,7 @@ if TYPE_CHECKING:
     from pg_agents.envs.features import TileCoding as TileCoding
     from pg_agents.errors import CheckpointError as CheckpointError
     from pg_agents.errors import DivergenceError as DivergenceError
+    from pg_agents.rollout.derivatives import discounted_returns as discounted_returns
     from pg_agents.saving import load as load
     from pg_agents.viz.live import LiveView as LiveView
     from pg_agents.viz.plots import plot_policy as plot_policy

@@ -37,7 +37,8 @@ class Agent:
     """A policy-gradient agent. Its settings are attributes, and assigning one takes effect.
 
     Args:
-        policy: "MlpPolicy" (or "MultiInputPolicy"), "LinearPolicy" or "LogisticPolicy".
+        policy: "MlpPolicy" (or "MultiInputPolicy"), "CnnPolicy", "MlpLstmPolicy",
+            "CnnLstmPolicy", "LinearPolicy" or "LogisticPolicy".
         env: An id, a `gym.Env`, a Gymnasium `VectorEnv` or an SB3 `VecEnv`. `learn` takes one too.
 
     Attributes:
@@ -54,8 +55,8 @@ class Agent:
         if not hasattr(self, "algorithm"):
             raise TypeError(f"{name} is only a base class: use an algorithm, such as pg.PPO")
         checks.refuse_unknown(keywords, self.Config.settings(), name)
-        self.trainer = Trainer(self.Config(policy, **keywords), self.algorithm)
-        self.connection, self.logs = Connection(), Logs(self.trainer)
+        self._trainer = Trainer(self.Config(policy, **keywords), type(self).algorithm)
+        self._connection, self._logs = Connection(), Logs(self._trainer)
         self._show_settings()
         if env is not None:
             self.set_env(env)
@@ -65,10 +66,10 @@ class Agent:
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self.Config.settings():
             return super().__setattr__(name, value)
-        config = self.trainer.config.changed(name, value)
-        self.trainer.configure(config)
+        config = self._trainer.config.changed(name, value)
+        self._trainer.configure(config)
         if name == "seed":
-            self.trainer.seed(config.seed)
+            self._trainer.seed(config.seed)
         self._show_settings()
 
     if TYPE_CHECKING:
@@ -77,8 +78,8 @@ class Agent:
 
     def _show_settings(self) -> None:
         """In ``vars(agent)``, where tools such as Weights & Biases look for SB3's."""
-        shown = self.trainer.in_force.shown()
-        vars(self).update(shown, policy=sb3.PolicyHandle(shown["policy"], self.trainer))
+        shown = self._trainer.in_force.shown()
+        vars(self).update(shown, policy=sb3.PolicyHandle(shown["policy"], self._trainer))
 
     def set_random_seed(self, seed: int | None = None) -> None:
         """Restart the agent's own generators. As in SB3, None changes nothing."""
@@ -120,18 +121,19 @@ class Agent:
         if steps is None:
             steps = DEFAULT_STEPS if episodes is None else math.inf
         interval: Any = self.LOG_INTERVAL
-        if log_interval != "default":
+        if log_interval not in ("default", -1):  # The second is RL Zoo's way to say the first.
             interval = checks.optional(checks.whole(1))("log_interval", log_interval)
         afresh = checks.flag("reset_num_timesteps", reset_num_timesteps)
         progress_bar, callbacks = checks.flag("progress_bar", progress_bar), Callbacks(callback)
-        if self.trainer.thread is not None:
+        if self._trainer.thread is not None:
             raise RuntimeError("learn was called while the agent is learning already")
-        with self.trainer.turn:
+        with self._trainer.turn:
+            env = sb3.swapped_env(self._connection) if env is None else env
             if env is not None:
                 self.set_env(env)
-            if self.connection.source is None:
+            if self._connection.source is None:
                 raise NoEnvironment("the agent has no env: pass one to learn, or call set_env")
-            self.logs.open(name := tb_log_name or type(self).__name__, afresh)
+            self._logs.open(name := tb_log_name or type(self).__name__, afresh)
             run = Run(self, callbacks, interval, afresh, progress_bar)
             run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})
         if run.wasted_steps:
@@ -143,42 +145,49 @@ class Agent:
             )
         return self
 
-    def act(self, obs: Any) -> Any:
+    def act(self, obs: Any, action_masks: Any = None) -> Any:
         """Choose an action to learn from. Follow it with `observe`."""
-        trainer = self.trainer
+        trainer = self._trainer
         loop = trainer.driver
         if type(loop) is not OwnLoop or loop.broken:
             loop = trainer.start_own_loop()
         with trainer.turn:
-            return loop.act(obs)
+            return loop.act(obs, action_masks)
 
-    def observe(self, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
-        """Learn from what followed the last `act`."""
-        loop = self.trainer.driver
+    def observe(
+        self,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        action_masks: Any = None,
+    ) -> None:
+        """Learn from what followed the last `act`. Only a critic of actions needs the next mask."""
+        loop = self._trainer.driver
         if type(loop) is not OwnLoop or loop.broken:
             raise RuntimeError("observe was called out of order: each one must follow an act")
-        with self.trainer.turn:
-            loop.observe(reward, next_obs, terminated, truncated)
+        with self._trainer.turn:
+            loop.observe(reward, next_obs, terminated, truncated, action_masks)
 
     def forget_action(self) -> None:
         """Give up on the last `act`, if its outcome never came: after an interruption, say."""
-        if isinstance(loop := self.trainer.driver, OwnLoop):
+        if isinstance(loop := self._trainer.driver, OwnLoop):
             loop.forget_action()
 
     @property
     def history(self) -> History:
         """The finished training episodes: ``.returns``, ``.lengths`` and ``.timesteps``."""
-        return self.trainer.counts.history
+        return self._trainer.counts.history
 
     @property
     def num_timesteps(self) -> int:
-        return self.trainer.counts.steps
+        return self._trainer.counts.steps
 
     @num_timesteps.setter
     def num_timesteps(self, steps: int) -> None:
         steps = checks.whole(0)("num_timesteps", steps)
-        with self.trainer.turn_for("assigning num_timesteps"):
-            self.trainer.counts.restart(self.history if steps else History(), steps)
+        with self._trainer.turn_for("assigning num_timesteps"):
+            self._trainer.counts.restart(self.history if steps else History(), steps)
 
     # Asking.
 
@@ -188,28 +197,67 @@ class Agent:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """``(action, None)`` for one observation or a batch. The action goes into ``env.step``."""
-        return self.trainer.predictor.predict(observation, deterministic), None
+        """``(action, state)`` for one observation or a batch. Without an LSTM the state is None."""
+        predictor = self._trainer.predictor
+        return predictor.predict(observation, state, episode_start, deterministic, action_masks)
 
-    def distribution(self, obs: Any) -> Any:
+    def distribution(
+        self, obs: Any, action_masks: Any = None, state: Any = None, episode_start: Any = None
+    ) -> Any:
         """The policy at one observation or a batch: ``.probs``, or ``.mean`` and ``.std``."""
-        return self.trainer.predictor.distribution(obs)
+        predictor = self._trainer.predictor
+        return predictor.distribution(predictor.batch(obs, action_masks, state, episode_start))
 
-    def value(self, obs: Any) -> Any:
+    def value(self, obs: Any, action_masks: Any = None) -> Any:
         """The critic's estimate, in the env's reward units, for one observation or a batch."""
         self._critic()
-        return self.trainer.predictor.value(obs)
+        return self._trainer.predictor.value(obs, action_masks)
+
+    # The gradient's parts. Each takes one observation or a batch, in the env's units.
+
+    def log_prob(self, obs: Any, actions: Any, action_masks: Any = None, state: Any = None) -> Any:
+        """ln pi(action), under the distribution that `distribution` describes."""
+        batch = self._trainer.predictor.batch(obs, action_masks, state)
+        return self._trainer.derivatives.log_prob(batch, actions)
+
+    def entropy(self, obs: Any, action_masks: Any = None, state: Any = None) -> Any:
+        batch = self._trainer.predictor.batch(obs, action_masks, state)
+        return self._trainer.derivatives.entropy(batch)
+
+    def score(self, obs: Any, actions: Any, action_masks: Any = None) -> np.ndarray:
+        """psi, the gradient of `log_prob` by `theta`: a row for each observation."""
+        batch = self._trainer.predictor.batch(obs, action_masks)
+        return self._trainer.derivatives.score(batch, actions)
+
+    def policy_gradient(
+        self, obs: Any, actions: Any, weights: Any, action_masks: Any = None
+    ) -> np.ndarray:
+        """The sum of ``weights[t]`` times psi_t, in one backward pass."""
+        batch = self._trainer.predictor.batch(obs, action_masks)
+        return self._trainer.derivatives.policy_gradient(batch, actions, weights)
+
+    def value_gradient(self, obs: Any, weights: Any, action_masks: Any = None) -> np.ndarray:
+        """The sum of ``weights[t]`` times the gradient of ``value(obs[t])`` by `w`."""
+        self._critic()
+        batch = self._trainer.predictor.batch_for_critic(obs, action_masks)
+        return self._trainer.derivatives.value_gradient(batch, weights)
+
+    def fisher_product(self, obs: Any, vector: Any, action_masks: Any = None) -> np.ndarray:
+        """F times the vector, where F is the mean over the observations of E[psi psi^T]."""
+        batch = self._trainer.predictor.batch(obs, action_masks)
+        return self._trainer.derivatives.fisher_product(batch, vector)
 
     @property
     def theta(self) -> np.ndarray:
         """A copy of the policy's parameters: layer by layer, output by output."""
-        return self.trainer.model.theta.network.read()
+        return self._trainer.model.theta.network.read()
 
     @theta.setter
     def theta(self, values: Any) -> None:
-        with self.trainer.turn_for("assigning theta"):
-            self.trainer.model.theta.write(checks.array_like("theta", values, self.theta))
+        with self._trainer.turn_for("assigning theta"):
+            self._trainer.model.theta.write(checks.array_like("theta", values, self.theta))
 
     @property
     def w(self) -> np.ndarray:
@@ -218,19 +266,19 @@ class Agent:
 
     @w.setter
     def w(self, values: Any) -> None:
-        with self.trainer.turn_for("assigning w"):
+        with self._trainer.turn_for("assigning w"):
             self._critic().write(checks.array_like("w", values, self.w))
 
     def _critic(self) -> Optimiser:
-        if not self.trainer.model.has_critic:
+        if not self._trainer.model.has_critic:
             raise NoCritic("this agent has no critic, because it was made with baseline=False")
-        return self.trainer.model.w
+        return self._trainer.model.w
 
     # The env.
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Use `env` from now on, from a reset. The first env gives the agent its spaces."""
-        trainer, connection = self.trainer, self.connection
+        trainer, connection = self._trainer, self._connection
         if trainer.thread is not None:
             raise RuntimeError("the env cannot be replaced during learn")
         with trainer.turn:
@@ -245,68 +293,68 @@ class Agent:
 
     def get_env(self) -> Any:
         """The env. Once SB3 is imported, a plain env comes in a `DummyVecEnv` for its tools."""
-        return sb3.facade_of(self.connection) or self.connection.env
+        return sb3.facade_of(self._connection, self.seed) or self._connection.env
 
     def _assign_env(self, env: Any = None) -> None:
         if env is None:
-            self.connection.connect(None, None)
+            self._connection.connect(None, None)
         else:
             self.set_env(env)
 
     env = property(get_env, _assign_env, _assign_env)
 
     def get_vec_normalize_env(self) -> Any:
-        return find_vec_normalize(self.connection.env)
+        return find_vec_normalize(self._connection.env)
 
     def make_env(self, **kwargs: Any) -> gym.Env:
         """A new env for the task of the latest one. `kwargs` go to ``gym.make``."""
-        return self.connection.origin.make(**kwargs)
+        return self._connection.origin.make(**kwargs)
 
     def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Raise unless these are the spaces that the agent was made for."""
-        check_spaces(observation_space, action_space, self.trainer.model, exactly=True)
+        check_spaces(observation_space, action_space, self._trainer.model, exactly=True)
 
     @property
     def observation_space(self) -> gym.Space:
-        return self.trainer.model.observations.space
+        return self._trainer.model.observations.space
 
     @property
     def action_space(self) -> gym.Space:
-        return self.trainer.model.actions.space
+        return self._trainer.model.actions.space
 
     @property
     def n_envs(self) -> int:
-        return 1 if self.connection.source is None else self.connection.source.n_envs
+        return 1 if self._connection.source is None else self._connection.source.n_envs
 
     @property
     def env_id(self) -> str | None:
         """The latest env's id, whatever it was wrapped in or made with."""
-        return self.connection.origin.id
+        return self._connection.origin.id
 
     @property
     def env_kwargs(self) -> dict[str, Any] | None:
         """What ``gym.make`` needs besides. None if that is unknown, or is not plain data."""
-        return self.connection.origin.kwargs
+        return self._connection.origin.kwargs
 
     @property
     def env_wrappers(self) -> list[str]:
         """The names of those wrappers that may change the task."""
-        return list(self.connection.origin.wrappers)
+        return list(self._connection.origin.wrappers)
 
     # Saving.
 
     def get_parameters(self) -> parameters.Parameters:
         """Copies of the weights (under SB3's names), the optimiser's state and the scaling."""
-        with self.trainer.turn_for("get_parameters"):
-            return parameters.get_parameters(self.trainer.model)
+        with self._trainer.turn_for("get_parameters"):
+            return parameters.get_parameters(self._trainer.model)
 
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
     ) -> None:
         """Take the parameters of a checkpoint, of another agent or of an SB3 model."""
         self.Config.settings()["device"].check("device", device)
-        model, given = self.trainer.model, load_path_or_dict
-        with self.trainer.turn_for("set_parameters"):
+        model, given = self._trainer.model, load_path_or_dict
+        with self._trainer.turn_for("set_parameters"):
             if isinstance(given, Mapping):
                 parameters.set_parameters(model, from_sb3_parameters(given, model), exact_match)
             else:
@@ -327,6 +375,9 @@ class Agent:
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduce(self)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return saving.deep_copy(self, memo)
+
     def __repr__(self) -> str:
         name, env = type(self).__name__, f" on {self.env_id}" if self.env_id else ""
         return f"<{name} {self.policy}{env}, {self.num_timesteps:,} steps>"
@@ -335,14 +386,14 @@ class Agent:
 
     @property
     def logger(self) -> Any:
-        return self.logs.logger
+        return self._logs.logger
 
     def set_logger(self, logger: Any) -> None:
         """Use an SB3 logger in place of the one that `verbose` and `tensorboard_log` give."""
-        self.logs.replace(logger, users=True)
+        self._logs.replace(logger, users=True)
 
     def dump_logs(self, iteration: int = 0) -> None:
-        self.logs.dump(iteration)
+        self._logs.dump(iteration)
 
     @property
     def ep_info_buffer(self) -> list[dict[str, float]]:
@@ -351,7 +402,7 @@ class Agent:
 
     @property
     def ep_success_buffer(self) -> deque[bool]:
-        return self.logs.successes
+        return self._logs.successes
 
     @property
     def lr_schedule(self) -> Callable[[float], float]:
@@ -362,14 +413,17 @@ class Agent:
     def lr_schedule(self, schedule: Callable[[float], float]) -> None:
         self.learning_rate: Any = schedule
 
+    def _setup_lr_schedule(self) -> None:
+        """SB3 needs this call after a rate is assigned. Here that has already taken effect."""
+
     @property
     def _current_progress_remaining(self) -> float:
-        return self.logs.progress_remaining()
+        return self._logs.progress_remaining()
 
     @property
     def _total_timesteps(self) -> float:
-        return self.logs.total_steps
+        return self._logs.total_steps
 
     @property
     def _n_updates(self) -> int:
-        return self.trainer.count_updates()
+        return self._trainer.count_updates()

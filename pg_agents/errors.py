@@ -46,6 +46,10 @@ class BadObservation(Fault):
     """An observation is not finite, or is outside its discrete space."""
 
 
+class BadMask(BadObservation):
+    """An action mask cannot be used. A second argument is its env, where that is known."""
+
+
 class BadReward(Fault):
     """A reward is not finite."""
 

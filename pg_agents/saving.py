@@ -1,11 +1,13 @@
 """An agent to a checkpoint and back, as the right class and with the user's own attributes."""
 
 import contextlib
+import copy
 import functools
 import io
 import platform
 import warnings
 from collections.abc import Iterable, Mapping
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import pg_agents
@@ -17,41 +19,48 @@ from pg_agents.checkpoint.migrations import Arrays, Header
 from pg_agents.checkpoint.parameters import set_parameters
 from pg_agents.checkpoint.values import decode, encode
 from pg_agents.checks import refuse_unknown
+from pg_agents.config.schedule import Asked
 from pg_agents.errors import CheckpointError
 from pg_agents.rollout.origin import Origin
 
 if TYPE_CHECKING:
     from pg_agents.agent import Agent
 
-_PARTS = {"trainer", "connection", "logs"}
+_PARTS = {"_trainer", "_connection", "_logs"}
+_NEVER_SAVED = {"env", "logger", "_logger", "rollout_buffer", "_vec_normalize_env"}  # As in SB3.
+_KINDS = {*pg_agents.AGENTS, *pg_agents.VARIANTS, "CustomAgent", "Agent"}
 
 
 def _built_in(cls: type) -> Any:
     """The agent of ours that `cls` is, or extends. For a new algorithm, that is `Agent`."""
-    names = {*pg_agents.AGENTS, "Agent"}
     ours = (base for base in cls.__mro__ if base.__module__.startswith("pg_agents."))
-    return next(base for base in ours if base.__name__ in names)
+    return next(base for base in ours if base.__name__ in _KINDS)
 
 
-def _users_attributes(agent: "Agent") -> dict[str, Any]:
+def _has_own_update(cls: Any) -> bool:
+    built_in = _built_in(cls)
+    names = ("algorithm", "update") if hasattr(built_in, "update") else ("algorithm",)
+    return any(getattr(cls, name) is not getattr(built_in, name, None) for name in names)
+
+
+def users_attributes(agent: "Agent") -> dict[str, Any]:
     ours = _PARTS | agent.Config.settings().keys()
     return {name: value for name, value in vars(agent).items() if name not in ours}
 
 
-def save(agent: "Agent", file: File, exclude: Iterable[str] = ()) -> None:
-    built_in, origin, trainer = _built_in(type(agent)), agent.connection.origin, agent.trainer
+def save(agent: "Agent", file: File, exclude: Iterable[str] = (), sampled: bool = True) -> None:
+    built_in, origin, trainer = _built_in(type(agent)), agent._connection.origin, agent._trainer
     with trainer.turn_for("save"):
-        header, arrays = state.describe(trainer)
-    own = _users_attributes(agent)
+        header, arrays = state.describe(trainer, sampled)
+    own = users_attributes(agent)
+    own_settings = header["settings"].keys() - built_in.Config.settings().keys()
+    own |= {name: header["settings"].pop(name) for name in sorted(own_settings)}
     for name in [exclude] if isinstance(exclude, str) else exclude:
-        if name in own:
-            del own[name]
-        else:
+        if name not in own and name not in _NEVER_SAVED:
             raise ValueError(f"{name!r} cannot be excluded: only attributes of your own can be")
-    for name in [name for name in header["settings"] if name not in built_in.Config.settings()]:
-        own[name] = header["settings"].pop(name)
+        own.pop(name, None)
     values = arrays["values"] = {}
-    own_update = agent.algorithm is not getattr(built_in, "algorithm", None)
+    own_update = _has_own_update(type(agent))
     header |= {
         "pg_agents_version": pg_agents.__version__,
         "algorithm": built_in.__name__,
@@ -61,6 +70,7 @@ def save(agent: "Agent", file: File, exclude: Iterable[str] = ()) -> None:
         "env_kwargs": None,
         "env_wrappers": origin.wrappers,
     }
+    header["unsaved"] = sorted(own_settings - header["attributes"].keys())
     with contextlib.suppress(TypeError):
         header["env_kwargs"] = encode(origin.kwargs, values)
     checkpoint.write(file, header, arrays)
@@ -72,7 +82,7 @@ def _plain_data(attributes: dict[str, Any], arrays: dict[str, Any]) -> dict[str,
         try:
             encoded[name] = encode(value, arrays)
         except (TypeError, RecursionError) as error:
-            if not (name.startswith("_") or callable(value)):
+            if not (name.startswith("_") or isinstance(value, MethodType)):
                 warnings.warn(
                     f"the attribute {name} is not saved, since {error}. To say so, pass "
                     f"exclude=[{name!r}]",
@@ -83,7 +93,7 @@ def _plain_data(attributes: dict[str, Any], arrays: dict[str, Any]) -> dict[str,
 
 def _class_for(cls: Any, header: Header) -> Any:
     name = header["algorithm"]
-    if name not in (*pg_agents.AGENTS, "Agent"):
+    if name not in _KINDS:
         raise ValueError(f"it holds an unknown kind of agent, {name!r:.100}")
     if hasattr(cls, "algorithm"):
         if _built_in(cls).__name__ != name:
@@ -94,7 +104,7 @@ def _class_for(cls: Any, header: Header) -> Any:
     return getattr(pg_agents, name)
 
 
-def _restore(cls: Any, header: Header, arrays: Arrays) -> "Agent":
+def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, Any]) -> "Agent":
     cls, values = _class_for(cls, header), arrays.get("values", {})
     built_in, known = _built_in(cls), cls.Config.settings()
     given = state.saved_settings(header, arrays)
@@ -104,16 +114,20 @@ def _restore(cls: Any, header: Header, arrays: Arrays) -> "Agent":
         raise ValueError(f"it lacks the setting {min(missing)}")
     refuse_unknown(header["settings"], known, built_in.__name__)
     given |= {name: decode(value, values) for name, value in header["attributes"].items()}
+    for name in known.keys() & header["unsaved"]:
+        if name not in overrides:
+            raise ValueError(f"its setting {name} could not be saved: pass {name}= to load")
+        given[name] = overrides[name]
     agent: Agent = object.__new__(cls)  # A subclass's constructor may take other arguments.
     built_in.__init__(agent, **{name: given[name] for name in known if name in given})
     for name in given.keys() - known.keys() - _PARTS:
         if not (name.startswith("__") or callable(getattr(cls, name, None))):
             vars(agent)[name] = given[name]
-    if header["own_update"] and cls.algorithm is getattr(built_in, "algorithm", None):
-        agent.trainer.missing_class = f"{header['own_update']!s:.100}"
-    state.restore(agent.trainer, header, arrays)
+    if header["own_update"] and not _has_own_update(cls):
+        agent._trainer.missing_class = f"{header['own_update']!s:.100}"
+    state.restore(agent._trainer, header, arrays)
     env_id, kwargs = header["env_id"], decode(header["env_kwargs"], values)
-    agent.connection.origin = Origin(
+    agent._connection.origin = Origin(
         None if env_id is None else str(env_id),
         None if kwargs is None else dict(kwargs),
         tuple(map(str, header["env_wrappers"])),
@@ -145,7 +159,7 @@ def load_as(
         name = getattr(file, "name", "the file")
         try:
             header, arrays = checkpoint.read(file)
-            agent = _restore(cls, header, arrays)
+            agent = _restore(cls, header, arrays, {**(custom_objects or {}), **overrides})
         except (ValueError, MemoryError) as error:
             raise CheckpointError(f"cannot load {name}: {error}") from error
         except Exception as error:  # zipfile, zlib and NumPy each report damage in several ways.
@@ -159,7 +173,7 @@ def load_as(
     refuse_unknown(overrides, known, f"{type(agent).__name__}.load")
     changes = {key: value for key, value in (custom_objects or {}).items() if key in known}
     for key, value in (changes | overrides | {"device": device}).items():
-        if not (key == "seed" and value is None):
+        if not ((key == "seed" and value is None) or key in header["unsaved"]):
             setattr(agent, key, value)
     if env is not None:
         try:
@@ -181,9 +195,9 @@ def load_parameters(agent: "Agent", path: File, exact_match: bool) -> None:
         saved = load_as(type(agent) if new_algorithm else None, file)
         name = getattr(file, "name", "the file")
     try:
-        if saved.trainer.built is None:
+        if saved._trainer.built is None:
             raise ValueError("it was saved before its agent had an env, so it has no weights")
-        set_parameters(agent.trainer.model, saved.get_parameters(), exact_match)
+        set_parameters(agent._trainer.model, saved.get_parameters(), exact_match)
     except ValueError as error:
         raise CheckpointError(f"{name} does not fit this agent: {error}") from error
 
@@ -203,14 +217,39 @@ class ClassOnlyLoad:
         return load if agent is None else refuse
 
 
-def reduce(agent: "Agent") -> tuple[Any, ...]:
+def reduce(agent: "Agent", sampled: bool = True) -> tuple[Any, ...]:
     """For `pickle` and `copy`: the checkpoint, the user's attributes, and the env if it pickles."""
-    save(agent, saved := io.BytesIO(), exclude=(own := _users_attributes(agent)))
-    return _rebuild, (type(agent), saved.getvalue(), pickle_env(agent.connection.env, agent)), own
+    config, ours = agent._trainer.config, _built_in(type(agent)).Config.settings()
+    own = users_attributes(agent)
+    settings = {
+        name: value
+        for name in config.settings().keys() - ours.keys()
+        if not (isinstance(value := getattr(config, name), Asked) or _is_plain(value))
+    }
+    save(agent, saved := io.BytesIO(), [*own, *settings], sampled)
+    env = pickle_env(agent._connection.env, agent)
+    return _rebuild, (type(agent), saved.getvalue(), env, settings), own
 
 
-def _rebuild(cls: type, saved: bytes, env: bytes | None) -> "Agent":
-    agent = load_as(cls, io.BytesIO(saved))
+def _is_plain(value: Any) -> bool:
+    with contextlib.suppress(TypeError, RecursionError):
+        encode(value, {})
+        return True
+    return False
+
+
+def _rebuild(cls: type, saved: bytes, env: bytes | None, settings: dict[str, Any]) -> "Agent":
+    agent = load_as(cls, io.BytesIO(saved), **settings)
     if env is not None:
         agent.set_env(unpickle_env(env, agent))
     return agent
+
+
+def deep_copy(agent: "Agent", memo: dict[int, Any]) -> "Agent":
+    """Unlike a pickle, it can keep the schedules themselves."""
+    rebuild, arguments, own = reduce(agent, sampled=False)
+    twin = memo[id(agent)] = rebuild(*arguments)
+    twin._trainer.configure(copy.deepcopy(agent._trainer.config, memo))
+    twin.device = agent.device  # Any assignment shows the settings anew.
+    vars(twin).update(copy.deepcopy(own, memo))
+    return twin

@@ -1,5 +1,6 @@
 """The algorithm boxes, slow and obvious: torch differentiates, and nothing comes from pg_agents."""
 
+import copy
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -33,9 +34,20 @@ class RandomTask(gym.Env):
 
     def step(self, action):
         obs, self.obs = self.obs, self.observation_space.sample()
-        reward = float(np.cos(np.sum(action) + 0.5) + self.np_random.normal(scale=0.3))
+        nested = isinstance(action, dict | tuple)
+        size = np.sum(gym.spaces.flatten(self.action_space, action) if nested else action)
+        reward = float(np.cos(size + 0.5) + self.np_random.normal(scale=0.3))
         terminated, truncated = (self.np_random.random(2) < 0.1).tolist()
-        self.steps.append(Step(obs, np.copy(action), reward, self.obs, terminated, truncated))
+        self.steps.append(
+            Step(
+                obs,
+                copy.deepcopy(action) if nested else np.copy(action),
+                reward,
+                self.obs,
+                terminated,
+                truncated,
+            )
+        )
         return self.obs, reward, terminated, truncated, {}
 
     def episodes(self):

@@ -268,7 +268,7 @@ def test_an_endless_episode_is_bootstrapped_where_there_is_a_critic(name):
     agent = make(name, endless())
     untrained = agent.theta
     assert (agent.learn(6000).theta != untrained).any()
-    experience = getattr(agent.trainer.stream.algorithm, "experience", None)
+    experience = getattr(agent._trainer.stream.algorithm, "experience", None)
     assert experience is None or experience.capacity < 3000
 
 

@@ -22,7 +22,7 @@ def learn_beside(agent, steps, meddle):
         count = 0
         while not done.wait(0.0005):
             meddle()
-            count += agent.trainer.thread is not None
+            count += agent._trainer.thread is not None
         return count
 
     with ThreadPoolExecutor(1) as pool:

@@ -46,6 +46,7 @@ def make(name, env=None, **settings):
         "ActorCritic": {"learning_rate": 5e-4},  # These two take a step for every sample.
         "AllActionsActorCritic": {"learning_rate": 5e-4},
         "A2C": {"n_steps": 16},
+        "TRPO": {"n_steps": 64, "batch_size": 32, "n_critic_updates": 3, "cg_max_steps": 5},
         "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},
     }.get(name, {})
     return getattr(pg, name)(env=env, **small | settings)

@@ -6,9 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from pg_agents.agent import Agent
-from pg_agents.algorithms.rollout import LIKE_SB3, SB3_ADAM_EPS, RolloutAlgorithm, RolloutConfig
+from pg_agents.algorithms.rollout import (
+    LIKE_SB3,
+    SB3_ADAM_EPS,
+    RolloutAlgorithm,
+    RolloutConfig,
+    as_in_sb3,
+)
 from pg_agents.config.base import Sizes
-from pg_agents.config.keywords import construct, keywords_of
+from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Positive, Scheduled, Share
 from pg_agents.config.schedule import decaying
 from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
@@ -41,8 +47,7 @@ class A2CUpdate(RolloutAlgorithm):
     def learn_from(self, rows: np.ndarray) -> None:
         self.estimate_advantages(rows)
         self.explain_variance(rows)
-        self.add_policy_gradient(rows)
-        self.add_critic_gradient(rows)
+        self.add_gradients(rows)
         self.step()
         self.updates += 1
 
@@ -76,4 +81,4 @@ class A2C(Agent):
     )
     def like_sb3(cls, **keywords: Any) -> Self:
         """Exactly SB3's algorithm and defaults. Any keyword overrides them."""
-        return construct(cls, keywords)
+        return as_in_sb3(cls, keywords)

@@ -10,8 +10,8 @@ from pg_agents.agent import Agent
 from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import MaybeScheduled, Scheduled, Share
-from pg_agents.config.schedule import decaying
+from pg_agents.config.kinds import Fixed, Flag, MaybeScheduled, Scheduled, Share
+from pg_agents.config.schedule import Schedule, decaying
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
 from pg_agents.rollout.actor import Actor
@@ -26,6 +26,8 @@ class ActorCriticConfig(OnlineConfig):
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = decaying(3e-4)
     trace_decay: Share = 0.8
+    continuing: Fixed[Flag] = False
+    reward_learning_rate: Scheduled = 1e-3
 
 
 class ActorCriticUpdate(Online):
@@ -36,9 +38,17 @@ class ActorCriticUpdate(Online):
     z_theta = gamma lambda z_theta + I psi
     w += alpha_w delta z_w
     theta += alpha delta z_theta
+
+    For a continuing task (section 13.6), gamma is 1, and r is taken less the average reward R::
+
+    R += alpha_R delta
     """
 
+    average_reward: np.ndarray
+    reward_learning_rate: Schedule
+
     trace_decay: float
+    continuing: bool
     z_w: tuple[Gradient, ...]
     z_theta: tuple[Gradient, ...]
 
@@ -49,19 +59,26 @@ class ActorCriticUpdate(Online):
             raise ValueError(
                 f"traces for {n_envs:,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
             )
+        self.average_reward, self.reward_learning_rate = model.average_reward, Schedule()
         self.z_w = tuple(self.critic.new_gradient() for _ in actor.envs)
         self.z_theta = tuple(self.policy.network.new_gradient() for _ in actor.envs)
 
     def configure(self, config: ActorCriticConfig) -> None:
         super().configure(config)
-        self.trace_decay = config.trace_decay
+        self.trace_decay, self.continuing = config.trace_decay, config.continuing
+        self.reward_learning_rate.follow(config.reward_learning_rate)
+        self.discounted_gradient &= not config.continuing
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
-        reward, next_value = step.rewards[env] / self.reward_scaler.unit(), self.next_value(env)
+        unit, next_value = self.reward_scaler.unit(), self.next_value(env)
+        reward = step.rewards[env] - (self.average_reward[0] if self.continuing else 0.0)
+        gamma = 1.0 if self.continuing else self.gamma
         critic.forward_one(step.features, env)
-        delta = reward + self.gamma * next_value - critic.outputs[0, 0]
-        decay = self.gamma * self.trace_decay  # Applied after each step, ready for the next.
+        delta = reward / unit + gamma * next_value - critic.outputs[0, 0]
+        decay = gamma * self.trace_decay  # Applied after each step, ready for the next.
+        if self.continuing:
+            self.average_reward[0] += self.reward_learning_rate.at(self.progress) * delta * unit
 
         critic.d_outputs[0, 0] = 1.0
         critic.backward(self.z_w[env])
@@ -99,6 +116,8 @@ class ActorCritic(Agent):
     Args:
         trace_decay: The traces' lambda. 0 is the one-step algorithm.
         discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
+        continuing: Maximise the average reward per step, with no discount. `reward_learning_rate`
+            is the rate of its estimate.
     """
 
     Config, algorithm = ActorCriticConfig, ActorCriticUpdate
@@ -112,3 +131,10 @@ class ActorCritic(Agent):
     def textbook(cls, **keywords: Any) -> Self:
         """Exactly the algorithm box. Both learning rates must be given."""
         return as_in_the_book(cls, keywords)
+
+    @property
+    def average_reward(self) -> float:
+        """The estimate of the reward per step, in the env's units."""
+        if not self.continuing:
+            raise AttributeError("average_reward needs continuing=True")
+        return float(self._trainer.model.average_reward[0])

@@ -7,10 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pg_agents.agent import Agent
-from pg_agents.algorithms.rollout import LIKE_SB3, SB3_ADAM_EPS, RolloutAlgorithm, RolloutConfig
+from pg_agents.algorithms.rollout import (
+    LIKE_SB3,
+    SB3_ADAM_EPS,
+    RolloutAlgorithm,
+    RolloutConfig,
+    as_in_sb3,
+)
 from pg_agents.config import kinds
 from pg_agents.config.base import Sizes
-from pg_agents.config.keywords import construct, keywords_of
+from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Line, Schedule, decaying
 from pg_agents.jit.struct import Struct
@@ -19,7 +25,18 @@ from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
 
-LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
+PPO_LIKE_SB3 = LIKE_SB3 | {
+    "learning_rate": 3e-4,
+    "n_steps": 2048,
+    "batch_size": 64,
+    "n_epochs": 10,
+    "gae_lambda": 0.95,
+    "clip_range": 0.2,
+    "normalize_advantage": True,
+    "recompute_advantages": False,
+    "sequence_length": None,
+    "adam_eps": SB3_ADAM_EPS,
+}
 
 
 @dataclass
@@ -34,6 +51,7 @@ class PPOConfig(RolloutConfig):
     normalize_advantage: Automatic[kinds.Flag] = None
     target_kl: kinds.Limit = None
     recompute_advantages: kinds.Flag = True
+    sequence_length: kinds.MaybeCount = 16
     adam_eps: Fixed[kinds.Positive] = 1e-8
     std_rate_factor: kinds.Weight = 1.0
     noise_correlation: Automatic[kinds.Share] = None
@@ -98,6 +116,7 @@ class PPOUpdate(RolloutAlgorithm):
     clip_range_vf: Schedule
     target_kl: float
     recompute_advantages: bool
+    sequence_length: int
     epsilon: float
     epsilon_vf: float
     kl: float
@@ -115,6 +134,7 @@ class PPOUpdate(RolloutAlgorithm):
         self.clip_range_vf.follow(math.inf if (vf := config.clip_range_vf) is None else vf)
         self.target_kl = config.target_kl or math.inf
         self.recompute_advantages = config.recompute_advantages
+        self.sequence_length = config.sequence_length or 0
 
     def learn_from(self, rows: np.ndarray) -> None:
         self.epsilon = self.clip_range.at(self.progress)
@@ -128,18 +148,22 @@ class PPOUpdate(RolloutAlgorithm):
                 for i in range(len(rows)):
                     self.experience.old_values[rows[i]] = self.experience.values[rows[i]]
             self.updates += 1
-            if not self._run_epoch(rows, self.batch_size):
+            if not self._run_epoch(self._mixed(rows), self.batch_size):
                 break
+
+    def _mixed(self, rows: np.ndarray) -> np.ndarray:
+        if self.policy.network.memory == 0:
+            self.actor.random.shuffle(rows)
+            return rows
+        return self.experience.in_sequences(rows, self.sequence_length, self.actor.random)
 
     def _run_epoch(self, rows: np.ndarray, batch_size: int) -> bool:
         """Returns False where the policy has moved too far from the one that collected `rows`."""
-        self.actor.random.shuffle(rows)
         self.tally.kl = self.tally.epoch_minibatches = 0
         for first in range(0, len(rows), batch_size):
             batch = rows[first : first + batch_size]
             self.kl = self.clipped = 0
-            self.add_policy_gradient(batch)
-            self.add_critic_gradient(batch)
+            self.add_gradients(batch)
             self._count(len(batch))
             if self.kl / len(batch) > 1.5 * self.target_kl:
                 self.theta.gradient.clear()
@@ -150,7 +174,7 @@ class PPOUpdate(RolloutAlgorithm):
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
         log_ratio = self.log_ratio(t)
-        ratio = math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
+        ratio = self.ratio(log_ratio)
         self.kl += ratio - 1.0 - log_ratio
         if abs(ratio - 1.0) > self.epsilon:
             self.clipped += 1
@@ -189,6 +213,8 @@ class PPO(Agent):
 
     Args:
         recompute_advantages: Before each epoch, with the critic as it then stands.
+        sequence_length: With an LSTM, minibatches are made of shuffled runs of this many steps.
+            None leaves the steps in order, from a random start, as sb3-contrib does.
     """
 
     Config, algorithm = PPOConfig, PPOUpdate
@@ -199,19 +225,7 @@ class PPO(Agent):
         super().__init__(**keywords)
 
     @classmethod
-    @keywords_of(
-        PPOConfig,
-        **LIKE_SB3,
-        learning_rate=3e-4,
-        n_steps=2048,
-        batch_size=64,
-        n_epochs=10,
-        gae_lambda=0.95,
-        clip_range=0.2,
-        normalize_advantage=True,
-        recompute_advantages=False,
-        adam_eps=SB3_ADAM_EPS,
-    )
+    @keywords_of(PPOConfig, **PPO_LIKE_SB3)
     def like_sb3(cls, **keywords: Any) -> Self:
         """Exactly SB3's algorithm and defaults. Any keyword overrides them."""
-        return construct(cls, keywords)
+        return as_in_sb3(cls, keywords)

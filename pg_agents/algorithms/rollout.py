@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from pg_agents import checks
 from pg_agents.algorithms.batched import Batched
 from pg_agents.config.base import Config, Sizes
+from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
+from pg_agents.config.policy import spelling
 from pg_agents.jit.compiler import kernel
 from pg_agents.nn.optimiser import clip_factor
 
 SB3_ADAM_EPS = 1e-5
+NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
+LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
 LIKE_SB3: dict[str, Any] = {
@@ -35,6 +39,17 @@ LIKE_SB3: dict[str, Any] = {
 }
 
 
+def as_in_sb3(cls: type[Result], keywords: dict[str, Any]) -> Result:
+    """Add what SB3 decides by the policy's name."""
+    name, options = str(spelling(keywords.get("policy"))), dict[str, Any]()
+    if "Cnn" in name or "MultiInput" in name:
+        size = 512 if "Cnn" in name else 256
+        options |= {"conv": NATURE_CNN, "features_dim": size, "share_features_extractor": True}
+    if "Lstm" in name or "Recurrent" in name:
+        options["lstm_hidden_size"] = 256
+    return construct(cls, keywords | {"policy_kwargs": options | keywords["policy_kwargs"]})
+
+
 @dataclass(kw_only=True)
 class RolloutConfig(Config):
     """The keywords that SB3 has mean what they mean there.
@@ -43,6 +58,8 @@ class RolloutConfig(Config):
         shared_steps: Without `n_steps`, the envs share these, and each takes `min_n_steps` or more.
         clip_together: Clip the two networks' gradients as one vector, as SB3 does.
     """
+
+    ONE_OBJECTIVE: ClassVar[bool] = True
 
     n_steps: Automatic[Count] = None
     shared_steps: Count = 2048
@@ -77,6 +94,7 @@ class RolloutAlgorithm(Batched):
         policy objective + ent_coef entropy - vf_coef (return - v)^2
 
     Attributes:
+        centre: With `spread`, what standardises the advantages of the latest batch.
         policy_loss: With `value_loss` and `entropy_loss`, the terms of the latest batch as SB3
             logs them.
     """
@@ -86,6 +104,8 @@ class RolloutAlgorithm(Batched):
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
+    centre: float
+    spread: float
     policy_loss: float
     value_loss: float
     entropy_loss: float
@@ -126,34 +146,42 @@ class RolloutAlgorithm(Batched):
         unexplained = mean_and_std(self.experience.advantages, rows)[1]
         self.explained_variance = 1.0 - (unexplained / spread) ** 2.0 if spread > 0.0 else math.nan
 
-    def add_policy_gradient(self, batch: np.ndarray) -> None:
-        steps, policy, share = self.experience, self.policy, 1.0 / len(batch)
-        centre, std = 0.0, 1.0
-        if self.normalize_advantage and len(batch) > 1:
-            centre, std = mean_and_std(steps.advantages, batch)
-            std += 1e-8
-        policy_loss = entropy_loss = 0.0
-        for i in range(len(batch)):
-            t = batch[i]
-            policy.select(policy.network.reach(steps.features, batch, i))
-            objective, d_log_prob = self.policy_objective(t, (steps.advantages[t] - centre) / std)
-            policy.add_score(steps.actions, t, share * d_log_prob)
-            if self.ent_coef != 0.0:
-                policy.add_entropy_gradient(share * self.ent_coef)
-            policy_loss -= share * objective
-            entropy_loss -= share * policy.entropy()
-            self.theta.leave(batch, i)
-        self.policy_loss, self.entropy_loss = policy_loss, entropy_loss
+    def ratio(self, log_ratio: float) -> float:
+        return math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
 
-    def add_critic_gradient(self, batch: np.ndarray) -> None:
-        critic, share, value_loss = self.critic, 1.0 / len(batch), 0.0
+    def add_gradients(self, batch: np.ndarray) -> None:
+        """The critic goes first, so that its gradient can reach any layers that it shares."""
+        self.begin_batch(batch)
         for i in range(len(batch)):
-            row = critic.reach(self.experience.features, batch, i)
-            error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
-            critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
-            value_loss += share * error * error
-            self.w.leave(batch, i)
-        self.value_loss = value_loss
+            self.add_critic_term(batch, i)
+            self.add_policy_term(batch, i)
+            self.theta.leave(batch, i)
+
+    def begin_batch(self, batch: np.ndarray) -> None:
+        self.policy_loss = self.value_loss = self.entropy_loss = self.centre = 0.0
+        self.spread = 1.0
+        if self.normalize_advantage and len(batch) > 1:
+            self.centre, self.spread = mean_and_std(self.experience.advantages, batch)
+            self.spread += 1e-8
+
+    def add_policy_term(self, batch: np.ndarray, i: int) -> None:
+        steps, policy, t, share = self.experience, self.policy, batch[i], 1.0 / len(batch)
+        policy.select(policy.network.reach(steps.features, batch, i))
+        advantage = (steps.advantages[t] - self.centre) / self.spread
+        objective, d_log_prob = self.policy_objective(t, advantage)
+        policy.add_score(steps.actions, t, share * d_log_prob)
+        if self.ent_coef != 0.0:
+            policy.add_entropy_gradient(share * self.ent_coef)
+        self.policy_loss -= share * objective
+        self.entropy_loss -= share * policy.entropy()
+
+    def add_critic_term(self, batch: np.ndarray, i: int) -> None:
+        critic, share = self.critic, 1.0 / len(batch)
+        row = critic.reach(self.experience.features, batch, i)
+        error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
+        critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
+        self.value_loss += share * error * error
+        self.w.leave(batch, i)
 
     def step(self) -> None:
         theta_norm, w_norm = self.theta.gradient.squared_norm(), self.w.gradient.squared_norm()

@@ -41,6 +41,6 @@ def as_in_the_book(cls: type[Result], keywords: dict[str, Any]) -> Result:
     if keywords.get("baseline", True) and "critic_learning_rate" not in keywords:
         raise TypeError(f"{cls.__name__}.textbook needs a critic_learning_rate for its critic")
     # Scaling turns a constant feature into 0, so a scaled model needs a bias of its own.
-    bias = policy_name("policy", keywords["policy"]) == "MlpPolicy" or keywords["normalize"]
-    keywords["policy_kwargs"].setdefault("bias", bias)
+    linear = policy_name("policy", keywords["policy"]) in ("LinearPolicy", "LogisticPolicy")
+    keywords["policy_kwargs"].setdefault("bias", keywords["normalize"] or not linear)
     return construct(cls, keywords)

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,12 @@ from pg_agents import checks
 from pg_agents.agent import Agent
 from pg_agents.analysis.comparison import figure
 from pg_agents.analysis.html_table import html_table
+from pg_agents.analysis.players import player_for
 from pg_agents.jit.random import Random
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.player import Choose, Player
-from pg_agents.rollout.sources import Source, open_source
+from pg_agents.rollout.source import Source
+from pg_agents.rollout.sources import open_source
 from pg_agents.rollout.wrapping import frozen_statistics
 
 STEPS_WITHOUT_A_LIMIT = 10_000
@@ -78,7 +81,7 @@ def evaluate(
         if isinstance(env, str):
             stack.callback(source.env.close)
         if isinstance(agent, Agent):
-            agent.connection.check_fit(source, agent.trainer.model)
+            agent._connection.check_fit(source, agent._trainer.model)
         stack.enter_context(frozen_statistics(source.env))
         cut_at = limit or (None if source.origin.time_limited else STEPS_WITHOUT_A_LIMIT)
         policy = policy_of(agent, source, deterministic, seed)
@@ -108,22 +111,25 @@ def check_options(
 def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None) -> Actor | Choose:
     """What plays for `agent`. Ours draw their actions from `seed`, not from their own generator."""
     if not isinstance(agent, Agent):
-        return _chooser(agent, deterministic)
-    model, choose = agent.trainer.model, _chooser(agent, deterministic)
-    agent.connection.note_reset(source.env)
+        return _chooser(player_for(agent, source.env), deterministic)
+    model = agent._trainer.model
+    agent._connection.note_reset(source.env)
     source.observations = model.observations  # Equal Dict spaces can differ in order.
     random = Random(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
     if getattr(agent.predict, "__func__", None) is Agent.predict:
         return Actor(model, random, source.n_envs, private=True)
 
+    choose = _chooser(agent, deterministic)
+
     def choose_seeded(obs: Any, starts: np.ndarray) -> Any:
-        with agent.trainer.predictor.drawing_from(random):
-            return choose(obs, starts)
+        masks = source.exchange.obs[:, model.observations.mask_columns]
+        with agent._trainer.predictor.drawing_from(random):
+            return choose(obs, starts, **{"action_masks": masks} if masks.size else {})
 
     return choose_seeded
 
 
-def _chooser(agent: Any, deterministic: bool) -> Choose:
+def _chooser(agent: Any, deterministic: bool) -> Callable[..., Any]:
     """`predict` gets those of SB3's keywords that it takes, and may return the action alone."""
     keywords, state = {"state", "episode_start", "deterministic"}, None
     with contextlib.suppress(ValueError):  # A function written in C need not have a signature.
@@ -131,14 +137,15 @@ def _chooser(agent: Any, deterministic: bool) -> Choose:
         if all(one.kind is not one.VAR_KEYWORD for one in taken.values()):
             keywords &= taken.keys()
 
-    def choose(obs: Any, starts: np.ndarray) -> Any:
+    def choose(obs: Any, starts: np.ndarray, **more: Any) -> Any:
         nonlocal state
         options = {"state": state, "episode_start": starts, "deterministic": deterministic}
-        result = agent.predict(obs, **{name: options[name] for name in keywords})
+        result = agent.predict(obs, **{name: options[name] for name in keywords}, **more)
         # A state is never a number, where the second part of an action is.
         pair = isinstance(result, tuple) and len(result) == 2
         if pair and ("state" in keywords or not np.isscalar(result[1])):
             result, state = result
-        return np.asarray(result)[()]  # Toy-text envs refuse SB3's 0-d array, but take a scalar.
+        # Toy-text envs refuse SB3's 0-d array, but take a scalar.
+        return result if isinstance(result, dict | tuple) else np.asarray(result)[()]
 
     return choose

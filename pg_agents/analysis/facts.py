@@ -16,6 +16,7 @@ import numpy as np
 from pg_agents.agent import Agent
 from pg_agents.config.schedule import Line
 from pg_agents.rollout.wrapping import layers, single_envs
+from pg_agents.saving import users_attributes
 
 _WITHOUT_EFFECT = {"self", "env", "venv", "policy", "verbose", "tensorboard_log"}
 _MAX_DEPTH = 8
@@ -90,8 +91,9 @@ def _versions(agent: Any) -> dict[str, Any]:
 def facts_of(agent: Any, env: Any) -> dict[str, Any]:
     """The algorithm, settings and versions of an untrained agent, and the wrappers of its `env`."""
     if isinstance(agent, Agent):
-        settings = agent.trainer.in_force.shown()
+        settings = agent._trainer.in_force.shown()
         settings = {k: v for k, v in settings.items() if k not in _WITHOUT_EFFECT - {"policy"}}
+        settings |= {"attributes": own} if (own := users_attributes(agent)) else {}
     elif hasattr(agent, "policy_class"):
         settings = _arguments(agent) | {"policy": agent.policy_class}
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.rollout.wrapping import is_vec_env
+from pg_agents.rollout.masks import mask_method
 
 
 def player_for(agent: Any, env: Any) -> Any:
@@ -16,28 +16,21 @@ def player_for(agent: Any, env: Any) -> Any:
         keywords = set(inspect.signature(agent.predict).parameters)
     except ValueError:  # A function written in C need not have a signature.
         return agent
-    if "action_masks" in keywords and (is_vec_env(env) or _has_masks(env)):
-        return _Masked(agent, env, keywords)
+    if "action_masks" in keywords and (masks := mask_method(env)):
+        return _Masked(agent, masks, keywords)
     return agent
-
-
-def _has_masks(env: Any) -> bool:
-    return hasattr(env, "has_wrapper_attr") and env.has_wrapper_attr("action_masks")
 
 
 class _Masked:
     """Gives `predict` the env's `action_masks()`, as sb3-contrib's MaskablePPO expects."""
 
-    def __init__(self, model: Any, env: Any, keywords: set[str]) -> None:
-        self.model, self.env, self.keywords = model, env, keywords
+    def __init__(self, model: Any, masks: Any, keywords: set[str]) -> None:
+        self.model, self.masks, self.keywords = model, masks, keywords
 
     def predict(
         self, obs: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> Any:
-        if is_vec_env(self.env):
-            masks = np.stack(self.env.env_method("action_masks"))
-        else:
-            masks = self.env.get_wrapper_attr("action_masks")()
+        masks = np.array(self.masks())
         options = {"state": state, "episode_start": episode_start, "deterministic": deterministic}
         taken = {name: value for name, value in options.items() if name in self.keywords}
         return self.model.predict(obs, action_masks=masks, **taken)

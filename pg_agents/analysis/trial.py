@@ -18,7 +18,6 @@ from gymnasium.envs.registration import EnvSpec
 from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import evaluate
 from pg_agents.analysis.facts import facts_of, plain
-from pg_agents.analysis.players import player_for
 from pg_agents.analysis.raw_returns import with_raw_returns
 from pg_agents.analysis.runs import Failure, Run
 from pg_agents.rollout.origin import origin_of
@@ -97,7 +96,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     if (reporting := with_raw_returns(env, task)) is not env:
         agent.set_env(env := reporting)
     if isinstance(agent, Agent):
-        agent.trainer.compile(agent.connection.source)
+        agent._trainer.compile(agent._connection.source)
     else:
         torch = sys.modules["torch"]
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
@@ -125,7 +124,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
 def _final_return(trial: Trial, agent: Any, env: Any) -> float:
     if trial.score is None:
         seed = EVALUATION_SEEDS_FROM + trial.seed
-        final_return = evaluate(player_for(agent, env), env, trial.n_eval_episodes, seed=seed).mean
+        final_return = evaluate(agent, env, trial.n_eval_episodes, seed=seed).mean
     else:
         with frozen_statistics(env):
             final_return = float(trial.score(agent, env))
@@ -147,9 +146,9 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
     if is_baseline(agent):
         return agent, task
     if isinstance(agent, Agent):
-        if agent.connection.env is None:
+        if agent._connection.env is None:
             agent.set_env(task)
-        env = agent.connection.env
+        env = agent._connection.env
     elif hasattr(agent, "policy_class"):
         env = agent.get_env()
     else:

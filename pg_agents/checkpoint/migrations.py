@@ -16,8 +16,16 @@ Arrays = dict[str, dict[str, np.ndarray]]
 def _from_1(header: Header, arrays: Arrays) -> None:
     """Format 1 held null for an automatic setting, and nothing of a user's subclass."""
     settings, name = header["settings"], header["algorithm"]
-    settings["policy_kwargs"]["distribution"] = None
-    header |= {"n_envs": 1, "attributes": {}, "own_update": None}
+    settings["use_masks"] = False
+    settings["policy_kwargs"] |= {
+        **dict.fromkeys(["distribution", "conv", "channels"]),
+        **dict.fromkeys(["share_features_extractor", "shared_lstm"], False),
+        **{"features_dim": 128, "lstm_hidden_size": 64, "n_lstm_layers": 1},
+        "enable_critic_lstm": True,
+    }
+    if name == "ActorCritic":
+        settings |= {"continuing": False, "reward_learning_rate": 1e-3}
+    header |= {"n_envs": 1, "attributes": {}, "unsaved": [], "own_update": None}
     header["env_kwargs"] = encode(header["env_kwargs"], {})
     chosen: dict[str, Any] = {}
     if name in ("A2C", "PPO"):
@@ -27,6 +35,7 @@ def _from_1(header: Header, arrays: Arrays) -> None:
     if name == "PPO":
         space = header.get("action_space", {})
         reals = arrays["spaces"][space["low"]].size if space.get("type") == "Box" else 0
+        settings["sequence_length"] = None
         chosen["batch_size"] = 32 if reals == 1 else 64 if reals < 4 else 128
         chosen["gae_lambda"] = 0.94 if reals else 0.98
         chosen["noise_correlation"] = 0.9 * (reals == 1)

@@ -10,10 +10,12 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.nn.layer import Named
-from pg_agents.nn.network import Network
 from pg_agents.rollout.model import Model
 
-_SB3_NAMES = {"policy": ("policy_net", "action_net"), "critic": ("value_net", "value_net")}
+_SB3_NAMES = {
+    "policy": {"role": "actor", "body": "policy_net", "head": "action_net", "side": "pi_"},
+    "critic": {"role": "critic", "body": "value_net", "head": "value_net", "side": "vf_"},
+}
 _NOT_NEGATIVE = "steps", "count", "squares", "mean_square"
 
 
@@ -30,19 +32,21 @@ class Parameters(dict[str, Named]):
 def _meaning(model: Model) -> dict[str, Any]:
     return {
         "normalize": model.config.normalize,
+        "distribution": model.kind.__name__,
         "activation_fn": model.options["activation_fn"],
         "keys": [leaf.path for leaf in model.observations.leaves],
     }
 
 
-def _named_weights(role: str, network: Network, flat: np.ndarray) -> Named:
+def _named_weights(model: Model, role: str, flat: np.ndarray) -> Named:
     """Views of `flat`, which is in public order."""
-    (body, head), (*layers, rest) = _SB3_NAMES[role], network.split(flat)
-    names = [f"mlp_extractor.{body}.{2 * depth}" for depth in range(len(layers) - 1)]
+    network, names = model.optimisers[role].network, _SB3_NAMES[role]
+    side = "" if model.options["share_features_extractor"] else names["side"]
+    *layers, rest = network.split(flat)
     named = {
-        f"{name}.{kind}": array
-        for name, layer in zip([*names, head], layers, strict=True)
-        for kind, array in layer.items()
+        layer.name.format(**names, extractor=f"{side}features_extractor") + kind: array
+        for layer, arrays in zip(network.layers, layers, strict=True)
+        for kind, array in arrays.items()
     }
     return named | ({"log_std": rest["free"]} if rest["free"].size else {})
 
@@ -61,7 +65,8 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
             f"{kind}.{name}": (scaler, name)
             for kind, (scaler, names) in scalers.items()
             for name in names.split()
-        },
+        }
+        | ({"rewards.average": (model, "average_reward")} if model.average_reward.size else {}),
     }
 
 
@@ -73,7 +78,7 @@ def _read(model: Model) -> tuple[Parameters, dict[str, np.ndarray]]:
     for role, optimiser in model.optimisers.items():
         network, rule = optimiser.network, optimiser.rule
         flats[role] = network.read()
-        result["policy"] |= _named_weights(role, network, flats[role])
+        result["policy"] |= _named_weights(model, role, flats[role])
         for name in rule.moments:
             result["optimizer"][f"{role}.{name}"] = network.read(getattr(rule, name))
     result.meaning = _meaning(model)

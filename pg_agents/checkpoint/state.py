@@ -18,10 +18,18 @@ from pg_agents.rollout.trainer import Trainer, sizes_of
 _PARAMETERS = "policy", "optimizer", "scaling"
 
 
-def describe(trainer: Trainer) -> tuple[Header, Arrays]:
-    """The header's settings are those in force, apart from the schedules."""
+def describe(trainer: Trainer, sampled: bool) -> tuple[Header, Arrays]:
+    """The header's settings are those in force, apart from the schedules.
+
+    Args:
+        sampled: Tabulate those that are functions. Otherwise their latest values stand in.
+    """
     values = {name: getattr(trainer.in_force, name) for name in trainer.config.settings()}
-    tables = {name: table_of(one) for name, one in values.items() if isinstance(one, Line | Asked)}
+    tables = {
+        name: table_of(one, sampled)
+        for name, one in values.items()
+        if isinstance(one, Line | Asked)
+    }
     arrays: Arrays = {"schedules": tables}
     header: Header = {
         "settings": {name: value for name, value in values.items() if name not in tables},

@@ -14,12 +14,16 @@ from pg_agents.extras import require
 
 ALGORITHMS = {
     "ppo": "PPO",
+    "maskable-ppo": "MaskablePPO",
+    "recurrent-ppo": "RecurrentPPO",
+    "trpo": "TRPO",
     "a2c": "A2C",
     "reinforce": "REINFORCE",
     "trajectory-reinforce": "TrajectoryREINFORCE",
     "actor-critic": "ActorCritic",
     "all-actions": "AllActionsActorCritic",
 }
+_LIKE_SB3 = ("ppo", "maskable-ppo", "recurrent-ppo", "trpo", "a2c")
 SB3_ALGORITHMS = {"sb3-ppo": "PPO", "sb3-a2c": "A2C"}
 _POLICY_KEYWORDS = ("net_arch", "activation_fn", "log_std_init", "ortho_init")
 
@@ -47,7 +51,7 @@ def algorithm_name(text: str, known: dict[str, str]) -> str:
         raise click.UsageError(f"there is no algorithm {name!r}. Choose from {', '.join(known)}")
     if not preset:
         return found
-    own = "like-sb3" if found in ("ppo", "a2c") else "textbook" if found in ALGORITHMS else None
+    own = "like-sb3" if found in _LIKE_SB3 else "textbook" if found in ALGORITHMS else None
     if own is None or _letters(preset) != _letters(own):
         hint = f". It has {found}:{own}" if own else ""
         raise click.UsageError(f"{found} has no preset {preset!r}{hint}")

@@ -36,6 +36,7 @@ class Config:
     A config holds them as they were given. `in_force` fills in the automatic ones.
     """
 
+    ONE_OBJECTIVE: ClassVar[bool] = False  # The policy and the critic ascend one sum, on rollouts.
     POLICY_KWARGS: ClassVar[dict[str, Any]] = {
         "net_arch": {"pi": [64, 64], "vf": [64, 64]},
         "activation_fn": "tanh",
@@ -48,6 +49,14 @@ class Config:
         "zero_init": False,
         "normalize_images": False,
         "sparse_updates": True,
+        "conv": None,
+        "channels": None,
+        "features_dim": 128,
+        "share_features_extractor": False,
+        "lstm_hidden_size": 64,
+        "n_lstm_layers": 1,
+        "shared_lstm": False,
+        "enable_critic_lstm": True,
     }
 
     policy: Fixed[kinds.PolicyName] = "MlpPolicy"
@@ -57,6 +66,7 @@ class Config:
     critic_learning_rate: kinds.MaybeScheduled = None  # None follows `learning_rate`.
     gamma: kinds.Share = 0.99
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
+    use_masks: Fixed[kinds.Flag] = False
     normalize: Fixed[kinds.Flag] = True
     noise_correlation: Automatic[kinds.Share] = 0.0
     correlated_steps: kinds.CountOrZero = 30_000
@@ -72,15 +82,34 @@ class Config:
         for name, setting in self.settings().items():
             setattr(self, name, setting.check(name, getattr(self, name)))
         self.policy_kwargs = self.default_policy_kwargs() | dict(self.policy_kwargs)
-        if self.policy != "MlpPolicy" and any(self.policy_kwargs["net_arch"].values()):
-            raise ValueError(f"{self.policy} has no hidden layers: net_arch needs 'MlpPolicy'")
+        self._check_policy(self.policy_kwargs)
         self.check_together()
 
+    @property
+    def linear(self) -> bool:
+        return self.policy in ("LinearPolicy", "LogisticPolicy")
+
+    @property
+    def recurrent(self) -> bool:
+        return "Lstm" in str(self.policy)
+
     def default_policy_kwargs(self) -> dict[str, Any]:
-        linear: dict[str, Any] = (
-            {"net_arch": {"pi": [], "vf": []}} if self.policy != "MlpPolicy" else {}
-        )
-        return self.POLICY_KWARGS | linear
+        options = dict(self.POLICY_KWARGS)
+        if self.linear or "Cnn" in str(self.policy):
+            options["net_arch"] = {"pi": [], "vf": []}
+        return options | {"share_features_extractor": self.ONE_OBJECTIVE}
+
+    def _check_policy(self, options: Any) -> None:
+        if self.linear and (any(options["net_arch"].values()) or options["conv"]):
+            raise ValueError(f"{self.policy} has no hidden layers: net_arch needs 'MlpPolicy'")
+        if self.recurrent and not self.ONE_OBJECTIVE:
+            raise ValueError(f"{self.policy} needs PPO or A2C, which learn through time")
+        if options["shared_lstm"] and options["enable_critic_lstm"]:
+            raise ValueError("shared_lstm needs enable_critic_lstm=False: the critic has one LSTM")
+        if not self.recurrent:
+            for name in "lstm_hidden_size", "n_lstm_layers", "shared_lstm", "enable_critic_lstm":
+                if options[name] != self.POLICY_KWARGS[name]:
+                    raise ValueError(f"{name} needs a policy with an LSTM, not {self.policy}")
 
     def check_together(self) -> None:
         """Refuse settings that contradict each other, or that would do nothing."""
@@ -107,7 +136,7 @@ class Config:
         for name, value in self.choose(sizes).items():
             if getattr(self, name) is None:
                 setattr(result, name, value)
-        factor = 1 if self.policy == "MlpPolicy" else LINEAR_RATE_FACTOR
+        factor = LINEAR_RATE_FACTOR if self.linear else 1
         for name in "learning_rate", "critic_learning_rate":
             if isinstance(rate := getattr(self, name), DefaultRate):
                 decays = isinstance(self.learning_rate, Line)  # The critic's, only beside that.

@@ -16,6 +16,7 @@ Automatic = Annotated[Value | Any, AUTOMATIC]  # None leaves it to `Config.choos
 
 Flag = Annotated[bool, checks.flag]
 Count = Annotated[int, checks.whole(1)]
+MaybeCount = Annotated[int | None, checks.optional(checks.whole(1))]
 CountOrZero = Annotated[int, checks.whole(0)]
 Number = Annotated[float, checks.number()]
 Share = Annotated[float, checks.number(0, 1)]

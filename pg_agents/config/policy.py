@@ -10,25 +10,48 @@ from pg_agents.nn.activations import ACTIVATIONS
 from pg_agents.policies.catalogue import DISTRIBUTIONS
 
 MAX_LAYERS = 100
-_SB3_NAMES = "MultiInputPolicy", "ActorCriticPolicy", "MultiInputActorCriticPolicy"
+POLICIES = (
+    *("MlpPolicy", "CnnPolicy", "MlpLstmPolicy", "CnnLstmPolicy"),
+    *("LinearPolicy", "LogisticPolicy"),
+)
+_SB3_NAMES = {
+    "MultiInputPolicy": "MlpPolicy",
+    "MultiInputLstmPolicy": "MlpLstmPolicy",
+    "ActorCriticPolicy": "MlpPolicy",
+    "ActorCriticCnnPolicy": "CnnPolicy",
+    "MultiInputActorCriticPolicy": "MlpPolicy",
+    "MaskableActorCriticPolicy": "MlpPolicy",
+    "MaskableActorCriticCnnPolicy": "CnnPolicy",
+    "MaskableMultiInputActorCriticPolicy": "MlpPolicy",
+    "RecurrentActorCriticPolicy": "MlpLstmPolicy",
+    "RecurrentActorCriticCnnPolicy": "CnnLstmPolicy",
+    "RecurrentMultiInputActorCriticPolicy": "MlpLstmPolicy",
+}
+
+
+def spelling(policy: Any) -> Any:
+    """SB3's and sb3-contrib's classes stand for their names."""
+    theirs = isinstance(policy, type) and policy.__module__.startswith(("stable_base", "sb3_"))
+    return policy.__name__ if theirs else policy
 
 
 def policy_name(name: str, value: Any) -> str:
-    if isinstance(value, type) and value.__module__.startswith("stable_baselines3."):
-        value = value.__name__
-    if value in _SB3_NAMES:
-        return "MlpPolicy"
-    if isinstance(value, str) and value in ("MlpPolicy", "LinearPolicy", "LogisticPolicy"):
-        return str(value)
-    hint = ""
-    if "Cnn" in str(value):
-        hint = ". 'MlpPolicy' flattens small images; for convolutions, use Stable-Baselines3"
-    elif hasattr(value, "step") or "-v" in str(value):
-        hint = ". An env goes second, or in env="
-    raise ValueError(
-        f"{name} should be 'MlpPolicy', 'MultiInputPolicy', 'LinearPolicy' or 'LogisticPolicy', "
-        f"not {value!r:.100}{hint}"
-    )
+    value = spelling(value)
+    if isinstance(value, str) and (value in POLICIES or value in _SB3_NAMES):
+        return _SB3_NAMES.get(value, str(value))
+    an_env = hasattr(value, "step") or "-v" in str(value)
+    hint = ". An env goes second, or in env=" if an_env else ""
+    choices = ", ".join(map(repr, (*POLICIES, "MultiInputPolicy", "MultiInputLstmPolicy")))
+    raise ValueError(f"{name} should be one of {choices}, not {value!r:.100}{hint}")
+
+
+def _convolutions(name: str, value: Any) -> list[list[int]]:
+    layers = value if isinstance(value, list | tuple) and 0 < len(value) <= MAX_LAYERS else [()]
+    if not all(isinstance(layer, list | tuple) and len(layer) == 3 for layer in layers):
+        raise ValueError(
+            f"{name} should be a list of (channels, kernel, stride), not {value!r:.200}"
+        )
+    return [[whole(1)(f"a size in {name}", size) for size in layer] for layer in layers]
 
 
 def _net_arch(name: str, value: Any) -> dict[str, list[int]]:
@@ -62,6 +85,14 @@ _POLICY_KWARGS: dict[str, Check] = {
     "zero_init": flag,
     "normalize_images": flag,
     "sparse_updates": flag,
+    "conv": optional(_convolutions),
+    "channels": optional(one_of("first", "last")),
+    "features_dim": whole(1),
+    "share_features_extractor": flag,
+    "lstm_hidden_size": whole(1),
+    "n_lstm_layers": whole(1, MAX_LAYERS),
+    "shared_lstm": flag,
+    "enable_critic_lstm": flag,
 }
 
 
@@ -71,5 +102,8 @@ def policy_kwargs(name: str, value: Any) -> dict[str, Any]:
     given = dict(value or {})
     if given.get("net_arch") is None:  # SB3's way to ask for the default.
         given.pop("net_arch", None)
+    sizes = dict(given.pop("features_extractor_kwargs", None) or {})
+    refuse_unknown(sizes, ("features_dim", "cnn_output_dim"), "features_extractor_kwargs")
+    given |= {"features_dim": max(sizes.values())} if sizes else {}
     refuse_unknown(given, _POLICY_KWARGS, name)
     return {key: _POLICY_KWARGS[key](key, item) for key, item in given.items()}

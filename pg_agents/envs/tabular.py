@@ -27,7 +27,7 @@ class Tabular(Dynamics):
 
     Attributes:
         starts: The chance of starting in each state, as the only row.
-        observations: A row for each state.
+        observations: A row for each state, and likewise `masks`.
     """
 
     n_actions: int
@@ -37,6 +37,7 @@ class Tabular(Dynamics):
     rewards: np.ndarray
     endings: np.ndarray
     observations: np.ndarray
+    masks: np.ndarray
     previous: int
 
     def reset(self) -> None:
@@ -63,6 +64,8 @@ class Tabular(Dynamics):
         self.state[0] = state
         for k in range(len(self.observation)):
             self.observation[k] = self.observations[state, k]
+        for k in range(len(self.mask)):
+            self.mask[k] = self.masks[state, k]
 
 
 class TabularEnv(CompiledEnv):
@@ -89,6 +92,7 @@ class TabularEnv(CompiledEnv):
         rules.probabilities, rules.next_states, rules.rewards, rules.endings = _columns(table)
         rules.starts = np.zeros((1, len(table)))
         rules.observations = np.array(observations, np.float32)
+        rules.masks = np.zeros((len(table), 0), np.uint8)
         super().__init__(rules, render_mode)
         self.initial_state_distrib = starts
         self.observation_space = observation_space

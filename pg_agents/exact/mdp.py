@@ -9,7 +9,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.spaces import Discrete
 
 from pg_agents.envs.tabular import TabularEnv
-from pg_agents.rollout.wrapping import Role, is_vec_env, role_of
+from pg_agents.rollout.masks import mask_method
+from pg_agents.rollout.wrapping import Role, is_vec_env, role_of, single_envs
 
 TRIAL_STEPS = 2_000
 _STEP_BY_THEIR_TABLE = (TabularEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
@@ -17,9 +18,14 @@ _STEP_BY_THEIR_TABLE = (TabularEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
 _ONLOOKERS = Role.CHECKS, Role.LIMITS_TIME, Role.REPORTS_EPISODES, Role.WATCHES
 
 
-def read_mdp(env: Any) -> TabularEnv:
-    """A private, compiled env with the table of `env`, which is left as it is."""
-    core = _unwrap(gym.make(env) if isinstance(env, str) else env)
+def read_mdp(env: Any, masked: bool = False) -> TabularEnv:
+    """A private, compiled env with the table of `env`, which is left as it is.
+
+    Args:
+        masked: Read each state's action mask too.
+    """
+    env = gym.make(env) if isinstance(env, str) else env
+    core = _unwrap(env)
     name, space = type(core).__name__, core.observation_space
     ours = isinstance(core, TabularEnv)
     numbered = [core.action_space] if ours else [core.action_space, space]
@@ -43,9 +49,30 @@ def read_mdp(env: Any) -> TabularEnv:
     observations = core.dynamics.observations if ours else np.arange(space.n)[:, None]
     table = _rows(core.P, len(observations), core.action_space.n)
     mdp = TabularEnv(table, core.initial_state_distrib, observations, space)
+    if masked:
+        mdp.dynamics.masks = _masks(env, core, len(table))
+        mdp.dynamics.mask = mdp.dynamics.masks[0].copy()
     if not known and _overridden(core, gym.Env):
         _try_out(copy.deepcopy(core), mdp)
     return mdp
+
+
+def _masks(env: Any, core: Any, n_states: int) -> np.ndarray:
+    twin = copy.deepcopy(single_envs(env)[0])
+    method, twin_core = mask_method(twin), twin.unwrapped
+    if method:
+        twin.reset(seed=0)
+    if not (hasattr(twin_core, "s") if method else hasattr(core, "action_mask")):
+        raise ValueError(
+            f"the masks of {type(core).__name__} cannot be tabulated. It needs action_mask(state), "
+            "as Taxi has, or action_masks() and a state `s` that can be assigned"
+        )
+    rows = np.zeros((n_states, core.action_space.n), np.uint8)
+    for state, row in enumerate(rows):
+        twin_core.s = state  # type: ignore[attr-defined]
+        row[:] = np.ravel(method() if method else core.action_mask(state)) != 0
+    rows[~rows.any(axis=1)] = 1  # As after an episode's end.
+    return rows
 
 
 def _unwrap(env: Any) -> Any:

@@ -21,9 +21,14 @@ class Objective:
                 "give its get_parameters() to the set_parameters of an agent made by like_sb3"
             )
         self.horizon = checks.optional(checks.whole(0))("horizon", horizon)
-        self.mdp = read_mdp(env)
+        if agent._trainer.config.recurrent:
+            raise ValueError("pg.exact needs a policy that depends on the state alone, not an LSTM")
+        self.mdp = read_mdp(env, agent.use_masks)
         agent.check_spaces(self.mdp.observation_space, self.mdp.action_space)
-        self.policy = PolicyTable(agent.trainer.model, self.mdp.dynamics.observations)
+        rules = self.mdp.dynamics
+        self.policy = PolicyTable(
+            agent._trainer.model, np.hstack([rules.observations, rules.masks])
+        )
 
     def chain(self, gamma: Any) -> Chain:
         discount = checks.number(0, 1)("gamma", gamma)

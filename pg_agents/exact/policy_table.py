@@ -41,7 +41,7 @@ class PolicyTable(Struct):
         self.optimiser = Optimiser(policy.network, PlainAscent())
         self.policy, self.scaler, n = policy, model.scaler, len(observations)
         self.observations, self.states = observations.astype(np.float64), np.arange(n)
-        self.features = Features(model.observations.layout, n, np.float64)
+        self.features = model.observations.layout.features(n, np.float64)
         self.pi, self.d_pi = np.zeros((2, n, policy.description_size))
         compiled(self._sweep)(False)
 

@@ -8,7 +8,10 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from pg_agents.agent import Agent
+from pg_agents.algorithms.a2c import A2CUpdate
+from pg_agents.algorithms.custom import CustomAgent
 from pg_agents.algorithms.rollout import RolloutConfig
+from pg_agents.algorithms.trpo import TRPOConfig
 from pg_agents.checkpoint.parameters import get_parameters, set_parameters
 from pg_agents.config.base import Config
 from pg_agents.config.schedule import Asked
@@ -77,7 +80,7 @@ class Sampler(Learner):
     sums: np.ndarray
 
     def __init__(self, agent: Agent, stream: Stream) -> None:
-        config, model = agent.trainer.in_force, stream.model
+        config, model = agent._trainer.in_force, stream.model
         self.learner, self.counts, self.network = (
             stream.algorithm,
             stream.counts,
@@ -87,7 +90,9 @@ class Sampler(Learner):
         self.sums = np.zeros((3, len(self.recorder.total)))
         self.block_episodes = ROLLOUT_BLOCK_EPISODES if isinstance(config, RolloutConfig) else 1
         self.scale = _batch_divisor(config)
-        if not getattr(config, "normalize_advantage", False):  # Which leaves no units to restore.
+        if isinstance(agent, CustomAgent):  # It works in the env's units.
+            self.scale = 1.0
+        elif not getattr(config, "normalize_advantage", False):  # Which leaves no units to restore.
             self.scale *= model.reward_scaler.unit()
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -136,9 +141,10 @@ def sample_updates(
 ) -> Sampler:
     stream, mdp.np_random = _frozen_stream(agent, rng), rng
     env = mdp if horizon is None else TimeLimit(mdp, horizon)
-    stream.exchange.obs[0] = env.reset()[0]
+    env.reset()
+    stream.exchange.obs[0] = np.r_[mdp.dynamics.observation, mdp.dynamics.mask]
     stream.loop.learner = sampler = Sampler(agent, stream)
-    stream.loop.use(stream.actor, CompiledEnvs(stream.exchange, [env]))
+    stream.loop.use(stream.actor, CompiledEnvs(stream.exchange, [env], stream.model.observations))
     sampler.wanted_episodes, run = n_episodes, compiled(stream.loop.run, long=True)
     while not sampler.has_enough():
         run(STEPS_PER_CALL)
@@ -147,7 +153,7 @@ def sample_updates(
 
 def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     """The agent's algorithm, on a float64 copy of its model in which nothing can change."""
-    own, config = agent.trainer.model, copy.copy(agent.trainer.in_force)
+    own, config = agent._trainer.model, copy.copy(agent._trainer.in_force)
     # At fixed weights, PPO's further epochs would repeat the first.
     vars(config).update(dtype="float64", max_grad_norm=None, n_epochs=1)
     for name, value in list(vars(config).items()):
@@ -158,15 +164,40 @@ def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     parameters = get_parameters(own)
     set_parameters(model, {group: parameters[group] for group in ("policy", "scaling")}, True)
     model.reward_scaler.enabled = False
-    algorithm = agent.algorithm(model, Actor(model, Random(rng), 1), Counts())
+    # TRPO's estimate is A2C's. Its Fisher matrix does the work of an optimiser.
+    update: Any = A2CUpdate if isinstance(config, TRPOConfig) else type(agent).algorithm
+    algorithm = update(model, Actor(model, Random(rng), 1), Counts())
+    if isinstance(agent, CustomAgent):
+        twin, config.learning_rate = _recording_twin(agent, model), config.learning_rate or 1.0
+        algorithm.owner = lambda: twin
     algorithm.configure(config)
     return Stream(model, algorithm)
+
+
+def _recording_twin(agent: CustomAgent, model: Model) -> CustomAgent:
+    """Each of its updates is recorded, over the learning rate, and then undone."""
+    twin: Any = copy.deepcopy(agent)
+    twin._trainer.built, twin.max_grad_norm = model, None
+    starts = [(one, one.network.weights.copy()) for one in model.optimisers.values()]
+
+    def update(episodes: Any) -> None:
+        type(agent).update(twin, episodes)
+        recorder: Any = model.theta.rule
+        recorder.total += (model.theta.network.weights - starts[0][1]) / twin.learning_rate
+        for optimiser, weights in starts:
+            optimiser.move_to(weights)
+        twin.state = copy.deepcopy(agent.state)
+
+    twin.update = update
+    return twin
 
 
 def _batch_divisor(config: Config) -> float:
     """What the agent's update divides its sum over time steps by."""
     n_steps = getattr(config, "n_steps", 1)
-    batch_size = getattr(config, "batch_size", n_steps)
+    batch_size = (
+        n_steps if isinstance(config, TRPOConfig) else getattr(config, "batch_size", n_steps)
+    )
     if isinstance(config, RolloutConfig):  # It takes the mean of each minibatch.
         return n_steps / math.ceil(n_steps / batch_size)
     return batch_size

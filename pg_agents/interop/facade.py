@@ -4,6 +4,7 @@ Training goes round both, for speed. They catch up with it whenever they are rea
 """
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from pg_agents.rollout.sources import SingleSource
 from pg_agents.rollout.stream import Stream
+
+_LOCK = threading.RLock()  # Another thread may read a monitor during training.
 
 
 class _Current:
@@ -74,21 +77,22 @@ class TrainingMonitor(Monitor):
             self._counts, self.needs_reset = None, False
 
     def _note_episodes(self) -> None:
-        counts, (episodes, steps, seconds) = self._counts, self._seen
-        self._seen = now = counts.episodes, counts.steps, time.time() - self.t_start
-        vars(self)["total_steps"] += max(counts.steps - steps, 0)
-        if counts.episodes > episodes:
-            self._unread.append(new := counts.history.table(last=counts.episodes - episodes))
-            new[:, 2] = np.interp(new[:, 2], [steps, now[1]], [seconds, now[2]])
+        with _LOCK:
+            if (counts := self._counts) is not None:
+                episodes, steps, seconds = self._seen
+                self._unread.append(new := counts.history.since(episodes))
+                self._seen = now = episodes + len(new), counts.steps, time.time() - self.t_start
+                new[:, 2] = np.interp(new[:, 2], [steps, now[1]], [seconds, now[2]])
+                vars(self)["total_steps"] += max(now[1] - steps, 0)
 
     def _catch_up(self) -> None:
-        if self._counts is not None:
+        with _LOCK:
             self._note_episodes()
-        while self._unread:
-            returns, lengths, times = self._unread.pop(0).T
-            vars(self)["episode_returns"] += returns.tolist()
-            vars(self)["episode_lengths"] += lengths.astype(int).tolist()
-            vars(self)["episode_times"] += times.tolist()
+            while self._unread:
+                returns, lengths, times = self._unread.pop(0).T
+                vars(self)["episode_returns"] += returns.tolist()
+                vars(self)["episode_lengths"] += lengths.astype(int).tolist()
+                vars(self)["episode_times"] += times.tolist()
 
 
 class Facade(DummyVecEnv):
@@ -100,17 +104,23 @@ class Facade(DummyVecEnv):
     buf_infos: Any = _Current()
     reset_infos: Any = _Current()
 
-    def __init__(self, source: SingleSource) -> None:
-        self._source, env = source, source.env
+    def __init__(self, source: SingleSource, seed: int | None = None) -> None:
+        """`seed` is for a reset that comes before any of the agent's."""
+        self._source, self._first_seed, env = source, seed, source.env
         self._counts: Any = None
         self._seen_steps: int | None = None
         self._behind = False
         super().__init__([lambda: env if is_wrapped(env, Monitor) else TrainingMonitor(env)])
+        self.first_env = self.envs[0]
         if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
             self.render_mode = "rgb_array"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _facade_around, (self._source.env,)
+
     @contextlib.contextmanager
     def following(self, stream: Stream) -> Iterator[None]:
+        self._first_seed = None
         with contextlib.ExitStack() as stack:
             if isinstance(monitor := self.envs[0], TrainingMonitor):
                 stack.enter_context(monitor.following(stream))
@@ -147,7 +157,11 @@ class Facade(DummyVecEnv):
         self._catch_up()
         self._source.disturb()
         request, self._source.request = self._source.request, {}
-        self._seeds, self._options = [request.get("seed")], [request.get("options", {})]
+        self._seeds, self._options = (
+            [request.get("seed", self._first_seed)],
+            [request.get("options", {})],
+        )
+        self._first_seed = None
         return super().reset()
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -163,3 +177,7 @@ class Facade(DummyVecEnv):
             return super().get_images()
         finally:
             core.render_mode = mode
+
+
+def _facade_around(env: gym.Env) -> Facade:
+    return Facade(SingleSource(env))

@@ -16,17 +16,25 @@ def sb3_in_use() -> bool:
     return sys.modules.get("stable_baselines3") is not None
 
 
-def facade_of(connection: Connection) -> Any:
+def facade_of(connection: Connection, seed: int | None = None) -> Any:
     """A vector env around a plain one, once SB3 is imported. Otherwise None."""
     source = connection.source
     if connection.facade is None and isinstance(source, SingleSource) and sb3_in_use():
         from pg_agents.interop.facade import Facade
 
         try:
-            connection.facade = Facade(source)
+            connection.facade = Facade(source, seed)
         except NotImplementedError:  # SB3 takes no nested spaces, but callbacks want `num_envs`.
             connection.facade = gym.vector.SyncVectorEnv([lambda: source.env])
     return connection.facade
+
+
+def swapped_env(connection: Connection) -> gym.Env | None:
+    """What someone has put in the facade's `envs`, in place of the env."""
+    first = getattr(connection.facade, "first_env", None)
+    return (
+        None if first is None or connection.facade.envs[0] is first else connection.facade.envs[0]
+    )
 
 
 def following(connection: Connection, stream: Stream) -> contextlib.AbstractContextManager[Any]:
@@ -54,8 +62,10 @@ class PolicyHandle(str):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        return self._trainer.predictor.predict(observation, deterministic), None
+        predictor = self._trainer.predictor
+        return predictor.predict(observation, state, episode_start, deterministic, action_masks)
 
     def set_training_mode(self, mode: bool) -> None:
         """No layer acts differently in training."""

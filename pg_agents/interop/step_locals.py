@@ -1,11 +1,11 @@
 """A step under the names that SB3's rollout loop uses, and what callbacks change in it."""
 
+import time
 from typing import Any
 
 import numpy as np
 
-from pg_agents import checks
-from pg_agents.rollout.sources import Source
+from pg_agents.rollout.source import Source
 from pg_agents.rollout.stream import Stream
 
 
@@ -14,6 +14,7 @@ class StepLocals:
 
     def __init__(self, source: Source, stream: Stream) -> None:
         self.source, self.stream, self.exchange = source, stream, stream.exchange
+        self._began = time.time()
         # While an env only resets, what it showed last stays in `next_obs`.
         exchange = stream.exchange
         self._obs = exchange.next_obs if exchange.resets_next_step else exchange.obs
@@ -22,9 +23,9 @@ class StepLocals:
         exchange, actions = self.exchange, self.source.actions
         dones = exchange.terminated | exchange.truncated
         drawn = clipped = actions.read(exchange.env_actions)
-        if actions.sizes is None:
+        if actions.reals:
             scaler, latest = self.stream.model.action_scaler, self.stream.actor.latest
-            drawn = np.reshape(scaler.centre + scaler.radius * latest.actions, clipped.shape)
+            drawn = actions.read(scaler.to_env(latest.actions), as_drawn=True)
         new_obs, self._rewards = self.source.observations.read(self._obs), exchange.rewards.copy()
         self._arrays = new_obs, drawn, dones
         self._as_read = _contents(self._arrays)
@@ -39,17 +40,20 @@ class StepLocals:
 
     def _infos(self, dones: np.ndarray) -> list[dict[str, Any]]:
         exchange, infos = self.exchange, self.source.infos()
+        for info in infos:
+            info.setdefault("TimeLimit.truncated", False)
         if ended := dones.nonzero()[0].tolist():
             for env in ended:
                 last = self.source.observations.read_one(exchange.next_obs[env])
-                infos[env].setdefault("TimeLimit.truncated", not exchange.terminated[env])
+                infos[env]["TimeLimit.truncated"] = not exchange.terminated[env]
                 infos[env].setdefault("terminal_observation", last)
             counted = [env for env in ended if not exchange.game_goes_on[env]]
             episodes = (
                 self.stream.counts.history.table(last=len(counted)).tolist() if counted else []
             )
             for env, (total, length, _) in zip(counted[::-1], episodes[::-1], strict=False):
-                infos[env].setdefault("episode", {"r": total, "l": int(length)})
+                report = {"r": total, "l": int(length), "t": round(time.time() - self._began, 6)}
+                infos[env].setdefault("episode", report)
         return infos
 
     def write_back(self) -> None:
@@ -72,13 +76,10 @@ class StepLocals:
         going_on = ~(exchange.terminated | exchange.truncated)
         exchange.obs[going_on] = exchange.next_obs[going_on] = self._obs[going_on]
 
-    def _write_actions(self, actions: np.ndarray) -> None:
-        scaler, latest = self.stream.model.action_scaler, self.stream.actor.latest
-        rows = actions.reshape(latest.actions.shape)
-        rows = checks.array_like('locals["actions"]', rows, latest.actions) - scaler.centre
-        rows = np.divide(rows, scaler.radius, out=latest.actions.copy(), where=scaler.radius > 0)
-        self.stream.model.policy.check_actions(rows)
-        latest.actions[:] = rows
+    def _write_actions(self, actions: Any) -> None:
+        model = self.stream.model
+        rows = model.actions.rows(actions, self.source.n_envs)
+        self.stream.actor.latest.actions[:] = model.action_scaler.from_env(rows)
 
 
 def _contents(value: Any) -> Any:

@@ -8,14 +8,14 @@ import numpy as np
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.lanes import lanes, where_less
 
-TANH, RELU = 0, 1
+TANH, RELU, NONE = range(3)
 ACTIVATIONS = {"tanh": TANH, "relu": RELU}
 
 
 @kernel
 def activate(activation: int, values: np.ndarray, rows: int) -> None:
     groups = lanes(values)
-    for i in range(rows):
+    for i in range(0 if activation == NONE else rows):
         if activation == RELU:
             for j in range(groups.shape[1]):
                 groups[i, j] = where_less(groups[i, j], 0.0, 0.0, groups[i, j])
@@ -31,7 +31,7 @@ def activate(activation: int, values: np.ndarray, rows: int) -> None:
 def multiply_by_slope(activation: int, values: np.ndarray, d_values: np.ndarray, rows: int) -> None:
     """The chain rule through the activation, whose results are `values`."""
     y, d_y = lanes(values), lanes(d_values)
-    for i in range(rows):
+    for i in range(0 if activation == NONE else rows):
         for j in range(y.shape[1]):
             if activation == RELU:
                 d_y[i, j] = where_less(0.0, y[i, j], d_y[i, j], 0.0)

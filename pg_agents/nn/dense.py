@@ -11,7 +11,7 @@ from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.layer import Layer, Named, Shape
 from pg_agents.nn.products import dot_products, product, product_with_transpose
-from pg_agents.nn.rows import add_rows
+from pg_agents.nn.rows import add_row, add_rows
 
 
 class Affine(Layer):
@@ -44,6 +44,10 @@ class Affine(Layer):
     def as_public(self, matrix: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def push_bias(self, rows: int, direction: Gradient) -> None:
+        for i in range(rows if self.has_bias else 0):
+            add_row(self.d_outputs, i, same_place(self.bias, self.weights, direction.values), 0)
+
 
 class Dense(Affine):
     """A hidden layer, with its activation. Its matrix is stored as (inputs, outputs)."""
@@ -75,6 +79,15 @@ class Dense(Affine):
         if len(self.d_inputs) > 0:
             product_with_transpose(self.d_inputs, self.zero_row, d_outputs, matrix, rows, panel)
 
+    def push(self, rows: int, direction: Gradient) -> None:
+        matrix, change, panel = self.matrix, self.d_outputs, self.panel
+        self.push_bias(rows, direction)
+        d_matrix = same_place(matrix, self.weights, direction.values)
+        product(change, change, self.inputs, d_matrix, rows, len(matrix), panel)
+        if len(self.d_inputs) > 0:
+            product(change, change, self.d_inputs, matrix, rows, len(matrix), panel)
+        multiply_by_slope(self.activation, self.outputs, change, rows)
+
 
 class Head(Affine):
     """The last layer. It has few outputs, so its matrix is stored as (outputs, inputs)."""
@@ -96,3 +109,11 @@ class Head(Affine):
         product(d_matrix, d_matrix, d_outputs.T, self.inputs, len(matrix), rows, panel)
         if len(self.d_inputs) > 0:
             product(self.d_inputs, self.zero_row, d_outputs, matrix, rows, len(matrix), panel)
+
+    def push(self, rows: int, direction: Gradient) -> None:
+        matrix, change = self.matrix, self.d_outputs
+        self.push_bias(rows, direction)
+        d_matrix = same_place(matrix, self.weights, direction.values)
+        dot_products(change, change, self.inputs, d_matrix, rows)
+        if len(self.d_inputs) > 0:
+            dot_products(change, change, self.d_inputs, matrix, rows)

@@ -5,32 +5,71 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.lanes import lanes, padded, zeros
 from pg_agents.jit.struct import Struct
 
 
 @dataclass(frozen=True)
+class Image:
+    """One that goes through convolutions.
+
+    Attributes:
+        path: Its keys within the observation.
+        order: By row, column and channel: where each value is in the flattened image.
+        factor: What the network multiplies its values by.
+        place: How many other features come before it.
+    """
+
+    path: tuple[Any, ...]
+    order: np.ndarray
+    factor: float
+    place: int
+
+
+@dataclass(frozen=True)
 class FeatureLayout:
-    """How a feature vector is stored.
+    """How an observation is stored. A raw row has its parts in the order of these attributes.
 
     Attributes:
         dense: How many features are stored as numbers.
         sizes: The length of each one-hot part.
-        order: For each feature in Gymnasium's ``flatten`` order, its place in the dense
-            features followed by the one-hot parts.
+        images: Those are stored as bytes if `bytes_suffice`.
+        masks: How many flags say which actions are allowed.
+        memory: How many numbers the recurrent layers carry from step to step.
+        order: For each feature outside the images, in Gymnasium's ``flatten`` order, its place
+            in the dense features followed by the one-hot parts.
     """
 
     dense: int
     sizes: np.ndarray
     order: np.ndarray
+    images: tuple[Image, ...] = ()
+    bytes_suffice: bool = True
+    masks: int = 0
+    memory: int = 0
 
     @property
     def categories(self) -> int:
         return int(self.sizes.sum())
 
+    @property
+    def pixels(self) -> int:
+        return sum(image.order.size for image in self.images)
+
+    @property
+    def plain(self) -> bool:
+        return not (self.images or self.masks or self.memory)
+
+    def features(self, rows: int, dtype: Any) -> "Features":
+        return (Features if self.plain else RichFeatures)(self, rows, dtype)
+
 
 class Features(Struct):
-    """Rows of feature vectors. `indices` says which of all the categories are hot."""
+    """Rows of feature vectors. `indices` says which of all the categories are hot.
+
+    The methods that do nothing here keep plain agents from compiling what only others need.
+    """
 
     dense: np.ndarray
     width: int
@@ -41,14 +80,21 @@ class Features(Struct):
         self.dense = zeros((rows, padded(layout.dense, dtype)), dtype)
         self.indices = np.zeros((rows, len(layout.sizes)), np.int64)
 
+    def columns(self) -> dict[str, np.ndarray]:
+        """Each by name, without its padding."""
+        return {"dense": self.dense[:, : self.width], "indices": self.indices}
+
     def copy_row(self, row: int, source: "Features", source_row: int) -> None:
+        self._copy_vector(row, source, source_row)
+
+    def _copy_vector(self, row: int, source: "Features", source_row: int) -> None:
         dense, source_dense = lanes(self.dense), lanes(source.dense)
         for k in range(dense.shape[1]):
             dense[row, k] = source_dense[source_row, k]
         for k in range(self.indices.shape[1]):
             self.indices[row, k] = source.indices[source_row, k]
 
-    def same_row(self, row: int, other: "Features", other_row: int) -> bool:
+    def _same_vector(self, row: int, other: "Features", other_row: int) -> bool:
         for k in range(self.width):
             if self.dense[row, k] != other.dense[other_row, k]:
                 return False
@@ -56,3 +102,110 @@ class Features(Struct):
             if self.indices[row, k] != other.indices[other_row, k]:
                 return False
         return True
+
+    def gather(self, source: "Features", rows: np.ndarray) -> None:
+        for i in range(len(rows)):
+            self._copy_vector(i, source, rows[i])
+
+    def holds(self, source: "Features", rows: np.ndarray) -> bool:
+        """Whether `gather` would change nothing. It may say no where looking does not pay."""
+        return len(rows) == 1 and self._same_vector(0, source, rows[0])
+
+    def take_rest(self, raw: np.ndarray, row: int) -> None:
+        """Take the images, the mask and the memory from a raw row."""
+
+    def note_sequence(self, row: int, follows: bool) -> None:
+        """Say whether this row is the step after the one in the row before."""
+
+    def allows(self, row: int, option: int) -> bool:
+        return True
+
+
+class RichFeatures(Features):
+    """With images, masks or memory.
+
+    Attributes:
+        pixels: Each image in turn, by row, column and channel.
+        memory: The state of the recurrent layers before they read this row.
+    """
+
+    pixels: np.ndarray
+    pixel_columns: np.ndarray
+    masks: np.ndarray
+    memory: np.ndarray
+    follows: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, rows: int, dtype: Any) -> None:
+        super().__init__(layout, rows, dtype)
+        kind = np.uint8 if layout.bytes_suffice else dtype
+        self.pixels = zeros((rows, padded(layout.pixels, kind)), kind)
+        self.masks = zeros((rows, padded(layout.masks, np.uint8)), np.uint8)
+        self.memory, self.follows = zeros((rows, layout.memory), dtype), np.zeros(rows, np.bool_)
+        columns, first = [np.zeros(0, np.int64)], layout.dense + len(layout.sizes)
+        for image in layout.images:
+            columns.append(first + image.order.ravel())
+            first += image.order.size
+        self.pixel_columns, self.layout = np.concatenate(columns), layout
+
+    def columns(self) -> dict[str, np.ndarray]:
+        pixels, masks = self.pixels[:, : self.layout.pixels], self.masks[:, : self.layout.masks]
+        rest = {"pixels": pixels, "masks": masks, "memory": self.memory, "follows": self.follows}
+        return super().columns() | rest
+
+    def copy_row(self, row: int, source: Any, source_row: int) -> None:
+        self._copy_vector(row, source, source_row)
+        self._copy_lanes(lanes(self.pixels), row, lanes(source.pixels), source_row)
+        self._copy_lanes(lanes(self.masks), row, lanes(source.masks), source_row)
+        self._copy_lanes(lanes(self.memory), row, lanes(source.memory), source_row)
+        self.follows[row] = source.follows[source_row]
+
+    def _copy_lanes(
+        self, target: np.ndarray, row: int, source: np.ndarray, source_row: int
+    ) -> None:
+        for k in range(target.shape[1]):
+            target[row, k] = source[source_row, k]
+
+    def gather(self, source: Any, rows: np.ndarray) -> None:
+        for i in range(len(rows)):
+            self.copy_row(i, source, rows[i])
+            self.follows[i] = self._follows(source, rows, i)
+
+    def _follows(self, source: Any, rows: np.ndarray, i: int) -> bool:
+        return i > 0 and rows[i] == rows[i - 1] + 1 and source.follows[rows[i]]
+
+    def holds(self, source: Any, rows: np.ndarray) -> bool:
+        for i in range(len(rows)):
+            same = (
+                self._same_vector(i, source, rows[i])
+                and self.follows[i] == self._follows(source, rows, i)
+                and self._same_row(self.masks, i, source.masks, rows[i])
+                and self._same_row(self.memory, i, source.memory, rows[i])
+                and self._same_row(self.pixels, i, source.pixels, rows[i])
+            )
+            if not same:
+                return False
+        return True
+
+    @vectorised
+    def _same_row(self, own: np.ndarray, row: int, other: np.ndarray, other_row: int) -> bool:
+        differs = False
+        for k in range(own.shape[1]):
+            differs |= own[row, k] != other[other_row, k]
+        return not differs
+
+    @vectorised
+    def take_rest(self, raw: np.ndarray, row: int) -> None:
+        for k in range(len(self.pixel_columns)):
+            self.pixels[row, k] = raw[row, self.pixel_columns[k]]
+        first_mask = self.width + self.indices.shape[1] + len(self.pixel_columns)
+        first_memory = raw.shape[1] - self.memory.shape[1]
+        for k in range(first_memory - first_mask):
+            self.masks[row, k] = raw[row, first_mask + k] != 0.0
+        for k in range(self.memory.shape[1]):
+            self.memory[row, k] = raw[row, first_memory + k]
+
+    def note_sequence(self, row: int, follows: bool) -> None:
+        self.follows[row] = follows
+
+    def allows(self, row: int, option: int) -> bool:
+        return self.masks.shape[1] == 0 or self.masks[row, option] != 0

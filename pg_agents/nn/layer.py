@@ -1,5 +1,6 @@
 """What every layer of a network offers."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,6 @@ from pg_agents.jit.lanes import padded, zeros
 from pg_agents.jit.struct import Struct, virtual
 from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
-
-CHUNK = 2**6  # The most rows in one pass. Larger batches go in chunks, which stay in the cache.
 
 Shape = tuple[int, ...]
 Named = dict[str, np.ndarray]
@@ -23,9 +22,11 @@ class Layer(Struct):
     the shapes of both, so that a network can check its size before anything is allocated.
 
     Attributes:
+        name: What comes before the names of its public arrays, in a checkpoint.
         weights: The whole network's. ``same_place`` finds this layer's part of a gradient.
+        features: The whole network's input.
         d_outputs: An objective's derivative by `outputs`, from the layer above.
-        d_inputs: The same for `inputs`. The first layer's has no rows.
+        d_inputs: The same for `inputs`. It has no rows where nothing below has weights.
     """
 
     weights: np.ndarray
@@ -36,6 +37,8 @@ class Layer(Struct):
 
     def __init__(self, width: int, stored: list[Shape], public: dict[str, Shape]) -> None:
         self.width, self.stored_shapes, self.public_shapes = width, stored, public
+        self.name = ""
+        self.features: Any = None
 
     @virtual
     def forward(self, rows: int) -> None:
@@ -47,24 +50,55 @@ class Layer(Struct):
         """From `d_outputs`, which may be overwritten: fill `d_inputs`, and add to `gradient`."""
         raise NotImplementedError
 
+    @virtual
+    def push(self, rows: int, direction: Gradient) -> None:
+        """Add to `d_outputs` how `outputs` change as the weights move along `direction`.
+
+        `d_inputs` holds the change in `inputs`. Only Fisher products need this.
+        """
+        raise NotImplementedError("a layer of this network has no Fisher product")
+
     def attach(self, stored: list[np.ndarray], below: "Layer | Features", panel: Any) -> None:
         """Take views of the stored weights, and allocate. `panel` is scratch for the products."""
         first, dtype = isinstance(below, Features), self.weights.dtype
         self.inputs = below.dense if isinstance(below, Features) else below.outputs
         self.d_inputs = self.inputs[:0] if first else below.d_outputs  # type: ignore[union-attr]
-        self.outputs, self.d_outputs = zeros((2, CHUNK, padded(self.width, dtype)), dtype)
+        shape = 2, len(self.inputs), padded(self.width, dtype)
+        self.outputs, self.d_outputs = zeros(shape, dtype)
 
     def views(self, stored: list[np.ndarray]) -> Named:
-        """The public arrays as views of the stored ones."""
-        raise NotImplementedError
+        """The public arrays as views of the stored ones. An axis may be split into several."""
+        return {}
 
     def read(self, stored: list[np.ndarray], public: Named) -> None:
         for name, view in self.views(stored).items():
-            _copy(public[name], view)
+            _copy(public[name].reshape(view.shape), view)
 
     def write(self, stored: list[np.ndarray], public: Named) -> None:
         for name, view in self.views(stored).items():
-            _copy(view.T, public[name].T)
+            _copy(view.T, public[name].reshape(view.shape).T)
+
+    def initialise(
+        self, public: Named, rng: np.random.Generator, orthogonal: bool, gain: float
+    ) -> None:
+        """An orthogonal matrix (Saxe et al., 2014) and a zero bias, or else torch's usual rule."""
+        if "weight" in public:
+            matrix = public["weight"].reshape(len(public["weight"]), -1)
+            if orthogonal:
+                matrix[:] = gain * orthogonal_matrix(matrix.shape, rng)
+            else:
+                fill_uniformly(public, 1 / math.sqrt(matrix.shape[1]), rng)
+
+
+def orthogonal_matrix(shape: Shape, rng: np.random.Generator) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal(sorted(shape, reverse=True)))
+    q *= np.sign(np.diag(r))
+    return q if q.shape == shape else q.T
+
+
+def fill_uniformly(public: Named, bound: float, rng: np.random.Generator) -> None:
+    for array in public.values():
+        array[:] = rng.uniform(-bound, bound, array.shape)
 
 
 def _copy(target: np.ndarray, source: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """A network: a sequence of layers on one flat array of weights."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
 
@@ -9,15 +10,19 @@ from pg_agents.jit.boundary import answer_signals
 from pg_agents.jit.lanes import WIDE_BYTES, padded, zeros
 from pg_agents.jit.struct import Struct
 from pg_agents.jit.views import same_place
-from pg_agents.nn.architecture import Architecture
+from pg_agents.nn.architecture import Architecture, memory_of
 from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
-from pg_agents.nn.layer import CHUNK, Layer, Named, Shape
+from pg_agents.nn.joining import Tap
+from pg_agents.nn.layer import Layer, Named, Shape
+from pg_agents.nn.lstm import LSTM
+from pg_agents.nn.one_hot import OneHot
 from pg_agents.nn.products import PANEL_DEPTH
 from pg_agents.nn.rows import add_row, zero_rows
 
 MAX_WEIGHTS = 100_000_000
 SMALL_TABLE = 4096  # Up to this many weights, the table of one-hot features is updated whole.
+SMALL_NETWORK = 2**15  # Up to this size, an index is the quickest way between the two layouts.
 WORK_BETWEEN_SIGNALS = 50_000_000  # In weights times rows: some milliseconds.
 
 
@@ -29,6 +34,8 @@ class Network(Struct):
         d_outputs: The objective's derivative by each output. `forward` zeroes it.
         free: Parameters that no layer uses, stored transposed.
         d_free: The objective's derivative by those. `backward` zeroes it.
+        after: The recurrent state once each row has been read, in the columns that are its own.
+        chunk: The most rows in one pass: a power of two.
         version: Changes whenever the weights do.
         passes: Changes whenever the outputs do.
     """
@@ -41,16 +48,25 @@ class Network(Struct):
     d_outputs: np.ndarray
     free: np.ndarray
     d_free: np.ndarray
+    after: np.ndarray
+    first_memory: int
+    memory: int
     one_row: np.ndarray
+    chunk: int
     rows: int
     computed_version: int
     passes: int
     work: int
 
-    def __init__(self, architecture: Architecture, shares: "Network | None" = None) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        shares: "Network | None" = None,
+        start: Layer | None = None,
+    ) -> None:
         """With `shares`, this is a second workspace on that network's weights."""
         self.architecture, dtype = architecture, architecture.dtype
-        self.layers = tuple(architecture.layers())
+        self.layers = tuple(architecture.layers(start))
         *depth, columns = architecture.free
         self._stored = [layer.stored_shapes for layer in self.layers]
         self._stored.append([(columns, padded(math.prod(depth), dtype))])
@@ -65,30 +81,35 @@ class Network(Struct):
             )
         self.weights = shares.weights if shares else zeros(size, dtype)
         self.version = shares.version if shares else np.ones(1, np.int64)
-        self.input, self.one_row = Features(architecture.inputs, CHUNK, dtype), np.zeros(1, int)
+        self.chunk, self.one_row = architecture.chunk, np.zeros(1, int)
+        self.input = architecture.inputs.features(self.chunk, dtype)
+        self.after = zeros((self.chunk, architecture.inputs.memory), dtype)
+        self.first_memory = architecture.first_memory
+        self.memory = memory_of(architecture.lstm, dtype)
         *parts, (self.free,) = self._split_stored(self.weights)
         panel = zeros(PANEL_DEPTH * WIDE_BYTES // dtype.itemsize, dtype)
         belows: tuple[Layer | Features, ...] = (self.input, *self.layers)
         for layer, stored, below in zip(self.layers, parts, belows, strict=False):
-            layer.weights = self.weights
+            layer.weights, layer.features = self.weights, self.input
+            if isinstance(layer, LSTM):
+                layer.after = self.after
             layer.attach(stored, below, panel)
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
         self.d_free = zeros(self.free.shape, dtype)
 
     def forward(self, features: Features, rows: np.ndarray) -> None:
-        """Compute `outputs` for at most `CHUNK` of the rows of `features`."""
+        """Compute `outputs` for at most `chunk` of the rows of `features`."""
         n = len(rows)
         # An actor-critic asks twice about each state: once to act and once to learn.
-        known = n == self.rows == 1 and self.computed_version == self.version[0]
-        if not (known and self.input.same_row(0, features, rows[0])):
+        known = self.prepare(features, rows) and self.computed_version == self.version[0]
+        if not (known and n == self.rows and self.input.holds(features, rows)):
             self.work += n * len(self.weights)
             if self.work > WORK_BETWEEN_SIGNALS:
                 self.work = 0
                 answer_signals()
             self.rows, self.computed_version = 0, self.version[0]  # Nothing is known until the end.
             self.passes += 1
-            for i in range(n):
-                self.input.copy_row(i, features, rows[i])
+            self.input.gather(features, rows)
             for index in range(len(self.layers)):
                 self.layers[index].forward(n)
             self.rows = n
@@ -96,9 +117,20 @@ class Network(Struct):
 
     def reach(self, features: Features, rows: np.ndarray, i: int) -> int:
         """The row of `outputs` for ``rows[i]``. Call it with i = 0, 1, ... over any number."""
-        if i & (CHUNK - 1) == 0:
-            self.forward(features, rows[i : i + CHUNK])
-        return i & (CHUNK - 1)
+        row = i & (self.chunk - 1)
+        if row == 0:
+            self.forward(features, rows[i : i + self.chunk])
+        return row
+
+    def prepare(self, features: Features, rows: np.ndarray) -> bool:
+        """Run whatever feeds the first layer, and say whether that stayed as it was."""
+        return True
+
+    def keep_memory(self, row: int, raw: np.ndarray, raw_row: int) -> None:
+        """Put this network's part of the state after `row` at the end of a raw row."""
+        first = raw.shape[1] - self.after.shape[1]
+        for k in range(self.first_memory, self.first_memory + self.memory):
+            raw[raw_row, first + k] = self.after[row, k]
 
     def forward_one(self, features: Features, row: int) -> None:
         self.one_row[0] = row
@@ -113,16 +145,33 @@ class Network(Struct):
             add_row(same_place(self.free, self.weights, gradient.values), k, self.d_free, k)
         zero_rows(self.d_free, len(self.free))
 
+    def push(self, direction: Gradient) -> None:
+        """Fill `d_outputs` with how the outputs change as the weights move along `direction`."""
+        for index in range(len(self.layers)):
+            if len(self.layers[index].d_outputs) > 0:
+                zero_rows(self.layers[index].d_outputs, self.rows)
+        for index in range(len(self.layers)):
+            self.layers[index].push(self.rows, direction)
+
     def new_gradient(self) -> Gradient:
-        rows, width = self._stored[0][0]  # The table of one-hot features, if there is one.
-        sparse = self.architecture.sparse and self.architecture.inputs.categories > 0
-        rows *= sparse and rows * width > SMALL_TABLE
+        sparse = self.architecture.sparse and isinstance(self.layers[0], OneHot)
+        rows, width = self._stored[0][0] if sparse else (0, 0)  # The table of one-hot features.
+        rows *= rows * width > SMALL_TABLE
         return Gradient(len(self.weights), rows, width, self.weights.dtype)
+
+    @functools.cached_property
+    def _places(self) -> np.ndarray:
+        """Where each public weight is stored."""
+        return self._read(np.arange(len(self.weights)))
 
     def read(self, stored: np.ndarray | None = None) -> np.ndarray:
         """A copy in public order: of the weights, or of an array that is stored like them."""
-        *parts, (free,) = self._split_stored(self.weights if stored is None else stored)
-        *arrays, last = self.split(values := np.empty(self.size, self.weights.dtype))
+        stored = self.weights if stored is None else stored
+        return stored.take(self._places) if self.size <= SMALL_NETWORK else self._read(stored)
+
+    def _read(self, stored: np.ndarray) -> np.ndarray:
+        *parts, (free,) = self._split_stored(stored)
+        *arrays, last = self.split(values := np.empty(self.size, stored.dtype))
         for layer, part, public in zip(self.layers, parts, arrays, strict=True):
             layer.read(part, public)
         last["free"][...] = self.free_view(free)
@@ -130,12 +179,17 @@ class Network(Struct):
 
     def write(self, values: np.ndarray, stored: np.ndarray | None = None) -> None:
         """The reverse of `read`."""
-        *parts, (free,) = self._split_stored(self.weights if stored is None else stored)
+        if stored is None:
+            stored = self.weights
+            self.version[0] += 1
+        if self.size <= SMALL_NETWORK:
+            stored[self._places] = values
+            return
+        *parts, (free,) = self._split_stored(stored)
         *arrays, last = self.split(values)
         for layer, part, public in zip(self.layers, parts, arrays, strict=True):
             layer.write(part, public)
         self.free_view(free)[...] = last["free"]
-        self.version[0] += 1
 
     def split(self, values: np.ndarray) -> list[Named]:
         """Views of an array in public order: each layer's arrays, and then ``free``."""
@@ -149,6 +203,24 @@ class Network(Struct):
     def free_view(self, stored: np.ndarray) -> np.ndarray:
         *depth, _ = self.architecture.free
         return stored.T[: depth[0]] if depth else stored.T[0]
+
+
+class Branch(Network):
+    """A network that starts from a layer of another, as a critic that shares the convolutions."""
+
+    source: Network
+    source_pass: int
+
+    def __init__(
+        self, architecture: Architecture, shares: Network | None, source: Network, tap: Tap
+    ) -> None:
+        super().__init__(architecture, shares, tap)
+        self.source = source
+
+    def prepare(self, features: Features, rows: np.ndarray) -> bool:
+        self.source.forward(features, rows)
+        unchanged, self.source_pass = self.source_pass == self.source.passes, self.source.passes
+        return unchanged
 
 
 def _cut(flat: np.ndarray, shapes: Iterable[Shape]) -> Iterator[np.ndarray]:

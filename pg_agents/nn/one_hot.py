@@ -56,6 +56,13 @@ class OneHot(Layer):
                 add_row(d_table, self.indices[i, k], self.d_outputs, i)
                 gradient.mark(self.indices[i, k])
 
+    def push(self, rows: int, direction: Gradient) -> None:
+        d_table = same_place(self.table, self.weights, direction.values)
+        for i in range(rows):
+            for k in range(self.indices.shape[1]):
+                add_row(self.d_outputs, i, d_table, self.indices[i, k])
+        self.dense.push(rows, direction)
+
     def read(self, stored: list[np.ndarray], public: Named) -> None:
         public["weight"][:, self.hot] = stored[0].T[: self.width]
         for name, view in self.dense.views(stored[1:]).items():

@@ -10,7 +10,6 @@ from pg_agents.jit.lanes import flush_tiny, lanes, spread, total, zeros
 from pg_agents.jit.struct import Struct
 from pg_agents.jit.views import same_place
 from pg_agents.nn.gradient import Gradient
-from pg_agents.nn.layer import CHUNK
 from pg_agents.nn.network import Network
 from pg_agents.nn.step_rules import PlainAscent
 
@@ -43,7 +42,7 @@ class Optimiser(Struct):
 
     def leave(self, rows: np.ndarray, i: int) -> None:
         """Follows the network's `reach`, once that row's `d_outputs` are filled."""
-        if ((i + 1) & (CHUNK - 1) == 0) | (i + 1 == len(rows)):
+        if ((i + 1) & (self.network.chunk - 1) == 0) | (i + 1 == len(rows)):
             self.backward()
 
     def step(self, rate: float, scale: float) -> None:
@@ -89,6 +88,17 @@ class Optimiser(Struct):
         """Replace the weights, given in public order."""
         self.network.write(values)
         self.previous[:] = self.network.weights
+
+    def move_to(self, stored: np.ndarray) -> None:
+        """Replace the weights, given as they are stored."""
+        self.previous[:] = self.network.weights[:] = stored
+        self.network.version[0] += 1
+
+    def take_gradient(self, values: np.ndarray) -> None:
+        """Replace the gradient, given in public order."""
+        self.forget_gradient()
+        self.network.write(values, self.gradient.values)
+        self.gradient.mark_nonzero_rows()
 
     def forget_gradient(self) -> None:
         self.gradient.reset()

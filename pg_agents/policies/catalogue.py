@@ -2,6 +2,7 @@
 
 from pg_agents.policies.gaussian import Gaussian, StateDependentExploration
 from pg_agents.policies.policy import Policy
+from pg_agents.policies.product import Product
 from pg_agents.policies.softmax import Logistic, Softmax
 
 # Unless one is named, an agent takes the first that suits its actions.
@@ -10,4 +11,5 @@ DISTRIBUTIONS: dict[str, type[Policy]] = {
     "gaussian": Gaussian,
     "logistic": Logistic,
     "sde": StateDependentExploration,
+    "product": Product,
 }

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from pg_agents.errors import Diverged
 from pg_agents.jit.lanes import lanes, spread, total, zeros
@@ -31,7 +32,7 @@ class DiagonalNormal(Policy):
 
     @staticmethod
     def suits(actions: Actions) -> bool:
-        return actions.sizes is None
+        return isinstance(actions.space, Box)
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
@@ -46,6 +47,15 @@ class DiagonalNormal(Policy):
         mean, std = scaler.centre + scaler.radius * mean, scaler.radius * std
         shape = mean.shape[:-1] + self.space.shape
         return Normal(mean.reshape(shape), std.reshape(shape))
+
+    def divergence(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        (mean, std), (old_mean, old_std) = np.hsplit(new, 2), np.hsplit(old, 2)
+        squares = (std**2 + (mean - old_mean) ** 2) / old_std**2
+        return (np.log(old_std / std) + 0.5 * squares - 0.5).sum(axis=1)
+
+    def _take_log_std_change(self, k: int, free_change: np.ndarray) -> float:
+        """How ln sigma changes. Any part of `d_outputs` that says so is cleared."""
+        raise NotImplementedError
 
     def _update_stds(self) -> None:
         """Call `_set_variance` for each dimension of the selected row."""
@@ -103,6 +113,12 @@ class DiagonalNormal(Policy):
         for k in range(self.action_size):
             self._add_log_std_gradient(k, weight)
 
+    def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
+        """It is diagonal: 1 / sigma^2 for mu, and 2 for ln sigma."""
+        for k in range(self.action_size):
+            self.network.d_outputs[self.row, k] *= weight / (self.std[k] * self.std[k])
+            self._add_log_std_gradient(k, 2.0 * weight * self._take_log_std_change(k, free_change))
+
 
 class Gaussian(DiagonalNormal):
     """sigma^2 = exp(2 s) + floor^2, where s is a second set of outputs or a free parameter.
@@ -156,6 +172,13 @@ class Gaussian(DiagonalNormal):
         else:
             self.network.d_free[k, 0] += self.share[k] * d_log_std
 
+    def _take_log_std_change(self, k: int, free_change: np.ndarray) -> float:
+        if not self.state_dependent:
+            return self.share[k] * free_change[k, 0]
+        change = self.share[k] * self.network.d_outputs[self.row, self.action_size + k]
+        self.network.d_outputs[self.row, self.action_size + k] = 0.0
+        return change
+
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         kept = correlation if self.noise_age[env] > 0 else 0.0
         for k in range(self.action_size):
@@ -183,10 +206,9 @@ class StateDependentExploration(DiagonalNormal):
 
     @staticmethod
     def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        if not body.hidden and body.inputs.categories:
+        if not (body.hidden or body.lstm) and body.inputs.categories:
             raise ValueError("use_sde needs a hidden layer when observations are discrete")
-        latent = body.hidden[-1] if body.hidden else body.inputs.dense
-        return replace(body, outputs=actions.width, free=(latent, actions.width))
+        return replace(body, outputs=actions.width, free=(body.latent, actions.width))
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
@@ -213,6 +235,13 @@ class StateDependentExploration(DiagonalNormal):
         d_free, factor = lanes(self.network.d_free), d_log_std / (self.std[k] * self.std[k])
         for j in range(latent.shape[1]):
             d_free[k, j] += factor * latent[self.row, j] * latent[self.row, j] * variances[k, j]
+
+    def _take_log_std_change(self, k: int, free_change: np.ndarray) -> float:
+        change = 0.0
+        for j in range(self.latent_size):
+            x = self.latent[self.row, j]
+            change += x * x * self.variances[k, j] * free_change[k, j]
+        return change / (self.std[k] * self.std[k])
 
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         age, size = self.noise_age[env], self.latent_size

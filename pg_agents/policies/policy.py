@@ -65,6 +65,10 @@ class Policy(Struct):
         """What users see of one row that `describe` wrote, or of several, in the env's units."""
         raise NotImplementedError
 
+    def divergence(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        """KL(new || old) for rows that `describe` wrote. Only TRPO needs it."""
+        raise NotImplementedError(f"TRPO needs a divergence method in {type(self).__name__}")
+
     def restart(self, n_envs: int) -> None:
         self.noise = np.zeros((n_envs, self.noise_size))
         self.noise_age = np.zeros(n_envs, np.int64)
@@ -107,3 +111,11 @@ class Policy(Struct):
 
     def add_entropy_gradient(self, weight: float) -> None:
         raise NotImplementedError
+
+    def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
+        """Only Fisher products need this.
+
+        The row of `d_outputs` holds a change in the outputs, and `free_change` one in the free
+        parameters. Replace it with the distribution's Fisher matrix times that change.
+        """
+        raise NotImplementedError("this distribution has no Fisher product")

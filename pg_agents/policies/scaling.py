@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from pg_agents.errors import LARGEST_INPUT, BadObservation
+from pg_agents.errors import LARGEST_INPUT, BadMask, BadObservation
 from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.struct import Struct
 from pg_agents.nn.features import FeatureLayout, Features
 
 CLIP = 10.0  # In standard deviations.
+WHOLE = 1.5 * 2.0**52  # Adding this to a float rounds it to a whole number.
 
 
 class ObservationCheck(Struct):
@@ -33,6 +34,45 @@ class ObservationCheck(Struct):
             index = raw[row, dense + k] - self.starts[k]
             if not (0 <= index < self.sizes[k] and index == int(index)):
                 raise BadObservation("is outside the observation space")
+        self._check_rest(raw, row)
+
+    def _check_rest(self, raw: np.ndarray, row: int) -> None:
+        pass
+
+
+class RichCheck(ObservationCheck):
+    """Also looks at the images and the mask.
+
+    Attributes:
+        bounds: Choice c has the raw columns from ``bounds[c]`` up to ``bounds[c + 1]``.
+    """
+
+    bytes_suffice: bool
+    bounds: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray, options: list[int]) -> None:
+        super().__init__(layout, starts)
+        self.bytes_suffice = layout.bytes_suffice
+        self.bounds = np.cumsum([layout.dense + len(layout.sizes) + layout.pixels, *options])
+
+    @vectorised
+    def _check_rest(self, raw: np.ndarray, row: int) -> None:
+        first, good, is_bytes = self.dense + len(self.sizes), 0, self.bytes_suffice
+        for k in range(first, self.bounds[0]):
+            x = raw[row, k]
+            byte = (abs(x - 127.5) < 128.0) & (x + WHOLE - WHOLE == x)
+            good += byte if is_bytes else abs(x) <= LARGEST_INPUT
+        if good < self.bounds[0] - first:
+            raise BadObservation("has an image that is outside the observation space")
+        for choice in range(len(self.bounds) - 1):
+            allowed = odd = 0
+            for k in range(self.bounds[choice], self.bounds[choice + 1]):
+                allowed += raw[row, k] == 1.0
+                odd += (raw[row, k] != 1.0) & (raw[row, k] != 0.0)
+            if odd > 0:
+                raise BadMask("should hold only 0s and 1s")
+            if allowed == 0:
+                raise BadMask("allows nothing")
 
 
 class ObservationScaler(Struct):
@@ -87,6 +127,7 @@ class ObservationScaler(Struct):
             features.dense[row, k] = math.copysign(CLIP, x) if clipped else x
         for k in range(len(self.sizes)):
             features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
+        features.take_rest(raw, row)
 
 
 class RewardScaler(Struct):
@@ -127,6 +168,20 @@ class ActionScaler(Struct):
         self, centre: np.ndarray, radius: np.ndarray, low: np.ndarray, high: np.ndarray
     ) -> None:
         self.centre, self.radius, self.low, self.high = centre, radius, low, high
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        """Without clipping. `from_env` is the way back."""
+        return self.centre + self.radius * actions
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return (actions - self.centre) / self._widths()
+
+    def log_stretch(self) -> float:
+        """What an entropy gains, and a log-density loses, in the env's units."""
+        return float(np.log(self._widths()).sum())
+
+    def _widths(self) -> np.ndarray:
+        return np.where(self.radius > 0, self.radius, 1.0)
 
     def transform(self, actions: np.ndarray, row: int, env_actions: np.ndarray) -> None:
         for k in range(len(self.centre)):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete, MultiBinary
@@ -16,16 +17,20 @@ from pg_agents.policies.scaling import ActionScaler
 from pg_agents.policies.summaries import Categorical
 
 ZERO = -1  # In place of a network output: a preference that is fixed at zero.
+FORBIDDEN = -1e300  # The preference of a masked action. Unlike infinity, 0 times it is 0.
 
 
 class Softmax(Policy):
     """Independent choices, each with pi(a) proportional to exp(h_a).
 
-    Each bit of a MultiBinary action is a choice of two, with the first preference fixed at zero.
+    Each bit of a MultiBinary action is a choice of two. Its first preference is fixed at zero,
+    except with masks, as in sb3-contrib.
 
     Attributes:
         sources: The network output that holds each preference h, or `ZERO`.
         bounds: Choice c has the preferences from ``bounds[c]`` up to ``bounds[c + 1]``.
+        first: The column of an action at which its choices start. `first_output` and
+            `first_description` are the same for those rows.
         preferences: Those of the selected row, less the largest of their choice.
         totals: For each choice, the sum of exp(preferences).
         log_total: The log of the product of those; negative until it is needed.
@@ -35,6 +40,8 @@ class Softmax(Policy):
 
     sources: np.ndarray
     bounds: np.ndarray
+    first: int
+    first_description: int
     preferences: np.ndarray
     totals: np.ndarray
     log_total: float
@@ -43,30 +50,36 @@ class Softmax(Policy):
 
     @staticmethod
     def suits(actions: Actions) -> bool:
-        return actions.sizes is not None
+        return actions.sizes is not None and not actions.nested
 
     @staticmethod
     def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        return replace(body, outputs=count_values(actions.space))
+        return replace(body, outputs=int((_sources(actions, body) != ZERO).sum()))
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
         self.bounds = np.cumsum([0, *(actions.sizes or ())], dtype=np.int64)
         self.description_size = size = int(self.bounds[-1])
-        self.sources = np.arange(size)
-        if isinstance(actions.space, MultiBinary):
-            self.sources = np.where(self.sources % 2, self.sources // 2, ZERO)
+        self.sources, self.first_output = _sources(actions, network.architecture), 0
         self.preferences, self.probs = np.zeros((2, size))
         self.totals = np.zeros(self.action_size)
 
+    def come_after(self, other: Policy) -> None:
+        """Use the columns that follow those of `other`, on the same network."""
+        self.first, self.first_description = other.action_size, other.description_size
+        used = self.sources != ZERO
+        self.first_output = self.network.architecture.outputs - int(used.sum())
+        self.sources[used] += self.first_output
+
     def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Categorical:
-        if isinstance(self.space, MultiBinary):
-            ones = descriptions[..., 1::2]
-            return Categorical(ones.reshape(ones.shape[:-1] + self.space.shape))
-        return Categorical(descriptions)
+        return categorical(self.space, descriptions)
+
+    def divergence(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        return (new * (np.log(new.clip(1e-300)) - np.log(old.clip(1e-300)))).sum(axis=1)
 
     def check_actions(self, actions: np.ndarray) -> None:
-        if ((actions < 0) | (actions >= np.diff(self.bounds))).any():
+        choices = actions[:, self.first :]
+        if ((choices < 0) | (choices >= np.diff(self.bounds))).any():
             raise ValueError("a stored action is outside the action space")
 
     def select(self, row: int) -> None:
@@ -81,6 +94,8 @@ class Softmax(Policy):
                 h[k] = (
                     0.0 if self.sources[k] == ZERO else self.network.outputs[row, self.sources[k]]
                 )
+                if not self.network.input.allows(row, k):
+                    h[k] = FORBIDDEN
                 largest = h[k] if h[k] > largest else largest
             for k in range(start, stop):
                 h[k] -= largest
@@ -99,23 +114,25 @@ class Softmax(Policy):
             for j in range(start, self.bounds[choice + 1] - 1):
                 remaining -= self.probs[j]
                 k += remaining >= 0.0
-            actions[t, choice] = k - start
+            while self.probs[k] == 0.0:  # Rounding has left some over.
+                k -= 1
+            actions[t, self.first + choice] = k - start
 
     def mode(self, actions: np.ndarray, t: int) -> None:
         for choice in range(self.action_size):
             start = k = self.bounds[choice]
             while self.preferences[k] < 0.0:
                 k += 1
-            actions[t, choice] = k - start
+            actions[t, self.first + choice] = k - start
 
     def describe(self, descriptions: np.ndarray, t: int) -> None:
         for k in range(len(self.probs)):
-            descriptions[t, k] = self.probs[k]
+            descriptions[t, self.first_description + k] = self.probs[k]
 
     def log_prob(self, actions: np.ndarray, t: int) -> float:
         result = 0.0
         for choice in range(self.action_size):
-            result += self.preferences[self.bounds[choice] + int(actions[t, choice])]
+            result += self.preferences[self.bounds[choice] + int(actions[t, self.first + choice])]
         return result - self._log_total()
 
     def entropy(self) -> float:
@@ -134,7 +151,7 @@ class Softmax(Policy):
     def add_score(self, actions: np.ndarray, t: int, weight: float) -> None:
         """d ln pi(a) / d h_b = 1[a = b] - pi(b)."""
         for choice in range(self.action_size):
-            taken = self.bounds[choice] + int(actions[t, choice])
+            taken = self.bounds[choice] + int(actions[t, self.first + choice])
             for k in range(self.bounds[choice], self.bounds[choice + 1]):
                 self._add(k, weight * ((k == taken) - self.probs[k]))
 
@@ -144,6 +161,19 @@ class Softmax(Policy):
             mean = self._mean_preference(choice)
             for k in range(self.bounds[choice], self.bounds[choice + 1]):
                 self._add(k, weight * self.probs[k] * (mean - self.preferences[k]))
+
+    def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
+        """For each choice it is diag(pi) - pi pi^T."""
+        change = self.network.d_outputs
+        for choice in range(self.action_size):
+            mean = 0.0
+            for k in range(self.bounds[choice], self.bounds[choice + 1]):
+                if self.sources[k] != ZERO:
+                    mean += self.probs[k] * change[self.row, self.sources[k]]
+            for k in range(self.bounds[choice], self.bounds[choice + 1]):
+                if self.sources[k] != ZERO:
+                    own = change[self.row, self.sources[k]]
+                    change[self.row, self.sources[k]] = weight * self.probs[k] * (own - mean)
 
     def expectation(self, q: np.ndarray, t: int) -> float:
         """The sum over a of pi(a) q[t, a], for a single choice."""
@@ -167,6 +197,23 @@ class Softmax(Policy):
     def _add(self, k: int, d_preference: float) -> None:
         if self.sources[k] != ZERO:
             self.network.d_outputs[self.row, self.sources[k]] += d_preference
+
+
+def _sources(actions: Actions, body: Architecture) -> np.ndarray:
+    fixed = [np.zeros(0, np.bool_)]
+    for _, space, _ in actions.leaves:
+        if isinstance(space, MultiBinary):
+            fixed.append(np.tile([not body.inputs.masks, False], count_values(space)))
+        else:
+            fixed.append(np.zeros(count_values(space), np.bool_))
+    is_fixed = np.concatenate(fixed)
+    return np.where(is_fixed, ZERO, np.cumsum(~is_fixed) - 1)
+
+
+def categorical(space: Any, probs: np.ndarray) -> Categorical:
+    if isinstance(space, MultiBinary):
+        return Categorical(probs[..., 1::2].reshape(probs.shape[:-1] + space.shape))
+    return Categorical(probs)
 
 
 class Logistic(Softmax):

@@ -11,7 +11,7 @@ from pg_agents.rollout.loop import Chooser
 from pg_agents.rollout.model import Model
 from pg_agents.rollout.steps import Steps
 
-EXPLORE, SAMPLE, MODE, DESCRIBE, VALUE = range(5)
+EXPLORE, SAMPLE, MODE, DESCRIBE, VALUE, PREPARE = range(6)
 
 
 class Actor(Chooser):
@@ -23,6 +23,8 @@ class Actor(Chooser):
     Attributes:
         latest: Each row's latest step.
         descriptions: What `DESCRIBE` finds; `estimates` is what `VALUE` finds.
+        raw: If it has rows, it gets those that were last explored from.
+        steps_critic: Acting must also advance the recurrent state of the critic.
         envs: 0, 1, 2, ..., to be sliced into lists of rows.
     """
 
@@ -36,16 +38,22 @@ class Actor(Chooser):
     latest: Steps
     descriptions: np.ndarray
     estimates: np.ndarray
+    raw: np.ndarray
+    steps_critic: bool
     envs: np.ndarray
     noise_correlation: float
     correlated_steps: int
 
     def __init__(self, model: Model, random: Random, rows: int, private: bool = False) -> None:
-        self.policy, self.critic = model.workspace() if private else (model.policy, model.critic)
+        self.policy, self.critic = (
+            model.networks(private) if private else (model.policy, model.critic)
+        )
         self.checker, self.random = model.observations.checker, random
         self.scaler, self.action_scaler = model.scaler, model.action_scaler
         size, critic = self.policy.action_size, self.critic.architecture
         self.exchange = Exchange(rows, model.observations.width, size)
+        self.exchange.first_memory = model.observations.memory_columns.start
+        self.raw, self.steps_critic = np.zeros((0, 0)), self.critic.memory > 0 and not private
         self.latest = Steps(critic.inputs, size, critic.dtype, rows)
         self.descriptions = np.zeros((rows, self.policy.description_size))
         self.estimates, self.envs = np.zeros((rows, critic.outputs)), np.arange(rows)
@@ -60,17 +68,26 @@ class Actor(Chooser):
             for env in range(rows):
                 if exchange.live[env]:
                     scaler.add(exchange.obs, env)
+                    for k in range(exchange.obs.shape[1] if len(self.raw) else 0):
+                        self.raw[env, k] = exchange.obs[env, k]
             scaler.refresh()
         for env in range(rows):
             if exchange.live[env]:
                 scaler.transform(exchange.obs, env, features)
-        network = self.critic if purpose == VALUE else self.policy.network
-        for env in range(rows):
-            row = network.reach(features, self.envs[:rows], env)
-            if purpose == VALUE:
-                for k in range(self.estimates.shape[1]):
-                    self.estimates[env, k] = network.outputs[row, k]
-            elif exchange.live[env]:
+        envs, network = self.envs[:rows], self.policy.network
+        for env in range(rows if purpose == VALUE else 0):
+            row = self.critic.reach(features, envs, env)
+            for k in range(self.estimates.shape[1]):
+                self.estimates[env, k] = self.critic.outputs[row, k]
+        for env in range(rows if purpose < VALUE else 0):
+            row = network.reach(features, envs, env)
+            if network.memory > 0 and purpose != DESCRIBE:
+                network.keep_memory(row, exchange.next_obs, env)
+                if self.steps_critic:
+                    self.critic.keep_memory(
+                        self.critic.reach(features, envs, env), exchange.next_obs, env
+                    )
+            if exchange.live[env]:
                 self.policy.select(row)
                 self._choose(env, purpose)
 

@@ -60,10 +60,11 @@ class Algorithm(Learner):
             model.w,
         )
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
-        self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
+        self.next_features = self.latest.layout.features(n_envs, self.latest.dtype)
         self.discounted_sums, self.latest.discounts[:] = np.zeros(n_envs), 1.0
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
         self.progress = 1.0
+        self.owner: Any = None  # Gives the agent, for an update that calls it.
 
     def configure(self, config: Any) -> None:
         """Take the settings in force. Called at every change, so it must replace no array."""

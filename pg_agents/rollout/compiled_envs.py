@@ -9,6 +9,7 @@ from pg_agents.envs.dynamics import CompiledEnv, Dynamics
 from pg_agents.rollout.exchange import Exchange
 from pg_agents.rollout.loop import NO_LIMIT, Stepper
 from pg_agents.rollout.observations import Observations
+from pg_agents.rollout.source import Source
 from pg_agents.rollout.wrapping import Role, layers, role_of, time_limits
 
 
@@ -38,11 +39,17 @@ def _is_patched(env: Any) -> bool:
     return "step" in vars(env) or "reset" in vars(env)
 
 
-def compiled_envs(env: Any) -> list[gym.Env] | None:
-    """The envs to step in compiled code, or None where Python must step them."""
+def compiled_envs(env: Any, masks: int = 0) -> list[gym.Env] | None:
+    """The envs to step in compiled code, or None where Python must step them.
+
+    Args:
+        masks: How many flags the agent needs in a mask, if it uses them.
+    """
     plain_vector = type(env) is gym.vector.SyncVectorEnv and not _is_patched(env)
     envs = env.envs if plain_vector else [env]
     if not all(map(_runs_compiled, envs)):
+        return None
+    if masks and any(len(one.unwrapped.dynamics.mask) != masks for one in envs):
         return None
     alike = len({one.unwrapped.dynamics.observation.dtype for one in envs}) == 1
     return envs if alike else None
@@ -52,6 +59,11 @@ def _timers(env: Any) -> list[Any]:
     """The wrappers that limit its episodes, and the env itself if it has a limit of its own."""
     core = env.unwrapped
     return time_limits(env) + [core] * bool(vars(core).get("_max_episode_steps"))
+
+
+def compiled_stepper(source: Source, exchange: Exchange) -> "CompiledEnvs | None":
+    envs = compiled_envs(source.env, source.observations.layout.masks)
+    return CompiledEnvs(exchange, envs, source.observations) if envs else None
 
 
 class CompiledEnvs(Stepper):
@@ -70,12 +82,13 @@ class CompiledEnvs(Stepper):
     limits: np.ndarray
     columns: np.ndarray
     single: np.ndarray
+    n_masks: int
     single_actions: bool
     whole_actions: bool
 
-    def __init__(self, exchange: Exchange, envs: list[Any]) -> None:
+    def __init__(self, exchange: Exchange, envs: list[Any], observations: Observations) -> None:
         self.exchange, self.dynamics = exchange, tuple(env.unwrapped.dynamics for env in envs)
-        leaves = Observations(envs[0].observation_space).leaves
+        leaves, self.n_masks = observations.leaves, observations.layout.masks
         self.columns = np.concatenate([np.r_[leaf.columns] for leaf in leaves])
         self.single = np.zeros(len(self.columns), np.bool_)
         for leaf in leaves:
@@ -120,6 +133,13 @@ class CompiledEnvs(Stepper):
     def _advance(self, env: int, reset: bool, rows: np.ndarray) -> None:
         self.dynamics[env].advance(reset)
         self.elapsed[env] = 0 if reset else self.elapsed[env] + 1
-        for k in range(rows.shape[1]):
+        for k in range(len(self.columns)):
             value, column = self.dynamics[env].observation[k], self.columns[k]
             rows[env, column] = np.float32(value) if self.single[column] else value
+        if self.n_masks > 0:
+            mask, allowed = self.dynamics[env].mask, 0
+            for k in range(self.n_masks):
+                allowed += mask[k]
+            unused = allowed == 0 and self.elapsed[env] >= self.limits[env]
+            for k in range(self.n_masks):
+                rows[env, len(self.columns) + k] = 1 if unused else mask[k]

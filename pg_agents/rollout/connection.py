@@ -8,7 +8,7 @@ import numpy as np
 
 from pg_agents.rollout.model import Model
 from pg_agents.rollout.origin import Origin
-from pg_agents.rollout.sources import Source
+from pg_agents.rollout.source import Source
 from pg_agents.rollout.wrapping import find_vec_normalize, overlap
 
 

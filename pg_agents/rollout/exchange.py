@@ -15,6 +15,7 @@ class Exchange(Struct):
             Monitor, where it has just ended. A length of 0 means that there is no report.
         game_goes_on: The episode has ended for the learner only, as when a life is lost.
         resets_next_step: Gymnasium's NEXT_STEP mode, where the step after an ending only resets.
+        first_memory: From this column on, a row of observations holds the agent's recurrent state.
         live: Whether the step is a true transition.
     """
 
@@ -28,6 +29,7 @@ class Exchange(Struct):
     reported_lengths: np.ndarray
     game_goes_on: np.ndarray
     resets_next_step: bool
+    first_memory: int
     live: np.ndarray
 
     def __init__(self, n_envs: int, observation_width: int, action_width: int) -> None:
@@ -36,7 +38,7 @@ class Exchange(Struct):
         self.rewards, self.reported_returns = np.zeros((2, n_envs))
         self.reported_lengths = np.zeros(n_envs, np.int64)
         self.terminated, self.truncated, self.game_goes_on = np.zeros((3, n_envs), np.bool_)
-        self.live = np.ones(n_envs, np.bool_)
+        self.first_memory, self.live = observation_width, np.ones(n_envs, np.bool_)
 
     def ended(self, env: int) -> bool:
         return self.terminated[env] | self.truncated[env]

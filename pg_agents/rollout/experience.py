@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pg_agents.jit.random import Random
 from pg_agents.rollout.steps import Steps
 
 MAX_BYTES = 8 * 2**30
@@ -18,7 +19,7 @@ class Experience(Steps):
         old_values: The `values` from before the update began.
         filled: How many rows of each track are in use.
         closed: How many of those belong to closed segments.
-        rows: Room for a list of row numbers.
+        rows: Room for a list of row numbers, and `order` for another.
     """
 
     capacity: int
@@ -29,6 +30,7 @@ class Experience(Steps):
     returns: np.ndarray
     advantages: np.ndarray
     rows: np.ndarray
+    order: np.ndarray
     filled: np.ndarray
     closed: np.ndarray
     n_filled: int
@@ -44,7 +46,7 @@ class Experience(Steps):
         self.capacity = rows // len(self.filled)
         self.tails, self.values, self.old_values = np.zeros((3, rows))
         self.returns, self.advantages = np.zeros((2, rows))
-        self.ends, self.rows = np.zeros(rows, np.bool_), np.zeros(rows, np.int64)
+        self.ends, (self.rows, self.order) = np.zeros(rows, np.bool_), np.zeros((2, rows), np.int64)
 
     def tracks(self) -> dict[str, np.ndarray]:
         """What is stored for each step, as views of shape (envs, capacity, ...)."""
@@ -72,6 +74,7 @@ class Experience(Steps):
         """Add the env's row of `latest` to its track, and say whether that is now full."""
         row = env * self.capacity + self.filled[env]
         self.copy_row(row, latest, env)
+        self.features.note_sequence(row, self.open_length(env) > 0)
         self.ends[row] = False
         self.filled[env] += 1
         self.n_filled += 1
@@ -95,6 +98,17 @@ class Experience(Steps):
                 self.rows[count] = row
                 count += 1
         return count
+
+    def in_sequences(self, rows: np.ndarray, length: int, random: Random) -> np.ndarray:
+        """`rows` from a random start, in shuffled runs of `length`; with 0, in one run."""
+        order, start = self.order[: len(rows)], int(random.uniform() * len(rows))
+        for i in range(len(rows)):
+            order[i] = rows[start + i if start + i < len(rows) else start + i - len(rows)]
+        for run in range(len(rows) // length - 1 if length else 0, 0, -1):
+            i, j = run * length, int(random.uniform() * (run + 1)) * length
+            for k in range(length):
+                order[i + k], order[j + k] = order[j + k], order[i + k]
+        return order
 
     def compute_returns(self, gamma: float, lambda_: float, reward_unit: float) -> None:
         """The lambda-return of each closed row, in multiples of `reward_unit`.

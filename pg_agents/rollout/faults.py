@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from pg_agents.errors import LARGEST_INPUT, BadObservation, BadReward, DivergenceError, Fault
+from pg_agents.errors import (
+    LARGEST_INPUT,
+    BadMask,
+    BadObservation,
+    BadReward,
+    DivergenceError,
+    Fault,
+)
 from pg_agents.rollout.loop import Loop
 
 
@@ -10,6 +17,10 @@ def explain(fault: Fault, loop: Loop, advice: str = "") -> ValueError:
     exchange, step = loop.exchange, loop.counts.steps
     if not isinstance(fault, BadObservation | BadReward):
         return DivergenceError(f"the agent's weights cannot be used: {fault}")
+    if isinstance(fault, BadMask):
+        cause, env = fault.args if len(fault.args) > 1 else (fault, _find_bad_input(fault, loop)[1])
+        step += 1 + int(exchange.live[:env].sum())
+        return ValueError(f"the action mask from env {env} at step {step} {cause}{advice}")
     name, env, value = _find_bad_input(fault, loop)
     where = f" from env {env}" if len(exchange.live) > 1 else ""
     step += 1 + int(exchange.live[:env].sum())

@@ -29,6 +29,11 @@ class History:
             values = self._values if last is None else self._values[-3 * last :]
             return np.array(values).reshape(-1, 3)
 
+    def since(self, first: int) -> np.ndarray:
+        """The rows of `table` from the episode `first` on."""
+        with _LOCK:
+            return np.array(self._values[3 * first :]).reshape(-1, 3)
+
     def _column(self, index: int, dtype: type) -> np.ndarray:
         with _LOCK:
             return np.frombuffer(self._values)[index::3].astype(dtype)

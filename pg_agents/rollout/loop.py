@@ -163,6 +163,9 @@ class Loop(Struct):
         if not exchange.ended(env):
             for k in range(exchange.obs.shape[1]):
                 exchange.obs[env, k] = exchange.next_obs[env, k]
+        if exchange.ended(env) | (not exchange.live[env]):
+            for k in range(exchange.first_memory, exchange.obs.shape[1]):
+                exchange.obs[env, k] = 0.0
         if exchange.live[env]:
             self.counts.steps += 1
             self.returns[env] += exchange.rewards[env]

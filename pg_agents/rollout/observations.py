@@ -2,21 +2,17 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from pg_agents.nn.features import FeatureLayout
-from pg_agents.policies.actions import (
-    ARRAY_SPACES,
-    MAX_VALUES,
-    categories,
-    count_values,
-    is_categorical,
-)
-from pg_agents.policies.scaling import ObservationCheck
+from pg_agents.nn.features import FeatureLayout, Image
+from pg_agents.policies.actions import MAX_VALUES, categories, count_values, is_categorical
+from pg_agents.policies.scaling import ObservationCheck, RichCheck
+from pg_agents.policies.trees import ARRAY_SPACES, Path, leaves_of, nest, parts_of
+from pg_agents.rollout.images import fits_in_bytes
 
 _NUMBERS = (numbers.Number, np.bool_)
 
@@ -51,63 +47,71 @@ class Leaf(NamedTuple):
         return value
 
 
-def _parts(space: Any) -> dict[Any, Any]:
-    """What a Dict or a Tuple holds, by key or position."""
-    return space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
-
-
-def _arrays_in(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in _parts(space).items():
-            yield from _arrays_in(part, (*path, key))
-    elif isinstance(space, ARRAY_SPACES):
-        yield path, space
-    else:
-        raise ValueError(
-            f"the observation space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
-            "MultiBinary, or a Tuple or Dict of them: gymnasium.wrappers.TransformObservation "
-            "can turn yours into a Box of fixed size"
-        )
-
-
 class Observations:
-    """Writes observations as rows: first the dense values, then the discrete ones."""
+    """Writes observations as raw rows, laid out as `layout` says.
 
-    def __init__(self, space: spaces.Space) -> None:
-        self.space = space
-        arrays = list(_arrays_in(space))
-        dense = sum(count_values(part) for _, part in arrays if not is_categorical(part))
+    Args:
+        images: The order and the factor of each part that goes through convolutions.
+        options: Where actions are masked, the size of each of their choices.
+        memory: How many numbers recurrent layers carry.
+    """
+
+    def __init__(
+        self,
+        space: spaces.Space,
+        images: Mapping[Path, tuple[np.ndarray, float]] = {},
+        options: Sequence[int] = (),
+        memory: int = 0,
+    ) -> None:
+        self.space, arrays = space, list(leaves_of(space, "observation"))
         count = sum(count_values(part) for _, part in arrays)
         if not 0 < count <= MAX_VALUES:
             raise ValueError(
                 f"the observation space {space} has {count:,} features; "
                 f"it must have from 1 to {MAX_VALUES:,}"
             )
+        kinds = ["image" if path in images else is_categorical(part) for path, part in arrays]
+        widths = np.array([math.prod(part.shape) for _, part in arrays])
+        dense, hot = (int(widths[[one is kind for one in kinds]].sum()) for kind in (False, True))
+        used: dict[Any, int] = {False: 0, True: dense, "image": dense + hot}
         self.leaves: list[Leaf] = []
         sizes: list[int] = []
         starts: list[int] = []
-        order, dense_used = [], 0
-        for path, part in arrays:
-            width = math.prod(part.shape)
-            if is_categorical(part):
+        order, found = [np.zeros(0, np.int64)], []
+        for (path, part), kind, width in zip(arrays, kinds, widths.tolist(), strict=True):
+            first, used[kind] = used[kind], used[kind] + width
+            self.leaves.append(Leaf(path, part, slice(first, first + width)))
+            if kind == "image":
+                found.append(Image(path, *images[path], sum(map(len, order))))
+            elif kind:
                 part_sizes, part_starts = categories(part)
-                first = dense + len(sizes)
                 order.append(dense + sum(sizes) + np.arange(sum(part_sizes)))
                 sizes, starts = sizes + part_sizes, starts + part_starts
             else:
-                first, dense_used = dense_used, dense_used + width
-                order.append(np.arange(first, dense_used))
-            self.leaves.append(Leaf(path, part, slice(first, first + width)))
-        self.width = dense + len(sizes)
+                order.append(np.arange(first, first + width))
+        self.mask_columns = slice(used["image"], used["image"] + sum(options))
+        self.width = self.mask_columns.stop + memory
+        self.memory_columns = slice(self.mask_columns.stop, self.width)
         self.starts = np.array(starts, np.int64)
-        self.layout = FeatureLayout(dense, np.array(sizes, np.int64), np.concatenate(order))
-        self.checker = ObservationCheck(self.layout, self.starts)
+        in_bytes = all(fits_in_bytes(part) for path, part in arrays if path in images)
+        self.layout = layout = FeatureLayout(
+            dense,
+            np.array(sizes, np.int64),
+            np.concatenate(order),
+            tuple(found),
+            in_bytes,
+            sum(options),
+            memory,
+        )
+        self.checker = ObservationCheck(layout, self.starts)
+        if not layout.plain:
+            self.checker = RichCheck(layout, self.starts, list(options))
 
     def columns_where(self, test: Callable[[Leaf], bool]) -> np.ndarray:
         """A mask over the dense features: those from a Box that passes `test`."""
         mask = np.zeros(self.layout.dense, np.bool_)
         for leaf in self.leaves:
-            if isinstance(leaf.space, spaces.Box):
+            if isinstance(leaf.space, spaces.Box) and leaf.columns.start < len(mask):
                 mask[leaf.columns] = test(leaf)
         return mask
 
@@ -161,7 +165,7 @@ class Observations:
 
     def _assemble(self, values_of: Callable[[Leaf], np.ndarray]) -> Any:
         arrays = [_in_dtype(values_of(leaf), leaf.space) for leaf in self.leaves]
-        return _nest(self.space, iter(arrays)) if self.leaves[0].path else arrays[0]
+        return nest(self.space, iter(arrays)) if self.leaves[0].path else arrays[0]
 
 
 def _long(shape: tuple[int, ...]) -> list[int]:
@@ -177,13 +181,6 @@ def _in_dtype(values: np.ndarray, space: Any) -> np.ndarray:
     return whole if (whole == values).all() else values.astype(np.float32)
 
 
-def _nest(space: Any, arrays: Iterator[np.ndarray]) -> Any:
-    if isinstance(space, ARRAY_SPACES):
-        return next(arrays)
-    parts = {key: _nest(part, arrays) for key, part in _parts(space).items()}
-    return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
-
-
 def _check_tuples(space: Any, observation: Any) -> None:
     """Reading the leaves finds a part that is missing, but not one too many."""
     if isinstance(space, spaces.Tuple) and len(observation) != len(space):
@@ -191,7 +188,7 @@ def _check_tuples(space: Any, observation: Any) -> None:
             f"the observation should have {len(space)} parts for the space {space}, "
             f"but got {observation!r:.200}"
         )
-    for key, part in _parts(space).items():
+    for key, part in parts_of(space).items():
         if not isinstance(part, ARRAY_SPACES):
             _check_tuples(part, observation[key])
 
@@ -202,7 +199,7 @@ def _writer(
     if isinstance(space, spaces.Dict | spaces.Tuple):
         kind: Any = dict if isinstance(space, spaces.Dict) else tuple
         parts = [
-            (key, _writer(part, (*path, key), leaves, row)) for key, part in _parts(space).items()
+            (key, _writer(part, (*path, key), leaves, row)) for key, part in parts_of(space).items()
         ]
 
         def write_parts(observation: Any) -> bool:

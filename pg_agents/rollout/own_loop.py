@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.errors import BadObservation, BadReward, Fault
+from pg_agents.errors import BadMask, BadObservation, BadReward, Fault
 from pg_agents.jit.struct import compiled
 from pg_agents.rollout.actor import DESCRIBE, EXPLORE
+from pg_agents.rollout.masks import flags, mask_in
 from pg_agents.rollout.sources import StepWriter
 from pg_agents.rollout.stream import Stream
 
@@ -27,6 +28,10 @@ class OwnLoop:
         self.stream, self.exchange = stream, stream.exchange
         self._writer = StepWriter(stream.exchange, stream.model.observations)
         self._read_action = stream.model.actions.reader(stream.exchange.env_actions)
+        self._mask_columns = columns = stream.model.observations.mask_columns
+        self._masked = columns.stop > columns.start
+        self._seen = stream.exchange.obs[0, : columns.start]
+        self._expected = stream.exchange.next_obs[0, : columns.start]
         self.awaits_outcome = self.mid_episode = self.broken = self._outcome_refused = False
 
     @functools.cached_property
@@ -41,7 +46,7 @@ class OwnLoop:
     @functools.cached_property
     def _learn(self) -> Callable[[], None]:
         learn, act = compiled(self.stream.algorithm.learn, long=True), self._act
-        continuous = self.stream.model.actions.sizes is None
+        continuous = self.stream.model.actions.reals > 0
 
         def learn_and_check() -> None:
             learn(False)
@@ -50,7 +55,7 @@ class OwnLoop:
 
         return learn_and_check
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, mask: Any) -> Any:
         if self.awaits_outcome:
             if not self._outcome_refused:
                 raise RuntimeError(
@@ -63,7 +68,9 @@ class OwnLoop:
         try:
             try:
                 self._writer.write_obs(observation)
-                if self.mid_episode and exchange.obs.tobytes() != exchange.next_obs.tobytes():
+                if self._masked or mask is not None:
+                    self._write_mask(exchange.obs, mask, observation, needed=True)
+                if self.mid_episode and self._seen.tobytes() != self._expected.tobytes():
                     self.stream.loop.checker.check(exchange.obs, 0)
                     self._truncate()
                 self._act(1, EXPLORE)
@@ -78,10 +85,23 @@ class OwnLoop:
         self.awaits_outcome = True
         return self._read_action()
 
+    def _write_mask(self, rows: np.ndarray, mask: Any, observation: Any, needed: bool) -> None:
+        if not self._masked:
+            raise ValueError("action_masks needs an agent that was made with use_masks=True")
+        mask, row = mask_in(observation) if mask is None else mask, rows[0, self._mask_columns]
+        if mask is None and needed:
+            raise ValueError("this agent uses masks, and needs one here: pass action_masks=")
+        try:
+            row[:] = 1.0 if mask is None else flags(mask, len(row))
+        except BadMask as fault:
+            raise ValueError(f"the action mask {fault}") from None
+
     def forget_action(self) -> None:
         self.awaits_outcome = self._outcome_refused = False
 
-    def observe(self, reward: Any, observation: Any, terminated: Any, truncated: Any) -> None:
+    def observe(
+        self, reward: Any, observation: Any, terminated: Any, truncated: Any, mask: Any
+    ) -> None:
         if not self.awaits_outcome:
             raise RuntimeError("observe was called out of order: each one must follow an act")
         try:
@@ -91,6 +111,9 @@ class OwnLoop:
                     f"not {terminated!r:.100} and {truncated!r:.100}"
                 )
             self._writer.write_step(observation, reward, terminated, truncated)
+            if (self._masked or mask is not None) and not terminated:
+                of_actions = self.stream.model.critic_outputs > 1  # Only q looks at the next mask.
+                self._write_mask(self.exchange.next_obs, mask, observation, needed=of_actions)
         except ValueError:
             self._refuse_outcome()
             raise
@@ -118,6 +141,7 @@ class OwnLoop:
         compiled(algorithm.leave_episode)(0)
         if compiled(algorithm.due)():
             self._learn()
+        self.exchange.obs[:, self.exchange.first_memory :] = 0.0
         self.mid_episode = self.broken = False
 
     def _step_arrays(self) -> dict[str, np.ndarray]:
@@ -142,7 +166,10 @@ class OwnLoop:
     def restore_in_flight(self, step: dict[str, np.ndarray], batch: dict[str, np.ndarray]) -> None:
         model, algorithm, exchange = self.stream.model, self.stream.algorithm, self.exchange
         for name, array in self._step_arrays().items():
-            if name not in ("dense", "indices", "rewards"):  # The next call writes these.
+            if name not in (
+                *algorithm.latest.features.columns(),
+                "rewards",
+            ):  # The next call writes these.
                 array[...] = checks.array_like(name, step[name], array)
         self.awaits_outcome, self.mid_episode, self._outcome_refused = map(bool, step["calls"])
         exchange.live[:] = True

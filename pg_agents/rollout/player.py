@@ -10,11 +10,11 @@ from pg_agents.errors import Fault
 from pg_agents.jit.struct import compiled
 from pg_agents.rollout import faults
 from pg_agents.rollout.actor import MODE, SAMPLE, Actor
-from pg_agents.rollout.compiled_envs import CompiledEnvs, compiled_envs
+from pg_agents.rollout.compiled_envs import compiled_stepper
 from pg_agents.rollout.exchange import Exchange
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.loop import Loop
-from pg_agents.rollout.sources import Source
+from pg_agents.rollout.source import Source
 
 Choose = Callable[[Any, np.ndarray], Any]  # From observations, and whether each starts an episode.
 
@@ -46,6 +46,8 @@ class Player:
         self.actor = policy if isinstance(policy, Actor) else None
         widths = source.observations.width, source.actions.width
         self.exchange = self.actor.exchange if self.actor else Exchange(n, *widths)
+        if self.actor and stepwise:  # Whoever watches may ask for values.
+            self.actor.steps_critic = self.actor.critic.memory > 0
         self.exchange.resets_next_step = self.stepwise = stepwise
         self.loop = loop = Loop(self.exchange, source.observations.checker, self.counts)
         loop.purpose, loop.limit = MODE if deterministic else SAMPLE, limit or loop.limit
@@ -57,10 +59,10 @@ class Player:
         source, loop = self.source, self.loop
         source.start(self.exchange, seed)
         loop.returns[:] = loop.lengths[:] = loop.overdue[:] = 0
-        envs = compiled_envs(source.env) if self.actor and not self.stepwise else None
-        self._compiled = CompiledEnvs(self.exchange, envs) if envs else None
+        whole = self.actor and not self.stepwise
+        self._compiled = compiled_stepper(source, self.exchange) if whole else None
         loop.use(None if self.stepwise else self.actor, self._compiled or source)
-        self._run = compiled(loop.run, long=envs is not None)
+        self._run = compiled(loop.run, long=self._compiled is not None)
         self._read_action = source.chosen_actions
         if not self.actor:
             source.chosen_actions = functools.partial(_ask, self.policy, source, loop.lengths)

@@ -3,99 +3,191 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
-from pg_agents.errors import BadObservation, Diverged, DivergenceError, Fault
+from pg_agents import checks
+from pg_agents.errors import BadMask, BadObservation, Diverged, DivergenceError, Fault
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import compiled
-from pg_agents.nn.layer import CHUNK
 from pg_agents.rollout.actor import DESCRIBE, MODE, SAMPLE, VALUE, Actor
 from pg_agents.rollout.faults import describe_refusal
+from pg_agents.rollout.masks import flags, mask_in
 from pg_agents.rollout.model import Model
 
 _BUFFER_VALUES = 2**16  # Batches go through in pieces of about this size.
+
+
+class RawRows(NamedTuple):
+    """In place of observations: rows as an exchange has them, with their masks and memory."""
+
+    rows: np.ndarray
+
+
+class Batch(NamedTuple):
+    """Checked input. `length` is None for one observation."""
+
+    length: int | None
+    parts: list[tuple[slice, np.ndarray]]
+
+    @property
+    def size(self) -> int:
+        return 1 if self.length is None else self.length
+
+    def shaped(self, rows: np.ndarray) -> Any:
+        """An answer for each row, as the caller expects it."""
+        return rows[0] if self.length is None else rows
 
 
 class Predictor:
     """Has its own buffers and generator, and shares the model's weights. Threads take turns."""
 
     def __init__(self, model: Model, random: Random) -> None:
-        self.model = model
-        row_values = 16 + model.observations.width + model.policy.description_size
-        self.actor = Actor(model, random, max(CHUNK, _BUFFER_VALUES // row_values), private=True)
-        self._act = compiled(self.actor.act)
-        self._write_one = model.observations.writer(self.actor.exchange.obs)
+        self.model, observations = model, model.observations
+        row_values = 16 + observations.width + model.policy.description_size
+        self.actor = Actor(model, random, max(16, _BUFFER_VALUES // row_values), private=True)
+        self.act = compiled(self.actor.act)
+        self._write_one = observations.writer(self.actor.exchange.obs)
         self._read_one = model.actions.reader(self.actor.exchange.env_actions)
-        self._scalar_action = isinstance(model.actions.space, Discrete)
-        self._lock = threading.RLock()
+        self._needs_more = bool(observations.layout.masks or observations.layout.memory)
+        self.lock = threading.RLock()
 
     @contextlib.contextmanager
     def drawing_from(self, random: Random) -> Iterator[None]:
         """Let this thread's `predict` use another generator. Other threads wait meanwhile."""
-        with self._lock:
+        with self.lock:
             own, self.actor.random = self.actor.random, random
             try:
                 yield
             finally:
                 self.actor.random = own
 
-    def predict(self, observation: Any, deterministic: bool) -> Any:
+    def predict(
+        self, observation: Any, state: Any, starts: Any, deterministic: bool, masks: Any
+    ) -> tuple[Any, Any]:
         purpose = MODE if deterministic else SAMPLE
-        with self._lock:
-            try:
-                if self._write_one(observation):
-                    self._act(1, purpose)
-                    return self._read_one()
-            except Fault:
-                pass  # The general way explains it.
+        if masks is None and not self._needs_more:
+            with self.lock:
+                try:
+                    if self._write_one(observation):
+                        self.act(1, purpose)
+                        return self._read_one(), None
+                except Fault:
+                    pass  # The general way explains it.
+        batch, exchange = self.batch(observation, masks, state, starts), self.actor.exchange
+        actions, memory = self.model.actions, self.model.observations.memory_columns
 
-        def actions(n: int) -> np.ndarray:
-            self._act(n, purpose)
-            return self.model.actions.read(self.actor.exchange.env_actions[:n])
+        def answer(first: int, n: int) -> np.ndarray:
+            self.act(n, purpose)
+            return np.concatenate([exchange.env_actions[:n], exchange.next_obs[:n, memory]], axis=1)
 
-        return self._answer(observation, actions, self._scalar_action)
+        rows = self.answer(batch, answer)
+        chosen, state = rows[:, : actions.width], self._state(rows[:, actions.width :])
+        return actions.read_one(chosen[0]) if batch.length is None else actions.read(chosen), state
 
-    def _describe(self, n: int) -> np.ndarray:
-        self._act(n, DESCRIBE)
+    def describe(self, first: int, n: int) -> np.ndarray:
+        self.act(n, DESCRIBE)
         return self.actor.descriptions[:n].copy()
 
-    def distribution(self, observation: Any) -> Any:
-        rows = self._answer(observation, self._describe)
+    def distribution(self, batch: Batch) -> Any:
+        rows = batch.shaped(self.answer(batch, self.describe))
         return self.actor.policy.summarise(rows, self.model.action_scaler)
 
-    def value(self, observation: Any) -> Any:
-        def values(n: int) -> np.ndarray:
-            self._act(n, VALUE)
+    def value(self, observation: Any, masks: Any) -> Any:
+        def values(first: int, n: int) -> np.ndarray:
+            self.act(n, VALUE)
             q = self.actor.estimates[:n]
-            v = q[:, 0] if q.shape[1] == 1 else (q * self._describe(n)).sum(axis=1)
+            v = q[:, 0] if q.shape[1] == 1 else (q * self.describe(first, n)).sum(axis=1)
             return v * self.model.reward_scaler.unit()
 
-        return self._answer(observation, values, scalar=True)
+        batch = self.batch_for_critic(observation, masks)
+        return batch.shaped(self.answer(batch, values))
 
-    def _answer(
-        self, observation: Any, answer: Callable[[int], np.ndarray], scalar: bool = False
-    ) -> Any:
-        """Put one observation or a batch in the actor's rows, and `answer` piece by piece."""
-        observations, buffer = self.model.observations, self.actor.exchange.obs
+    def batch_for_critic(self, observation: Any, masks: Any) -> Batch:
+        return self.batch(observation, masks, needs_masks=self.actor.estimates.shape[1] > 1)
+
+    def batch(
+        self,
+        observation: Any,
+        masks: Any = None,
+        state: Any = None,
+        starts: Any = None,
+        needs_masks: bool = True,
+    ) -> Batch:
+        if isinstance(observation, RawRows):
+            rows = observation.rows
+            return Batch(len(rows) if rows.ndim > 1 else None, [(slice(None), np.atleast_2d(rows))])
+        observations = self.model.observations
         count = observations.count(observation)
-        arrays, pieces = observations.arrays(observation, count), []
-        total = 1 if count is None else count
-        with self._lock:
-            for first in range(0, max(total, 1), len(buffer)):
-                n = min(len(buffer), total - first)
-                for columns, values in arrays:
+        batch = Batch(count, observations.arrays(observation, count))
+        if observations.layout.masks:
+            masks = mask_in(observation) if masks is None else masks
+            batch.parts.append((observations.mask_columns, self._masks(masks, batch, needs_masks)))
+        elif masks is not None:
+            raise ValueError("action_masks needs an agent that was made with use_masks=True")
+        if observations.layout.memory:
+            batch.parts.append(
+                (observations.memory_columns, self._memory(state, starts, batch.size))
+            )
+        return batch
+
+    def _masks(self, masks: Any, batch: Batch, needed: bool) -> np.ndarray:
+        size = self.model.observations.layout.masks
+        if masks is None and needed:
+            raise ValueError("this agent uses masks: pass action_masks=")
+        if isinstance(masks, np.ndarray) and masks.shape == (batch.size, size):
+            return masks
+        try:
+            row = np.ones(size) if masks is None else flags(masks, size)
+        except BadMask as fault:
+            if batch.length is None or np.isscalar(masks) or len(masks) != batch.length:
+                raise ValueError(f"the action mask {fault}") from None
+            return np.concatenate([self._masks(one, Batch(None, []), True) for one in masks])
+        return np.broadcast_to(row, (batch.size, size))
+
+    def _policys_state(self, memory: np.ndarray) -> np.ndarray:
+        """A view of rows of memory, by h or c, layer, row and unit."""
+        network = self.actor.policy.network
+        lstm = network.architecture.lstm
+        by_layer = memory[:, : network.memory].reshape(len(memory), len(lstm), 2, -1)
+        return by_layer.transpose(2, 1, 0, 3)[..., : lstm[0]]
+
+    def _state(self, memory: np.ndarray) -> Any:
+        if not memory.shape[1]:
+            return None
+        return tuple(self._policys_state(memory).astype(self.actor.policy.network.weights.dtype))
+
+    def _memory(self, state: Any, starts: Any, n: int) -> np.ndarray:
+        memory = np.zeros((n, self.model.observations.layout.memory))
+        if state is not None:
+            view = self._policys_state(memory)
+            view[...] = checks.array_like("state, the pair (h, c),", state, view)
+        if starts is not None:
+            if np.size(starts) not in (1, n):
+                raise ValueError(f"episode_start should have {n} flags, not {np.size(starts)}")
+            memory[np.broadcast_to(np.ravel(starts).astype(bool), n)] = 0.0
+        return memory
+
+    def answer(self, batch: Batch, answer: Callable[[int, int], np.ndarray]) -> np.ndarray:
+        """Put the batch in the actor's rows piece by piece, and join the answers.
+
+        Args:
+            answer: Takes the piece's first row in the batch, and its length.
+        """
+        buffer, pieces = self.actor.exchange.obs, []
+        with self.lock:
+            for first in range(0, max(batch.size, 1), len(buffer)):
+                n = min(len(buffer), batch.size - first)
+                for columns, values in batch.parts:
                     buffer[:n, columns] = values[first : first + n]
                 try:
-                    pieces.append(answer(n))
+                    pieces.append(answer(first, n))
+                except BadMask as fault:
+                    raise ValueError(f"an action mask {fault}") from None
                 except BadObservation as fault:
-                    values = buffer[0] if count is None else buffer[:n]
+                    values = buffer[0] if batch.length is None else buffer[:n]
                     raise ValueError(f"the observation {describe_refusal(fault, values)}") from None
                 except Diverged as fault:
                     raise DivergenceError(str(fault)) from None
-        result = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        if count is None:
-            return result[0] if scalar else result[0, ...]
-        return result
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

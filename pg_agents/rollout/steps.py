@@ -29,7 +29,7 @@ class Steps(Struct):
         self.allocate(rows)
 
     def allocate(self, rows: int) -> None:
-        self.features = Features(self.layout, rows, self.dtype)
+        self.features = self.layout.features(rows, self.dtype)
         self.actions = np.zeros((rows, self.action_size))
         self.log_probs, self.rewards, self.discounts = np.zeros((3, rows))
 
@@ -44,5 +44,4 @@ class Steps(Struct):
     def columns(self) -> dict[str, np.ndarray]:
         """Each column by name, without its padding."""
         columns = {name: getattr(self, name) for name in Steps._fields if name != "features"}
-        dense = self.features.dense[:, : self.layout.dense]
-        return columns | {"dense": dense, "indices": self.features.indices}
+        return columns | self.features.columns()

@@ -24,7 +24,7 @@ class Stream:
 
     def check_policy(self) -> None:
         """Try the weights once, so that a last step that broke them does not go unnoticed."""
-        if self.model.actions.sizes is None:
+        if self.model.actions.reals:
             compiled(self.actor.act)(self.n_envs, DESCRIBE)
 
     def explain(self, fault: Fault) -> ValueError:

@@ -14,13 +14,14 @@ from pg_agents.jit.struct import compile_parts, compiled
 from pg_agents.policies.actions import Actions
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.algorithm import Algorithm
-from pg_agents.rollout.compiled_envs import CompiledEnvs, compiled_envs
+from pg_agents.rollout.compiled_envs import compiled_stepper
+from pg_agents.rollout.derivatives import Derivatives
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
 from pg_agents.rollout.observations import Observations
 from pg_agents.rollout.own_loop import OwnLoop
 from pg_agents.rollout.predictor import Predictor
-from pg_agents.rollout.sources import Source
+from pg_agents.rollout.source import Source
 from pg_agents.rollout.stream import Stream
 
 GENERATORS = ("weights", "training", "env_seeds", "predict")
@@ -46,6 +47,7 @@ class Trainer:
         self.turn = threading.RLock()  # Held by whoever is training, or is copying the whole state.
         self.updates, self.sizes = 0, Sizes()
         self.missing_class: str | None = None
+        self.owner: Any = None
         self.configure(config)
         self.seed(config.seed)
 
@@ -60,6 +62,10 @@ class Trainer:
     @functools.cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.model, self.random["predict"])
+
+    @functools.cached_property
+    def derivatives(self) -> Derivatives:
+        return Derivatives(self.predictor)
 
     def seed(self, seed: int | None) -> None:
         """In place, since a kernel in another thread may be drawing."""
@@ -104,7 +110,7 @@ class Trainer:
         actor = Actor(self.model, self.random["training"], n_envs)
         algorithm = self.algorithm(self.model, actor, self.counts)
         algorithm.configure(self._settings_for(n_envs))
-        algorithm.updates = self.updates
+        algorithm.updates, algorithm.owner = self.updates, self.owner
         self.stream = Stream(self.model, algorithm)
         return self.stream
 
@@ -139,11 +145,10 @@ class Trainer:
         algorithm = self.algorithm(model, actor, Counts())
         algorithm.configure(self.in_force)
         loop = Stream(model, algorithm).loop
-        envs = compiled_envs(source.env)
-        loop.use(actor, CompiledEnvs(actor.exchange, envs) if envs else None)
+        loop.use(actor, compiled_stepper(source, actor.exchange))
         compiled(loop.run)
         compile_parts(loop, model.theta.gradient)
 
 
 def sizes_of(actions: Actions, n_envs: int) -> Sizes:
-    return Sizes(n_envs, actions.width if actions.sizes is None else 0)
+    return Sizes(n_envs, actions.reals)

@@ -96,7 +96,8 @@ def frozen_statistics(env: Any) -> Iterator[None]:
     """Keep scaling wrappers from adapting, and Gymnasium's from scaling rewards."""
     with contextlib.ExitStack() as stack:
         for layer in all_layers(env):
-            if role_of(type(layer)) is Role.SCALES_REWARDS and "step" not in vars(layer):
+            scales = Role.SCALES_REWARDS in map(role_of, type(layer).__mro__)
+            if scales and "step" not in vars(layer):
                 stack.callback(delattr, layer, "step")
                 layer.step = layer.env.step
             elif hasattr(type(layer), "update_running_mean"):
@@ -122,17 +123,26 @@ def restart_vector_statistics(env: gym.vector.VectorEnv) -> None:
 
 
 class _CopiesLastObservation(gym.Wrapper):
+    def __init__(self, index: int, env: gym.Env, on_cut: Callable[[int, gym.Env], None]) -> None:
+        super().__init__(env)
+        self.index, self.on_cut = index, on_cut
+
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
+        if result[3] and not result[2]:
+            self.on_cut(self.index, self.env)
         return (copy.deepcopy(result[0]), *result[1:]) if result[2] or result[3] else result
 
 
-def careful_step(env: Any) -> Callable[[Any], Any]:
+def careful_step(env: Any, on_cut: Callable[[int, gym.Env], None]) -> Callable[[Any], Any]:
     """The `step` of a vector env that resets within the step.
 
     Both libraries keep an episode's last observation without copying it, so an env that reuses its
     array overwrites it in `reset`. Where the envs are in reach, copying ones stand in for them,
     but only inside the library's own method: wrappers and subclasses see the real ones.
+
+    Args:
+        on_cut: Called for such an env as it is truncated, before it is reset.
     """
     holder = layers(env)[-1]
     name = "step_wait" if is_vec_env(holder) else "step"
@@ -146,7 +156,8 @@ def careful_step(env: Any) -> Callable[[Any], Any]:
     def with_stand_ins(*arguments: Any) -> Any:
         envs = holder.envs
         if envs != wrapped:
-            wrapped[:], stand_ins[:] = envs, map(_CopiesLastObservation, envs)
+            wrapped[:] = envs
+            stand_ins[:] = [_CopiesLastObservation(*pair, on_cut) for pair in enumerate(envs)]
         try:
             holder.envs = stand_ins
             return method(*arguments)  # type: ignore[misc]

@@ -14,6 +14,7 @@ from pg_agents import checks
 from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import policy_of
 from pg_agents.rollout.player import Player
+from pg_agents.rollout.predictor import RawRows
 from pg_agents.rollout.sources import open_source
 from pg_agents.rollout.wrapping import time_limits
 
@@ -82,7 +83,7 @@ def play(
 ) -> Iterator[Scene]:
     """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
     ours, source = isinstance(agent, Agent), open_source(env)
-    has_critic = ours and agent.trainer.model.has_critic
+    has_critic = ours and agent._trainer.model.has_critic
     limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)
     policy = policy_of(agent, source, deterministic, seed)
     player = Player(policy, source, None, deterministic, limit, stepwise=True)
@@ -91,10 +92,11 @@ def play(
         scene, step = Scene(env, episode), player.exchange
         while not scene.ending:
             scene.action = player.choose()
+            seen = RawRows(step.obs[0])  # With its mask and its memory.
             if ours:
-                scene.distribution = agent.distribution(source.observation)
+                scene.distribution = agent.distribution(seen)
             if has_critic:
-                scene.values.append(float(agent.value(source.observation)))
+                scene.values.append(float(agent.value(seen)))
             yield scene
             player.step()
             scene.step += 1

@@ -1,5 +1,7 @@
 """The policy at one observation, for each kind of action space. The chosen action stands out."""
 
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import gymnasium as gym
@@ -7,10 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from pg_agents.policies.actions import UNBOUNDED
+from pg_agents.policies.trees import leaves_of
 from pg_agents.viz.canvas import BLUE, INK, TRACK, Box, Canvas, round_limits, short
 from pg_agents.viz.playback import Scene, env_name
 
 MAX_ROWS = 8
+MAX_PARTS = 2
 
 _ACTION_NAMES = {
     "Acrobot": "back idle forward",
@@ -27,9 +31,9 @@ _ACTION_NAMES = {
 }
 
 
-def action_names(env: gym.Env) -> list[str]:
+def action_names(env: gym.Env, space: Any = None) -> list[str]:
     """For a Discrete space: the env's own names, those of a well-known env, or the numbers."""
-    space: Any = env.action_space
+    space = env.action_space if space is None else space
     core = env.unwrapped
     if hasattr(core, "get_action_meanings"):
         names = [str(name) for name in core.get_action_meanings()]
@@ -41,21 +45,35 @@ def action_names(env: gym.Env) -> list[str]:
 
 
 def draw_policy(canvas: Canvas, box: Box, scene: Scene) -> None:
-    space, action = scene.env.action_space, np.ravel(scene.action)
+    """The first few parts of a Dict or Tuple action get a card each."""
+    parts = list(leaves_of(scene.env.action_space, "action"))[:MAX_PARTS]
+    for row, (path, space) in zip(box.rows(len(parts), 6), parts, strict=True):
+        policy, action = (reduce(getitem, path, one) for one in (scene.distribution, scene.action))
+        title = " ".join(["policy", *map(str, path)])
+        _draw_part(canvas, row, title, scene.env, space, policy, np.ravel(action))
+
+
+def _draw_part(
+    canvas: Canvas, box: Box, title: str, env: gym.Env, space: Any, policy: Any, action: np.ndarray
+) -> None:
     shown = f"first {MAX_ROWS} of {len(action):,}" if len(action) > MAX_ROWS else ""
     if isinstance(space, spaces.Box):
-        mean, std = np.ravel(scene.distribution.mean), np.ravel(scene.distribution.std)
+        mean, std = np.ravel(policy.mean), np.ravel(policy.std)
         note = f"mean {short(mean[0])}, std {short(std[0])}" if len(action) == 1 else shown
-        _densities(canvas, canvas.card(box, "policy", note), space, mean, std, action[:MAX_ROWS])
+        _densities(canvas, canvas.card(box, title, note), space, mean, std, action[:MAX_ROWS])
         return
-    probs = np.ravel(scene.distribution.probs)
+    probs = np.ravel(policy.probs)
     if isinstance(space, spaces.MultiBinary):
         names = [f"bit {index}" for index in range(MAX_ROWS)]
         _bars(
-            canvas, canvas.card(box, "policy: chance of 1", shown), names, probs[:MAX_ROWS], action
+            canvas,
+            canvas.card(box, f"{title}: chance of 1", shown),
+            names,
+            probs[:MAX_ROWS],
+            action,
         )
     elif isinstance(space, spaces.MultiDiscrete):
-        rows = canvas.card(box, "policy", shown).rows(min(len(action), MAX_ROWS), 4)
+        rows = canvas.card(box, title, shown).rows(min(len(action), MAX_ROWS), 4)
         groups = np.split(probs, np.cumsum(space.nvec.ravel())[:-1])
         for row, group, chosen in zip(rows, groups, action - space.start.ravel(), strict=False):
             _columns(canvas, row, group, chosen, top=1.0 if len(group) <= MAX_ROWS else group.max())
@@ -63,10 +81,10 @@ def draw_policy(canvas: Canvas, box: Box, scene: Scene) -> None:
         chosen = action[0] - space.start
         if space.n <= MAX_ROWS:
             picked = np.arange(space.n) == chosen
-            _bars(canvas, canvas.card(box, "policy"), action_names(scene.env), probs, picked)
+            _bars(canvas, canvas.card(box, title), action_names(env, space), probs, picked)
         else:
             note = f"action {action[0]}: {probs[chosen]:.1%}"
-            _columns(canvas, canvas.card(box, "policy", note), probs, chosen, probs.max())
+            _columns(canvas, canvas.card(box, title, note), probs, chosen, probs.max())
 
 
 def _bars(

@@ -55,10 +55,10 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
             env = _stand_in(agent, env)
             stack.callback(_close, env)
         if isinstance(agent, Agent):
-            model = agent.trainer.model
+            model = agent._trainer.model
             check_spaces(env.observation_space, env.action_space, model, exactly=False)
             if not origin_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
-                agent.connection.check_fit(open_source(env), model)
+                agent._connection.check_fit(open_source(env), model)
         stack.enter_context(frozen_statistics(env))
         yield env
 
@@ -66,13 +66,13 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
 def _ready(agent: Any, env: Any) -> bool:
     if not (isinstance(env, gym.Env) and env.render_mode == "rgb_array"):
         return False
-    learning = isinstance(agent, Agent) and agent.trainer.thread is not None
-    return not (learning and overlap(env, agent.connection.env))
+    learning = isinstance(agent, Agent) and agent._trainer.thread is not None
+    return not (learning and overlap(env, agent._connection.env))
 
 
 def _stand_in(agent: Any, env: Any) -> gym.Env:
     if env is None and hasattr(agent, "get_env"):
-        env = agent.connection.env if isinstance(agent, Agent) else agent.get_env()
+        env = agent._connection.env if isinstance(agent, Agent) else agent.get_env()
     if env is None and isinstance(agent, Agent):
         return make_drawable(agent.make_env)
     if isinstance(env, str):

@@ -73,7 +73,7 @@ def test_a_copy_keeps_its_class_its_attributes_and_an_env_of_its_own():
     agent.predict(np.zeros(2))
     twin = pickle.loads(pickle.dumps(agent)).learn(20)
     assert (type(twin), twin.tag, twin._notes) == (Tagged, "mine", ["mine"])
-    assert agent.connection.env.unwrapped.steps == 0
+    assert agent._connection.env.unwrapped.steps == 0
     agent.save(file := io.BytesIO())
     assert (type(Tagged.load(file)), type(pg.load(file))) == (Tagged, pg.A2C)
 
@@ -82,7 +82,7 @@ def test_an_env_that_holds_its_agent_holds_the_copy_in_the_copy():
     env = Walk()
     env.opponent = make("A2C", env)
     twin = copy.deepcopy(env.opponent)
-    assert twin.connection.env.opponent is twin
+    assert twin._connection.env.opponent is twin
 
 
 def test_a_copy_remembers_the_id_that_its_env_forgets():

@@ -127,7 +127,7 @@ def test_a_copy_keeps_what_was_set_on_an_ezpickle_env(env_id):
     agent = make("A2C", env := gym.make(env_id)).learn(20)
     env.unwrapped.level, env.unwrapped.goals = 3, [np.ones(2)]
     twin = copy.deepcopy(agent)
-    core = twin.connection.env.unwrapped
+    core = twin._connection.env.unwrapped
     assert core is not env.unwrapped and core.level == 3 and core.goals[0].tolist() == [1, 1]
     assert twin.env_id == env_id and state_of(twin.learn(20)) == state_of(agent.learn(20))
 
@@ -150,3 +150,21 @@ def test_a_later_default_does_not_change_a_saved_agent(monkeypatch):
     assert [getattr(from_format_1, name) for name in changed] == [32, 0.94, 0.9]
     assert from_format_1.lr_schedule(0) == pytest.approx(0.05 * 3e-4)
     assert pg.load(STORED / "A2C.zip").n_steps == 64
+
+
+def test_a_setting_that_is_no_plain_data_never_falls_back_to_its_default():
+    @dataclass(kw_only=True)
+    class ShapedConfig(A2CConfig):
+        shape: object = None
+
+    class Shaped(pg.A2C):
+        Config = ShapedConfig
+
+    agent = Shaped(env=Walk(), shape=np.tanh)
+    agent.logs = agent.connection = agent.algorithm = "mine"
+    assert copy.deepcopy(agent).shape is copy.copy(agent).shape is np.tanh
+    with pytest.warns(UserWarning, match="shape is not saved"):
+        file = saved(agent, exclude=["env"])
+    with pytest.raises(pg.CheckpointError, match="pass shape="):
+        Shaped.load(file)
+    assert Shaped.load(file, shape=np.sin).learn(Walk(), 10).logs == "mine"

@@ -1,10 +1,13 @@
 """A schedule is called when its value is needed, and saving leaves it alone."""
 
+import copy
 import functools
 import threading
+import types
 
 import numpy as np
 import pytest
+from stable_baselines3.common.callbacks import BaseCallback
 from toys import Walk, every_agent, make, reloaded
 
 import pg_agents as pg
@@ -104,3 +107,45 @@ def test_rates_are_numbers_and_clip_ranges_are_callable():
     agent = pg.PPO(clip_range_vf=0.5)
     assert f"{agent.learning_rate:.0e}" == "3e-04" and agent.learning_rate * 2 == 6e-4
     assert agent.clip_range(0.3) == agent.clip_range == 0.2 and agent.clip_range_vf(0) == 0.5
+
+
+def test_saving_leaves_a_class_a_module_and_the_global_generator_alone(capsys):
+    class Settings:
+        rate = 1.0
+
+    module = types.ModuleType("mine")
+    module.calls = 0
+
+    def schedule(progress):
+        Settings.rate, module.calls = min(Settings.rate, progress), module.calls + 1
+        print(np.random.random())
+        return Settings.rate
+
+    agent = make("A2C", Walk(), learning_rate=schedule)
+    state, _ = np.random.get_state()[1:3], capsys.readouterr()
+    with pytest.warns(UserWarning, match="earlier calls"):
+        reloaded(agent)
+    assert (Settings.rate, module.calls, capsys.readouterr().out) == (1, 1, "")
+    np.testing.assert_equal(np.random.get_state()[1:3], state)
+
+
+def test_a_callbacks_method_is_saved_as_the_function_that_it_is():
+    class Decay(BaseCallback):
+        def rate(self, progress):
+            return 1e-3 * progress
+
+        def _on_step(self):
+            return True
+
+    agent = make("A2C", Walk(), learning_rate=(callback := Decay()).rate).learn(32, callback)
+    assert reloaded(agent).lr_schedule(0.5) == 5e-4
+    agent.callback = callback
+    twin = copy.deepcopy(agent)
+    assert twin.callback.model is twin
+
+
+def test_a_deep_copy_has_its_own_live_schedule():
+    agent = make("A2C", Walk(), learning_rate=(plateau := Plateau()))
+    twin, its_plateau = copy.deepcopy((agent, plateau))
+    its_plateau.rate = 0.0
+    assert (twin.learn(40).theta == agent.theta).all() and plateau.calls == 1

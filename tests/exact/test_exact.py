@@ -332,7 +332,7 @@ def test_batches_scaling_and_clipping_are_taken_out_and_the_agent_is_left_alone(
 
     def snapshot():
         groups = agent.get_parameters().values()
-        generators = env.np_random, *(random.generator for random in agent.trainer.random.values())
+        generators = env.np_random, *(random.generator for random in agent._trainer.random.values())
         arrays = [array.tolist() for group in groups for array in group.values()]
         return arrays, [one.bit_generator.state for one in generators], agent.num_timesteps
 

@@ -43,7 +43,7 @@ def test_what_it_writes_into_observations_and_actions_is_used():
         values["new_obs"][:], values["actions"][:] = 7.0, 1
 
     agent = make("A2C", Walk(), normalize=False).learn(10, each_step(meddle))
-    steps = agent.trainer.stream.algorithm.experience
+    steps = agent._trainer.stream.algorithm.experience
     assert (steps.features.dense[1:10, :2] == 7).all() and (steps.actions[:10] == 1).all()
 
 
@@ -203,3 +203,13 @@ def test_a_pettingzoo_game_trains_through_supersuit():
     agent = make("PPO", env).learn(4000)
     assert set(agent.history.lengths) == {5}
     assert pg.evaluate(agent, env, 8, deterministic=True).mean == 5
+
+
+def test_the_training_env_is_seeded_and_can_be_swapped():
+    first, second = (make("A2C", "CartPole-v1").get_env().reset() for _ in range(2))
+    assert (first == second).all()
+    facade = (agent := make("A2C", Walk())).get_env()
+    facade.envs[0] = gym.wrappers.TransformReward(facade.envs[0], lambda reward: 0.5)
+    seen = set()
+    agent.learn(20, each_step(lambda values: seen.add(values["rewards"][0])))
+    assert seen == {0.5}

@@ -23,9 +23,9 @@ class Probe(Struct):
     weights: np.ndarray
 
     def __init__(self, agent, observations, rng):
-        model = agent.trainer.model
+        model = agent._trainer.model
         self.policy, self.theta = model.policy, model.theta
-        self.actor = Actor(model, agent.trainer.random["training"], len(observations))
+        self.actor = Actor(model, agent._trainer.random["training"], len(observations))
         for row, observation in enumerate(observations):
             model.observations.write(observation, self.actor.exchange.obs[row:], None)
         compiled(self.actor.act)(len(observations), SAMPLE)

@@ -10,7 +10,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 from reference import RandomTask
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper
 from toys import Walk, endless, make, state_of
 
 import pg_agents as pg
@@ -145,3 +145,19 @@ def test_repeated_calls_free_their_buffers_without_the_collector():
     finally:
         tracemalloc.stop(), gc.enable()
     assert held < 2 * 512 * 32 * 32 * 3 * 4
+
+
+class Impatient(gym.Wrapper):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated or obs[1] == 2, truncated, info
+
+
+@pytest.mark.parametrize("kind", ["sync", "subprocess", "lives in a subprocess"])
+def test_an_ending_from_outside_the_monitor_is_told_from_a_lost_life(kind):
+    monitor = gym.wrappers.RecordEpisodeStatistics if kind == "sync" else Monitor
+    outer = TwoLives if "lives" in kind else Impatient
+    makers = [lambda: outer(monitor(Walk(edge=np.inf)))] * 2
+    env = gym.vector.SyncVectorEnv(makers) if kind == "sync" else SubprocVecEnv(makers, "fork")
+    assert set(make("A2C", env).learn(40).history.lengths) == {7 if "lives" in kind else 2}
+    env.close()

@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from pg_agents.errors import LARGEST_INPUT
-from pg_agents.policies.actions import ARRAY_SPACES, categories, count_values, is_categorical
+from pg_agents.policies.actions import categories, count_values, is_categorical
+from pg_agents.policies.trees import ARRAY_SPACES
 
 
 class Layout(NamedTuple):

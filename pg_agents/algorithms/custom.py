@@ -1,0 +1,219 @@
+"""An agent whose update is the user's own, in plain Python."""
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pg_agents import checks
+from pg_agents.agent import Agent
+from pg_agents.algorithms.episodic import Episodic, EpisodicConfig
+from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
+from pg_agents.config.keywords import keywords_of
+from pg_agents.config.kinds import Count, Flag
+from pg_agents.errors import Diverged, DivergenceError
+from pg_agents.jit.struct import compiled, in_python
+from pg_agents.nn.features import FeatureLayout
+from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.experience import Experience
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
+from pg_agents.rollout.predictor import RawRows
+from pg_agents.rollout.steps import Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """A whole episode in the env's units, with a row for each step. The arrays are yours to keep.
+
+    Attributes:
+        actions: As drawn, before any clipping to the bounds.
+        log_probs: Of those actions, under the policy as it is when `update` starts.
+        action_masks: None for an agent that uses none.
+    """
+
+    observations: Any
+    actions: Any
+    rewards: np.ndarray
+    next_observations: Any
+    log_probs: np.ndarray
+    action_masks: np.ndarray | None
+    terminated: bool
+    truncated: bool
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+
+@dataclass(kw_only=True)
+class CustomConfig(EpisodicConfig):
+    n_steps: Count = 1
+    bootstrap: Flag = False
+
+    def check_together(self) -> None:
+        super().check_together()
+        if self.bootstrap:
+            raise ValueError("a CustomAgent gets whole episodes: bootstrap in its update")
+
+
+class Collector(Episodic):
+    """Stores raw steps, and hands whole episodes to its agent.
+
+    An episode's last row is no step. It has the last observation, and the two flags as its
+    reward and its discount.
+    """
+
+    raw: Steps
+    episodes: int
+
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
+        width, n_envs = model.observations.width, len(actor.envs)
+        layout = FeatureLayout(width, np.zeros(0, np.int64), np.arange(width))
+        self.raw = Steps(layout, model.policy.action_size, np.dtype(np.float64), n_envs)
+        self.experience, actor.raw, self.model = (
+            Experience(self.raw),
+            self.raw.features.dense,
+            model,
+        )
+
+    def observe(self, env: int) -> None:
+        for k in range(self.raw.actions.shape[1]):
+            self.raw.actions[env, k] = self.latest.actions[env, k]
+        self.raw.rewards[env] = self.latest.rewards[env]
+        self._append(env)
+
+    def end_episode(self, env: int) -> None:
+        if self.experience.open_length(env) > 0:
+            exchange, raw = self.exchange, self.raw
+            for k in range(exchange.next_obs.shape[1]):
+                raw.features.dense[env, k] = exchange.next_obs[env, k]
+            raw.rewards[env], raw.discounts[env] = exchange.terminated[env], exchange.truncated[env]
+            self._append(env)
+            self.experience.close(env, 0.0)
+            self.episodes += 1
+
+    def _append(self, env: int) -> None:
+        self.experience.append(env, self.raw)
+        self.cramped |= self.experience.filled[env] + 2 > self.experience.capacity
+
+    def due(self) -> bool:
+        return self.experience.n_closed - self.episodes >= self.n_steps
+
+    def steps_to_reserve(self) -> int:
+        return super().steps_to_reserve() + 2
+
+    def learn_from(self, rows: np.ndarray) -> None:
+        self.hand_over(len(rows))
+        self.updates, self.episodes = self.updates + 1, 0
+
+    @in_python
+    def hand_over(self, n_rows: int) -> None:
+        agent, steps, model = self.owner(), self.experience, self.model
+        rows, episodes, first = steps.rows[:n_rows], [], 0
+        raw = steps.features.dense[rows, : model.observations.width]
+        drawn = model.action_scaler.to_env(steps.actions[rows])
+        for last in np.flatnonzero(steps.ends[rows]).tolist():
+            actions = model.actions.read(drawn[first:last], as_drawn=True)
+            masks = raw[first:last, model.observations.mask_columns]
+            terminated = bool(steps.rewards[rows[last]])
+            episode = Episode(
+                model.observations.read(raw[first:last]),
+                actions,
+                steps.rewards[rows[first:last]],
+                model.observations.read(raw[first + 1 : last + 1]),
+                agent.log_prob(RawRows(raw[first:last]), actions),
+                masks != 0 if masks.size else None,
+                terminated,
+                bool(steps.discounts[rows[last]]) or not terminated,
+            )
+            episodes.append(episode)
+            first = last + 1
+        with _undone_on_error(model), agent.at_rates(self.alpha, self.alpha_w):
+            agent.update(episodes)
+
+    def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
+        super().restore_in_flight(arrays)
+        self.episodes = int(arrays["ends"].sum())
+        self.actor.raw[:, : self.exchange.obs.shape[1]] = self.exchange.obs
+
+
+@contextlib.contextmanager
+def _undone_on_error(model: Model) -> Iterator[None]:
+    before = [(one, one.network.weights.copy()) for one in model.optimisers.values()]
+    try:
+        yield
+    except BaseException:
+        for optimiser, weights in before:
+            optimiser.move_to(weights)
+        raise
+
+
+class CustomAgent(Agent):
+    """Subclass it and write `update`. Collection, callbacks, logs and saving are as for any agent.
+
+    Args:
+        n_steps: Whole episodes are collected until they hold this many steps.
+        baseline: Have a critic, for `value` and `value_gradient`.
+        optimizer: The rule that `ascend` uses, after cutting a gradient to `max_grad_norm`.
+
+    Attributes:
+        state: Arrays and plain values of your own, which are saved with the agent.
+    """
+
+    Config, algorithm = CustomConfig, Collector
+
+    @keywords_of(CustomConfig)
+    def __init__(self, **keywords: Any) -> None:
+        self.state: dict[str, Any] = {}
+        super().__init__(**keywords)
+        self._trainer.owner = weakref.ref(self)
+
+    @classmethod
+    @keywords_of(CustomConfig, **TEXTBOOK, baseline=False, max_grad_norm=None)
+    def textbook(cls, **keywords: Any) -> Self:
+        """The book's linear policy, from zero weights. `baseline=True` adds a critic."""
+        keywords["baseline"] |= "critic_learning_rate" in keywords
+        return as_in_the_book(cls, keywords)
+
+    def update(self, episodes: list[Episode]) -> None:
+        """Learn from whole episodes: assign `theta` and `w`, or call `ascend`."""
+        raise NotImplementedError(f"{type(self).__name__} needs an update(self, episodes) method")
+
+    @contextlib.contextmanager
+    def at_rates(self, alpha: float, alpha_w: float) -> Iterator[None]:
+        """Within `update`, the two rates are plain numbers: their present values."""
+        config, names = self._trainer.config, ("learning_rate", "critic_learning_rate")
+        shown = {name: vars(self)[name] for name in names}
+        vars(self).update(zip(names, (alpha, alpha_w), strict=True))
+        try:
+            yield
+        finally:
+            if self._trainer.config is config:  # Or an assignment has shown them anew.
+                vars(self).update(shown)
+
+    def ascend(self, policy_gradient: Any, value_gradient: Any = None) -> None:
+        """Take one step of the agent's optimiser up these gradients, at its present rates."""
+        steps = [
+            ("policy_gradient", policy_gradient, self._trainer.model.theta, self.learning_rate)
+        ]
+        if value_gradient is not None:
+            rate = (
+                self.learning_rate
+                if self.critic_learning_rate is None
+                else self.critic_learning_rate
+            )
+            steps.append(("value_gradient", value_gradient, self._critic(), rate))
+        with self._trainer.turn_for("ascend"):
+            for name, gradient, optimiser, _ in steps:
+                optimiser.take_gradient(checks.array_like(name, gradient, optimiser.network.read()))
+            for _, _, optimiser, rate in steps:
+                rate = rate(1.0) if callable(rate) else rate
+                try:
+                    compiled(optimiser.clipped_step)(rate, 1.0, self.max_grad_norm or np.inf)
+                except Diverged as fault:
+                    optimiser.undo_step()
+                    raise DivergenceError(f"the step was undone, because {fault}") from None

@@ -1,0 +1,224 @@
+"""Convolutions, as matrix products over patches.
+
+A layer's row holds an image by row, column and channel, with the channels padded. So each line of
+a patch is one run of memory.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pg_agents.jit.compiler import vectorised
+from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, zeros
+from pg_agents.jit.views import same_place
+from pg_agents.nn.activations import RELU, activate, multiply_by_slope
+from pg_agents.nn.dense import Dense
+from pg_agents.nn.features import Image
+from pg_agents.nn.gradient import Gradient
+from pg_agents.nn.joining import Passive
+from pg_agents.nn.layer import Layer, Named, Shape
+from pg_agents.nn.products import product, product_with_transpose
+from pg_agents.nn.rows import add_rows, zero_rows
+
+BLOCK = 256  # The patches in one product. That many stay in the cache.
+MAX_VALUES = 2**23  # In one layer's output for one image.
+
+
+class Pixels(Passive):
+    """An image's stored values as scaled floats.
+
+    Attributes:
+        shape: Height, width and channels. `depth` counts the channels with any padding.
+    """
+
+    pixels: np.ndarray
+    first: int
+    count: int
+    factor: float
+
+    def __init__(self, image: Image, first: int, dtype: Any) -> None:
+        super().__init__(image.order.size + padded(1, dtype))  # A patch is read in whole groups.
+        self.shape, self.depth = image.order.shape, image.order.shape[2]
+        self.first, self.count, self.factor = first, image.order.size, image.factor
+
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
+        self.pixels, rows = self.features.pixels, len(self.features.pixels)
+        self.inputs = self.outputs = zeros((rows, padded(self.width, panel.dtype)), panel.dtype)
+        self.d_inputs = self.d_outputs = self.outputs[:0]
+
+    @vectorised
+    def forward(self, rows: int) -> None:
+        outputs, pixels, first, factor = self.outputs, self.pixels, self.first, self.factor
+        for i in range(rows):
+            for k in range(self.count):
+                outputs[i, k] = factor * pixels[i, first + k]
+
+
+class Convolution(Layer):
+    """With no padding, and then a ReLU. Its matrix is stored as (patch, channels).
+
+    Attributes:
+        corners: Where each position's patch starts within an input row.
+        line: The distance between the lines of a patch, in the input. Each is `run` long.
+        patches: A block of them, a row each. `block` has their results.
+    """
+
+    matrix: np.ndarray
+    bias: np.ndarray
+    zero_row: np.ndarray
+    panel: np.ndarray
+    corners: np.ndarray
+    kernel: int
+    line: int
+    run: int
+    patches: np.ndarray
+    flat_patches: np.ndarray
+    d_patches: np.ndarray
+    block: np.ndarray
+    flat_inputs: np.ndarray
+    flat_d_inputs: np.ndarray
+    by_position: np.ndarray
+    d_by_position: np.ndarray
+
+    def __init__(self, below: Any, channels: int, kernel: int, stride: int, dtype: Any) -> None:
+        height, width, self.fan_in = below.shape
+        if kernel > min(height, width):
+            raise ValueError(
+                f"a convolution's {kernel} x {kernel} kernel does not fit its input of {height} x "
+                f"{width}. Give smaller ones in policy_kwargs={{'conv': [(channels, kernel, "
+                "stride), ...]}, or None to have them chosen"
+            )
+        self.shape = (height - kernel) // stride + 1, (width - kernel) // stride + 1, channels
+        self.depth, self.kernel, self.stride = padded(channels, dtype), kernel, stride
+        self.line, self.run = width * below.depth, kernel * below.depth
+        if (size := math.prod(self.shape[:2]) * self.depth) > MAX_VALUES:
+            raise ValueError(
+                f"a convolution's output of {self.shape} passes the limit of {MAX_VALUES:,} values"
+            )
+        public = {"weight": (channels, self.fan_in, kernel, kernel), "bias": (channels,)}
+        super().__init__(size, [(kernel * self.run, self.depth), (1, self.depth)], public)
+
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
+        super().attach(stored, below, panel)
+        (self.matrix, self.bias), self.panel, dtype = stored, panel, panel.dtype
+        y, x = np.indices(self.shape[:2]).reshape(2, -1)
+        self.corners = self.stride * (y * self.line + x * below.depth)
+        # The spare group takes the overrun of a copy, and spreads the rows over the cache.
+        self.patches = zeros((BLOCK, padded(len(self.matrix), dtype) + padded(1, dtype)), dtype)
+        self.d_patches = zeros((BLOCK, padded(len(self.matrix), dtype)), dtype)
+        self.block = zeros((BLOCK, self.depth), dtype)
+        self.zero_row = zeros((1, max(self.d_patches.shape[1], self.depth)), dtype)
+        self.flat_patches, self.flat_inputs = self.patches.ravel(), self.inputs.ravel()
+        self.flat_d_inputs = self.d_inputs.ravel()
+        self.by_position = self.outputs.reshape(-1, self.depth)
+        self.d_by_position = self.d_outputs.reshape(-1, self.depth)
+
+    def views(self, stored: list[np.ndarray]) -> Named:
+        matrix, channels = (
+            stored[0].reshape(self.kernel, self.kernel, -1, self.depth),
+            self.shape[2],
+        )
+        weight = matrix[:, :, : self.fan_in, :channels].transpose(3, 2, 0, 1)
+        return {"weight": weight, "bias": stored[1][0, :channels]}
+
+    def forward(self, rows: int) -> None:
+        zero_rows(self.outputs, rows)
+        self._add_convolution(self.by_position, self.flat_inputs, self.matrix, self.bias, rows)
+        activate(RELU, self.outputs, rows)
+
+    def push(self, rows: int, direction: Gradient) -> None:
+        d_matrix = same_place(self.matrix, self.weights, direction.values)
+        d_bias, result = same_place(self.bias, self.weights, direction.values), self.d_by_position
+        self._add_convolution(result, self.flat_inputs, d_matrix, d_bias, rows)
+        if len(self.d_inputs) > 0:
+            self._add_convolution(result, self.flat_d_inputs, self.matrix, self.zero_row, rows)
+        multiply_by_slope(RELU, self.outputs, self.d_outputs, rows)
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        multiply_by_slope(RELU, self.outputs, self.d_outputs, rows)
+        total, matrix, block, panel = rows * len(self.corners), self.matrix, self.block, self.panel
+        add_rows(same_place(self.bias, self.weights, gradient.values), self.d_by_position, total)
+        d_matrix = same_place(matrix, self.weights, gradient.values)
+        d_block, d_results = lanes(block), lanes(self.d_by_position)
+        if len(self.d_inputs) > 0:
+            zero_rows(self.d_inputs, rows)
+        for first in range(0, total, BLOCK):
+            n = self._cut_patches(self.flat_inputs, first, total)
+            for i in range(n):
+                for j in range(d_block.shape[1]):
+                    d_block[i, j] = d_results[first + i, j]
+            product(d_matrix, d_matrix, self.patches.T, block, len(matrix), n, panel)
+            if len(self.d_inputs) > 0:
+                product_with_transpose(self.d_patches, self.zero_row, block, matrix, n, panel)
+                self._paste_patches(first, n)
+
+    def _add_convolution(
+        self,
+        target: np.ndarray,
+        images: np.ndarray,
+        matrix: np.ndarray,
+        bias: np.ndarray,
+        rows: int,
+    ) -> None:
+        total, results, block = rows * len(self.corners), lanes(target), lanes(self.block)
+        for first in range(0, total, BLOCK):
+            n = self._cut_patches(images, first, total)
+            product(self.block, bias, self.patches, matrix, n, len(matrix), self.panel)
+            for i in range(n):
+                for j in range(block.shape[1]):
+                    results[first + i, j] += block[i, j]
+
+    def _corner(self, patch: int) -> int:
+        image = patch // len(self.corners)
+        return image * self.inputs.shape[1] + self.corners[patch - image * len(self.corners)]
+
+    def _cut_patches(self, images: np.ndarray, first: int, total: int) -> int:
+        """Fill `patches` from the patch `first` on, and say how many there were."""
+        n, run, line = total - first if total - first < BLOCK else BLOCK, self.run, self.line
+        reach = (
+            run + LANE_BYTES // images.itemsize - 1
+        )  # So that a last part of a group is copied too.
+        for i in range(n):
+            corner, start = self._corner(first + i), i * self.patches.shape[1]
+            for y in range(self.kernel):
+                source = lanes(images[corner + y * line : corner + y * line + reach])
+                target = lanes(self.flat_patches[start + y * run : start + y * run + reach])
+                for j in range(len(source)):
+                    target[j] = source[j]
+        return n
+
+    def _paste_patches(self, first: int, n: int) -> None:
+        d_patches, run, line = lanes(self.d_patches), self.run, self.line
+        for i in range(n):
+            corner = self._corner(first + i)
+            for y in range(self.kernel):
+                target = lanes(self.flat_d_inputs[corner + y * line : corner + y * line + run])
+                for j in range(len(target)):
+                    target[j] += d_patches[i, y * len(target) + j]
+
+
+class DenseOnImage(Dense):
+    """In public its inputs run channel by channel, as torch flattens an image."""
+
+    def __init__(self, below: Convolution, width: int, dtype: Any) -> None:
+        super().__init__(below.width, width, True, RELU, dtype, first=False)
+        self.image: Shape = below.shape
+        self.public_shapes["weight"] = width, math.prod(below.shape)
+
+    def views(self, stored: list[np.ndarray]) -> Named:
+        height, width, channels = self.image
+        matrix = stored[0].reshape(height, width, -1, stored[0].shape[1])
+        weight = matrix[:, :, :channels, : self.width].transpose(3, 2, 0, 1)
+        return super().views(stored) | {"weight": weight}
+
+
+def suited_to(shape: Shape) -> list[tuple[int, int, int]]:
+    """Strided layers until the image is about a dozen across, and then one of 3 x 3."""
+    layers: list[tuple[int, int, int]] = []
+    short, long = sorted(shape[:2])
+    while long > 14 and short >= 4:
+        stride = 4 if long > 56 and short >= 8 else 2
+        layers.append((32 if layers else 16, 2 * stride, stride))
+        short, long = short // stride - 1, long // stride - 1
+    return [*layers, (32 if layers else 16, min(short, 3), 1)]

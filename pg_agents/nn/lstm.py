@@ -1,0 +1,158 @@
+"""Long short-term memory (Hochreiter and Schmidhuber, 1997), with torch's weights and gates."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, zeros
+from pg_agents.jit.views import same_place
+from pg_agents.nn.activations import TANH, activate
+from pg_agents.nn.gradient import Gradient
+from pg_agents.nn.layer import Layer, Named, Shape, fill_uniformly, orthogonal_matrix
+from pg_agents.nn.products import dot_products, product, product_with_transpose
+from pg_agents.nn.rows import add_row, add_rows, zero_rows
+
+
+class LSTM(Layer):
+    """Reads its rows in order. One that does not follow the last starts from its own `memory`::
+
+        i, f, g, o = sigmoid, sigmoid, tanh and sigmoid of (W x + b + U h + b')
+        c = f c + i g
+        h = o tanh(c)
+
+    Attributes:
+        depth: The width of its input. `size` is its own.
+        first: Where its h, and then its c, start in a row of `memory`.
+        after: Like `memory`, once each row has been read.
+        gates: Those of each row. `old_h` and `old_c` are the state that each row met.
+    """
+
+    input_matrix: np.ndarray
+    matrix: np.ndarray
+    bias: np.ndarray
+    second_bias: np.ndarray
+    zero_row: np.ndarray
+    panel: np.ndarray
+    depth: int
+    size: int
+    first: int
+    memory: np.ndarray
+    follows: np.ndarray
+    after: np.ndarray
+    gates: np.ndarray
+    d_gates: np.ndarray
+    old_h: np.ndarray
+    old_c: np.ndarray
+    tanh_c: np.ndarray
+    one_gates: np.ndarray
+    one_h: np.ndarray
+    one_c: np.ndarray
+
+    def __init__(self, fan_in: int, width: int, index: int, first: int, dtype: Any) -> None:
+        size, self.depth, self.size, self.first = padded(width, dtype), fan_in, width, first
+        stored: list[Shape] = [(padded(fan_in, dtype), 4 * size), (size, 4 * size)]
+        public: dict[str, Shape] = {
+            f"weight_ih_l{index}": (4 * width, fan_in),
+            f"weight_hh_l{index}": (4 * width, width),
+            f"bias_ih_l{index}": (4 * width,),
+            f"bias_hh_l{index}": (4 * width,),
+        }
+        super().__init__(width, [*stored, (1, 4 * size), (1, 4 * size)], public)
+
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
+        super().attach(stored, below, panel)
+        self.input_matrix, self.matrix, self.bias, self.second_bias = stored
+        (rows, size), dtype, self.panel = self.outputs.shape, panel.dtype, panel
+        self.memory, self.follows = self.features.memory, self.features.follows
+        self.gates, self.d_gates = zeros((2, rows, 4 * size), dtype)
+        self.old_h, self.old_c, self.tanh_c = zeros((3, rows, size), dtype)
+        self.one_gates = zeros((1, 4 * size), dtype)
+        self.one_h, self.one_c = zeros((2, 1, size), dtype)
+        self.zero_row = zeros((1, max(size, self.inputs.shape[1])), dtype)
+
+    def views(self, stored: list[np.ndarray]) -> Named:
+        by_gate = [one.reshape(len(one), 4, -1)[..., : self.width] for one in stored]
+        matrices = by_gate[0][: self.depth], by_gate[1][: self.width]
+        arrays = *(one.transpose(1, 2, 0) for one in matrices), by_gate[2][0], by_gate[3][0]
+        return dict(zip(self.public_shapes, arrays, strict=True))
+
+    def initialise(
+        self, public: Named, rng: np.random.Generator, orthogonal: bool, gain: float
+    ) -> None:
+        """Torch's rule, whatever the other layers have."""
+        fill_uniformly(public, 1 / math.sqrt(self.width), rng)
+
+    def strengthen(self, public: Named, rng: np.random.Generator) -> None:
+        """Inputs that move each gate by about 1, and a cell that keeps most of what it has."""
+        from_input, from_state, bias, _ = public.values()
+        from_input[:] = rng.standard_normal(from_input.shape) / math.sqrt(min(self.depth, 64))
+        for gate in from_state.reshape(4, self.width, self.width):
+            gate[:] = 0.5 * orthogonal_matrix(gate.shape, rng)
+        bias.reshape(4, -1)[1] = np.linspace(0.0, 3.0, self.width)  # Short and long memories.
+
+    def forward(self, rows: int) -> None:
+        gates, n = lanes(self.gates), lanes(self.outputs).shape[1]
+        z, h, c = lanes(self.one_gates), lanes(self.one_h), lanes(self.one_c)
+        first = self.first * self.outputs.itemsize // LANE_BYTES
+        memory, after = lanes(self.memory), lanes(self.after)
+        product(self.gates, self.bias, self.inputs, self.input_matrix, rows, self.depth, self.panel)
+        for t in range(rows):
+            state = after if self.follows[t] else memory
+            row = t - self.follows[t]
+            for j in range(n):
+                lanes(self.old_h)[t, j] = h[0, j] = state[row, first + j]
+                lanes(self.old_c)[t, j] = state[row, first + n + j]
+            product(
+                self.one_gates, self.second_bias, self.one_h, self.matrix, 1, self.size, self.panel
+            )
+            # sigmoid(x) = (1 + tanh(x / 2)) / 2
+            for j in range(4 * n):
+                z[0, j] = (1.0 if 2 * n <= j < 3 * n else 0.5) * (z[0, j] + gates[t, j])
+            activate(TANH, self.one_gates, 1)
+            for j in range(n):
+                gates[t, j] = i = 0.5 * z[0, j] + 0.5
+                gates[t, n + j] = f = 0.5 * z[0, n + j] + 0.5
+                gates[t, 2 * n + j] = g = z[0, 2 * n + j]
+                gates[t, 3 * n + j] = 0.5 * z[0, 3 * n + j] + 0.5
+                after[t, first + n + j] = c[0, j] = f * lanes(self.old_c)[t, j] + i * g
+            activate(TANH, self.one_c, 1)
+            for j in range(n):
+                lanes(self.tanh_c)[t, j] = c[0, j]
+                after[t, first + j] = lanes(self.outputs)[t, j] = gates[t, 3 * n + j] * c[0, j]
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        """Back through time, as far as the rows follow each other."""
+        gates, n = lanes(self.gates), lanes(self.outputs).shape[1]
+        d_z, d_next_h, d_next_c = lanes(self.one_gates), lanes(self.one_h), lanes(self.one_c)
+        zero_rows(self.d_gates, rows)
+        for t in range(rows - 1, -1, -1):
+            if t == rows - 1 or not self.follows[t + 1]:
+                for j in range(n):
+                    d_next_h[0, j] = d_next_c[0, j] = spread(self.outputs, 0.0)
+            for j in range(n):
+                i, f, g, o = gates[t, j], gates[t, n + j], gates[t, 2 * n + j], gates[t, 3 * n + j]
+                tanh_c, d_h = lanes(self.tanh_c)[t, j], lanes(self.d_outputs)[t, j] + d_next_h[0, j]
+                d_c = d_h * o * (1.0 - tanh_c * tanh_c) + d_next_c[0, j]
+                d_z[0, j] = d_c * g * i * (1.0 - i)
+                d_z[0, n + j] = d_c * lanes(self.old_c)[t, j] * f * (1.0 - f)
+                d_z[0, 2 * n + j] = d_c * i * (1.0 - g * g)
+                d_z[0, 3 * n + j] = d_h * tanh_c * o * (1.0 - o)
+                d_next_c[0, j] = d_c * f
+            add_row(self.d_gates, t, self.one_gates, 0)
+            if self.follows[t]:
+                dot_products(self.one_h, self.zero_row, self.one_gates, self.matrix, 1)
+        self._add_gradient(rows, gradient.values)
+
+    def _add_gradient(self, rows: int, values: np.ndarray) -> None:
+        d_gates, panel = self.d_gates, self.panel
+        add_rows(same_place(self.bias, self.weights, values), d_gates, rows)
+        add_rows(same_place(self.second_bias, self.weights, values), d_gates, rows)
+        d_matrix = same_place(self.matrix, self.weights, values)
+        product(d_matrix, d_matrix, self.old_h.T, d_gates, self.size, rows, panel)
+        d_matrix = same_place(self.input_matrix, self.weights, values)
+        product(d_matrix, d_matrix, self.inputs.T, d_gates, self.depth, rows, panel)
+        if len(self.d_inputs) > 0:
+            product_with_transpose(
+                self.d_inputs, self.zero_row, d_gates, self.input_matrix, rows, panel
+            )
