@@ -48,7 +48,7 @@ def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
 
         ax = axes_or_new(ax)
         if isinstance(core, GridWorld):
-            has_critic = agent.trainer.model.has_critic
+            has_critic = agent._trainer.model.has_critic
             plot_grid(ax, core, policy, (lambda s: agent.value(seen(s))) if has_critic else None)
             return ax
         if not isinstance(core, ContinuousBanditEnv):
