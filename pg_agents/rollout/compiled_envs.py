@@ -1,11 +1,15 @@
 """Our own environments, stepped without leaving compiled code."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from pg_agents.envs.dynamics import CompiledEnv, Dynamics
+from pg_agents.jit.struct import Struct
+from pg_agents.policies.actions import Actions
+from pg_agents.policies.trees import leaves_of
 from pg_agents.rollout.exchange import Exchange
 from pg_agents.rollout.loop import NO_LIMIT, Stepper
 from pg_agents.rollout.observations import Observations
@@ -21,18 +25,19 @@ def _runs_compiled(env: Any) -> bool:
         and type(core).__module__.startswith("pg_agents.envs.")
         and core.render_mode != "human"
         and getattr(core.dynamics, "compiles", True)
-        and _suits_kernels(core.observation_space)
-        and _suits_kernels(core.action_space)
+        and not _has_float16(core)
         and all(role_of(type(one)) in (Role.CHECKS, Role.LIMITS_TIME) for one in wrappers)
         and not any(map(_is_patched, layers(env)))
     )
 
 
-def _suits_kernels(space: Any) -> bool:
-    """Kernels have no float16, and an agent may hold a Dict's parts in an order of its own."""
-    if isinstance(space, gym.spaces.Tuple):
-        return all(map(_suits_kernels, space))
-    return not isinstance(space, gym.spaces.Dict) and space.dtype != np.float16
+def _has_float16(env: Any) -> bool:
+    """Kernels cannot round to it."""
+    leaves = (
+        *leaves_of(env.observation_space, "observation"),
+        *leaves_of(env.action_space, "action"),
+    )
+    return any(space.dtype == np.float16 for _, space in leaves)
 
 
 def _is_patched(env: Any) -> bool:
@@ -63,7 +68,32 @@ def _timers(env: Any) -> list[Any]:
 
 def compiled_stepper(source: Source, exchange: Exchange) -> "CompiledEnvs | None":
     envs = compiled_envs(source.env, source.observations.layout.masks)
-    return CompiledEnvs(exchange, envs, source.observations) if envs else None
+    return CompiledEnvs(exchange, envs, source.observations, source.actions) if envs else None
+
+
+class Columns(Struct):
+    """How the values of an env's observation or action relate to a row of the exchange.
+
+    Attributes:
+        places: The column of each value. An agent may hold a Dict's parts in an order of its own.
+        single: Which values Python would round to float32, and which to `whole` numbers.
+    """
+
+    places: np.ndarray
+    single: np.ndarray
+    whole: np.ndarray
+
+    def __init__(self, space: gym.Space, kind: str, leaves: Iterable[Any]) -> None:
+        found = {path: np.r_[columns] for path, _, columns in leaves}
+        parts = [(found[path], part.dtype) for path, part in leaves_of(space, kind)]
+        self.places = np.concatenate([places for places, _ in parts])
+        self.single = np.concatenate([np.full(len(at), one == np.float32) for at, one in parts])
+        self.whole = np.concatenate([np.full(len(at), one.kind != "f") for at, one in parts])
+
+    def as_python_passes(self, value: float, k: int) -> float:
+        if self.single[k]:
+            return np.float64(np.float32(value))
+        return np.rint(value) if self.whole[k] else np.float64(value)
 
 
 class CompiledEnvs(Stepper):
@@ -71,31 +101,29 @@ class CompiledEnvs(Stepper):
 
     Attributes:
         elapsed: The steps so far in each env's episode, which is truncated at its `limits`.
-        columns: Where each of the dynamics' observed values goes in a row of the exchange.
-        single: Which columns Python would round to float32. `single_actions` says so of actions.
-        whole_actions: Python would round the actions to whole numbers.
     """
 
     exchange: Exchange
     dynamics: tuple[Dynamics, ...]
     elapsed: np.ndarray
     limits: np.ndarray
-    columns: np.ndarray
-    single: np.ndarray
+    observed: Columns
+    chosen: Columns
     n_masks: int
-    single_actions: bool
-    whole_actions: bool
 
-    def __init__(self, exchange: Exchange, envs: list[Any], observations: Observations) -> None:
+    def __init__(
+        self,
+        exchange: Exchange,
+        envs: list[Any],
+        observations: Observations,
+        actions: Actions | None = None,
+    ) -> None:
         self.exchange, self.dynamics = exchange, tuple(env.unwrapped.dynamics for env in envs)
-        leaves, self.n_masks = observations.leaves, observations.layout.masks
-        self.columns = np.concatenate([np.r_[leaf.columns] for leaf in leaves])
-        self.single = np.zeros(len(self.columns), np.bool_)
-        for leaf in leaves:
-            self.single[leaf.columns] = leaf.space.dtype == np.float32
-        actions = envs[0].action_space
-        self.single_actions = actions.dtype == np.float32
-        self.whole_actions = actions.dtype.kind != "f"
+        first, self.n_masks = envs[0], observations.layout.masks
+        self.observed = Columns(first.observation_space, "observation", observations.leaves)
+        self.chosen = Columns(
+            first.action_space, "action", (actions or Actions(first.action_space)).leaves
+        )
         self.timers = [_timers(env) for env in envs]
         self.elapsed, self.limits = np.zeros(len(envs), np.int64), np.full(len(envs), NO_LIMIT)
         for index, env in enumerate(envs):
@@ -117,7 +145,8 @@ class CompiledEnvs(Stepper):
         for env in range(len(self.dynamics)):
             dynamics = self.dynamics[env]
             for k in range(len(dynamics.action)):
-                dynamics.action[k] = self._as_python_passes(exchange.env_actions[env, k])
+                value = exchange.env_actions[env, self.chosen.places[k]]
+                dynamics.action[k] = self.chosen.as_python_passes(value, k)
             self._advance(env, not exchange.live[env], exchange.next_obs)
             exchange.rewards[env] = dynamics.reward if exchange.live[env] else 0.0
             exchange.terminated[env] = dynamics.terminated & exchange.live[env]
@@ -125,21 +154,16 @@ class CompiledEnvs(Stepper):
             if exchange.ended(env) & (not exchange.resets_next_step):
                 self._advance(env, exchange.live[env], exchange.obs)
 
-    def _as_python_passes(self, action: float) -> float:
-        if self.single_actions:
-            return np.float64(np.float32(action))
-        return np.rint(action) if self.whole_actions else action
-
     def _advance(self, env: int, reset: bool, rows: np.ndarray) -> None:
         self.dynamics[env].advance(reset)
         self.elapsed[env] = 0 if reset else self.elapsed[env] + 1
-        for k in range(len(self.columns)):
-            value, column = self.dynamics[env].observation[k], self.columns[k]
-            rows[env, column] = np.float32(value) if self.single[column] else value
+        observed, observation = self.observed, self.dynamics[env].observation
+        for k in range(len(observation)):
+            rows[env, observed.places[k]] = observed.as_python_passes(observation[k], k)
         if self.n_masks > 0:
             mask, allowed = self.dynamics[env].mask, 0
             for k in range(self.n_masks):
                 allowed += mask[k]
             unused = allowed == 0 and self.elapsed[env] >= self.limits[env]
             for k in range(self.n_masks):
-                rows[env, len(self.columns) + k] = 1 if unused else mask[k]
+                rows[env, len(observation) + k] = 1 if unused else mask[k]

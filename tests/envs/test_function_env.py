@@ -112,7 +112,11 @@ SPACES = {
         spaces.Box(-99, 99, (2, 2)),
         lambda state: np.outer(state, state).T,
     ),
-    "bits": (spaces.MultiBinary(3), spaces.Dict(list(zip("cab", PARTS, strict=True))), parts),
+    "nested": (
+        spaces.Tuple([spaces.MultiBinary(2), LINE, TWO]),
+        spaces.Dict(list(zip("cab", PARTS, strict=True))),
+        parts,
+    ),
 }
 
 
@@ -123,9 +127,22 @@ def test_every_space_trains_alike_compiled_and_not(name, never_in_python):
     plain = pg.REINFORCE(env=make(compile=False), seed=0).learn(200)
     never_in_python()
     env = make()
-    assert compiled_envs(env) or name == "bits"
+    assert compiled_envs(env)
     np.testing.assert_array_equal(pg.REINFORCE(env=env, seed=0).learn(200).theta, plain.theta)
     assert env.reset()[0] in observations and env.step(actions.sample())[0] in observations
+
+
+def test_an_agent_keeps_its_own_order_of_a_dict():
+    actions, observations, observe = SPACES["nested"]
+    turned = spaces.Dict([*observations.items()][::-1])
+
+    def train(compile):
+        first = FunctionEnv(origin, drift, turned, actions, observe=observe, compile=False)
+        env = FunctionEnv(origin, drift, observations, actions, 9, observe=observe, compile=compile)
+        agent = pg.REINFORCE(env=first, seed=0).learn(env, 200)
+        return [*agent.theta, *pg.evaluate(agent, env, 5, seed=0).returns]
+
+    assert train(True) == train(False)
 
 
 def test_masks_follow_the_state(never_in_python):
@@ -238,7 +255,7 @@ def test_bad_arguments_are_named():
         FunctionEnv(origin, origin, LINE, TWO)
     with pytest.raises(TypeError, match=r"step is functools.partial.*compile=False"):
         FunctionEnv(origin, functools.partial(wander), LINE, TWO)
-    with pytest.raises(ValueError, match="observation_space should be a Box"):
+    with pytest.raises(ValueError, match=r"observation space Text.* is not supported"):
         FunctionEnv(origin, wander, spaces.Text(3), TWO)
     with pytest.raises(ValueError, match="action_masks needs discrete actions"):
         FunctionEnv(origin, wander, LINE, LINE, action_masks=draw)

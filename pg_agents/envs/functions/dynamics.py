@@ -1,7 +1,6 @@
 """The `Dynamics` of every `FunctionEnv`. It calls the user's code by its address, so it is
 compiled once for them all."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,7 @@ class FunctionDynamics(Dynamics):
     generator_before: np.ndarray
 
     def __init__(self, rules: Rules, compiles: bool) -> None:
-        super().__init__(0, 0, math.prod(rules.action_space.shape or ()), rules.mask_size)
+        super().__init__(0, 0, rules.actions.width, rules.mask_size)
         self.rules, self.compiles = rules, compiles
         self.observation = np.zeros(rules.observation_limits.shape[1])  # A space may be float64.
         self.given_action = self.action.copy()

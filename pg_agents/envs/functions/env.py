@@ -13,11 +13,10 @@ from pg_agents import checks
 from pg_agents.envs.dynamics import CompiledEnv
 from pg_agents.envs.functions.dynamics import FunctionDynamics
 from pg_agents.envs.functions.frozen import Frozen, pickled
-from pg_agents.envs.functions.layout import assemble, limits_of, within
+from pg_agents.envs.functions.layout import assemble
 from pg_agents.envs.functions.rules import Rules
 from pg_agents.jit.compiler import JIT_DISABLED
 from pg_agents.jit.struct import compiled
-from pg_agents.policies.actions import Actions
 
 _PARAMETERS = {"reset": ("rng",), "step": ("state", "action", "rng")}
 
@@ -31,7 +30,8 @@ class FunctionEnv(CompiledEnv):
     Args:
         reset: ``reset(rng)`` gives the first state. `rng` is the env's `np_random`.
         step: ``step(state, action, rng)`` gives ``(next_state, reward, terminated)``. A Discrete
-            action is an integer, and any other is an array of int64 or float64.
+            action is an integer, and any other is an array of int64 or float64. For a Tuple
+            or a Dict, that is one vector of the parts in the space's order.
         max_episode_steps: Where an episode is truncated. By default, nowhere.
         observe: ``observe(state)`` gives the observation; by default it is the state. For a Tuple
             or a Dict, it gives a tuple of the parts in the space's order.
@@ -65,8 +65,7 @@ class FunctionEnv(CompiledEnv):
         self._draw = functions.pop("draw", None)
         compiles = checks.flag("compile", compile) and not JIT_DISABLED
         functions = Frozen(functions).functions if compiles else functions
-        self.observation_space, self.action_space = observation_space, Actions(action_space).space
-        self._action_limits = limits_of(action_space)
+        self.observation_space, self.action_space = observation_space, action_space
         # Named as in Gymnasium's TimeLimit, so that both are read in one way.
         limit = checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps)
         self._max_episode_steps, self._elapsed_steps = limit, 0
@@ -105,16 +104,14 @@ class FunctionEnv(CompiledEnv):
         return observation, dynamics.reward, dynamics.terminated, truncated, {}
 
     def _checked(self, action: Any) -> Any:
+        """The action's numbers, in the space's order."""
         space: Any = self.action_space
-        if self.dynamics.rules.discrete and type(action) in (int, np.int64):  # The usual, quickly.
-            valid = space.start <= action < space.start + space.n
-        elif (array := np.asarray(action)).shape != space.shape:
-            raise ValueError(f"the action {action!r:.200} does not have the shape {space.shape}")
-        else:
-            valid = array.dtype.kind in "biuf" and within(array.ravel(), self._action_limits)
-        if not valid:
-            raise ValueError(f"the action {action!r:.200} is not in {space}")
-        return np.ravel(action) if space.shape else action
+        rules = self.dynamics.rules
+        usual = rules.discrete and type(action) in (int, np.int64)
+        if usual and space.start <= action < space.start + space.n:
+            return action
+        row = rules.actions.rows(action, None)[0]
+        return np.concatenate([row[columns] for _, _, columns in rules.actions.leaves])
 
     def _observation(self) -> Any:
         return assemble(self.observation_space, self.dynamics.observation)

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from pg_agents.errors import LARGEST_INPUT
-from pg_agents.policies.actions import categories, count_values, is_categorical
-from pg_agents.policies.trees import ARRAY_SPACES
+from pg_agents.policies.actions import categories, is_categorical
+from pg_agents.policies.trees import leaves_of, nest
 
 
 class Layout(NamedTuple):
@@ -26,40 +26,15 @@ class Layout(NamedTuple):
         return slice(self[index - 1] if index else 0, self[index])
 
 
-def arrays_in(space: Any) -> list[Any]:
-    """The spaces that a Tuple or a Dict is made of, in its order; for any other, itself."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.values() if isinstance(space, spaces.Dict) else space
-        return [array for part in parts for array in arrays_in(part)]
-    if not isinstance(space, ARRAY_SPACES):
-        raise ValueError(
-            "observation_space should be a Box, Discrete, MultiDiscrete or MultiBinary, "
-            f"or a Tuple or Dict of them, not {space!r:.200}"
-        )
-    return [space]
-
-
 def assemble(space: Any, values: np.ndarray) -> Any:
-    """A new member of `space`, from its numbers in the order of `arrays_in`."""
-    used = 0
-
-    def take(part: Any) -> Any:
-        nonlocal used
-        if isinstance(part, spaces.Dict):
-            return {key: take(one) for key, one in part.items()}
-        if isinstance(part, spaces.Tuple):
-            return tuple(map(take, part))
+    """A new observation, from the numbers of its parts in the space's order."""
+    if space.shape == values.shape:
+        return values.astype(space.dtype)
+    arrays, used = [], 0
+    for _, part in leaves_of(space, "observation"):
         start, used = used, used + math.prod(part.shape)
-        return values[start:used].astype(part.dtype).reshape(part.shape)[()]
-
-    return values.astype(space.dtype) if space.shape == values.shape else take(space)
-
-
-def mask_size(space: Any) -> int:
-    """As in sb3-contrib: a flag for each option, and a bit has two options."""
-    if isinstance(space, spaces.Box):
-        raise ValueError(f"action_masks needs discrete actions, but the action space is {space}")
-    return count_values(space) * (2 if isinstance(space, spaces.MultiBinary) else 1)
+        arrays.append(values[start:used].astype(part.dtype).reshape(part.shape)[()])
+    return nest(space, iter(arrays))
 
 
 def limits_of(space: Any) -> np.ndarray:
@@ -67,7 +42,8 @@ def limits_of(space: Any) -> np.ndarray:
 
     As in Gymnasium, nothing holds a value to a Box's bounds. It only has to fit the dtype.
     """
-    return np.array([column for part in arrays_in(space) for column in _columns(part)]).T.copy()
+    parts = [part for _, part in leaves_of(space, "observation")]
+    return np.array([column for part in parts for column in _columns(part)]).T
 
 
 def _columns(space: Any) -> Iterator[tuple[float, float, float]]:

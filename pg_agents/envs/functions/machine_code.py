@@ -27,8 +27,8 @@ _compiled: dict[Hashable, Any] = {}  # Numba never frees machine code, so nothin
 
 def address_of(rules: Rules) -> int:
     """Envs with equal functions, globals and shapes share the code."""
-    jitted, space = Jitted(rules.functions), rules.action_space
-    key = jitted.key, rules.layout, rules.discrete, rules.whole_actions, space.shape
+    jitted = Jitted(rules.functions)
+    key = jitted.key, rules.layout, rules.discrete, rules.whole_actions, rules.action_shape
     if key not in _compiled:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
@@ -40,8 +40,7 @@ def address_of(rules: Rules) -> int:
 def _compile_each(jitted: Jitted, rules: Rules) -> None:
     """One at a time, so that an error is about the user's function and not about its caller."""
     element = types.int64 if rules.whole_actions else types.float64
-    axes = len(rules.action_space.shape or ())
-    action = element if rules.discrete else types.Array(element, axes, "C")
+    action = element if rules.discrete else types.Array(element, len(rules.action_shape), "C")
     arguments = {"reset": (GENERATOR,), "step": (_VECTOR, action, GENERATOR)}
     for name, function in jitted.functions.items():
         try:
@@ -114,7 +113,7 @@ def _joined(functions: dict[str, Any], rules: Rules) -> Any:
     observes, masks = "observe" in functions, "action_masks" in functions
     observe, action_masks = (functions.get(name, _itself) for name in ("observe", "action_masks"))
     state_end, reward_end, terminated_end, observation_end, mask_end = rules.layout
-    discrete, whole, shape = rules.discrete, rules.whole_actions, rules.action_space.shape
+    discrete, whole, shape = rules.discrete, rules.whole_actions, rules.action_shape
 
     def advance(restart: int, given: Any, chosen: Any, generator: Any, row: Any) -> int:
         # Each function gets `state`, which it may change, and never the row's own copy.

@@ -15,8 +15,9 @@ import numpy as np
 
 from pg_agents.envs.functions import lines
 from pg_agents.envs.functions.frozen import pickled
-from pg_agents.envs.functions.layout import Layout, limits_of, mask_size, within
+from pg_agents.envs.functions.layout import Layout, limits_of, within
 from pg_agents.errors import LARGEST_INPUT
+from pg_agents.policies.actions import Actions
 
 STEP_RESULT = "(next_state, reward, terminated)"
 _FINITE, _FLAG = (-np.finfo(float).max, np.finfo(float).max, 0), (0, 1, 1)
@@ -30,6 +31,7 @@ class Rules:
     """The functions, by the names of `FunctionEnv`'s arguments, and the spaces.
 
     Attributes:
+        action_shape: Of the array that `step` gets. A Tuple or a Dict arrives as one vector.
         layout: Like `limits`, it exists once `measure` has found the state's length.
         limits: For the whole row, as `limits_of` gives them.
     """
@@ -38,11 +40,16 @@ class Rules:
         self, functions: dict[str, Any], observation_space: gym.Space, action_space: gym.Space
     ) -> None:
         self.functions = functions
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space, self.actions = observation_space, Actions(action_space)
         self.observation_limits = limits_of(observation_space)
-        self.mask_size = mask_size(action_space) if "action_masks" in functions else 0
+        self.mask_size = sum(self.actions.sizes or ()) if "action_masks" in functions else 0
+        if "action_masks" in functions and not self.mask_size:
+            raise ValueError(f"action_masks needs discrete actions, not {action_space}")
         self.discrete = isinstance(action_space, gym.spaces.Discrete)
-        self.whole_actions = np.dtype(action_space.dtype).kind != "f"
+        self.whole_actions = all(box.dtype.kind != "f" for box in self.actions.boxes)
+        self.action_shape = (
+            (self.actions.width,) if self.actions.nested else self.actions.space.shape
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"functions": pickled(self.functions)}
@@ -71,7 +78,7 @@ class Rules:
     def step(self, state: np.ndarray, action: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row of results, for the action as a vector of floats."""
         given: Any = action.astype(np.int64 if self.whole_actions else np.float64)
-        given = given.item() if self.discrete else given.reshape(self.action_space.shape or ())
+        given = given.item() if self.discrete else given.reshape(self.action_shape)
         return self._call("step", self._row_of_step, state, given, rng)
 
     def enter(self, state: Any) -> np.ndarray:
