@@ -49,7 +49,7 @@ def _measure(section: str, options: Options) -> str:
 
 
 def measure_section(section: str, options: Options) -> str:
-    if section != "speed":
+    if section not in ("speed", "features"):
         return _measure(section, options)
     # On one core, and in a new process, because libraries size their thread pools as they load.
     cores = os.sched_getaffinity(0)
