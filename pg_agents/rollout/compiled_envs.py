@@ -60,12 +60,6 @@ def compiled_envs(env: Any, masks: int = 0) -> list[gym.Env] | None:
     return envs if alike else None
 
 
-def _timers(env: Any) -> list[Any]:
-    """The wrappers that limit its episodes, and the env itself if it has a limit of its own."""
-    core = env.unwrapped
-    return time_limits(env) + [core] * bool(vars(core).get("_max_episode_steps"))
-
-
 def compiled_stepper(source: Source, exchange: Exchange) -> "CompiledEnvs | None":
     envs = compiled_envs(source.env, source.observations.layout.masks)
     return CompiledEnvs(exchange, envs, source.observations, source.actions) if envs else None
@@ -124,7 +118,7 @@ class CompiledEnvs(Stepper):
         self.chosen = Columns(
             first.action_space, "action", (actions or Actions(first.action_space)).leaves
         )
-        self.timers = [_timers(env) for env in envs]
+        self.timers = [time_limits(env) for env in envs]
         self.elapsed, self.limits = np.zeros(len(envs), np.int64), np.full(len(envs), NO_LIMIT)
         for index, env in enumerate(envs):
             env.unwrapped.attach_generator()

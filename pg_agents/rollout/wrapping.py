@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
+
+from pg_agents.envs.dynamics import CompiledEnv
 import numpy as np
 
 
@@ -72,8 +74,14 @@ def all_layers(env: Any) -> list[Any]:
 
 
 def time_limits(env: Any) -> list[Any]:
-    found = (layer for one in single_envs(env) for layer in layers(one))
-    return [layer for layer in found if role_of(type(layer)) is Role.LIMITS_TIME]
+    """The wrappers that limit episodes, and each `FunctionEnv` that limits its own."""
+    return [
+        layer
+        for one in single_envs(env)
+        for layer in layers(one)
+        if role_of(type(layer)) is Role.LIMITS_TIME
+        or (isinstance(layer, CompiledEnv) and vars(layer).get("_max_episode_steps"))
+    ]
 
 
 def overlap(first: Any, second: Any) -> bool:

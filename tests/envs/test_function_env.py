@@ -145,6 +145,11 @@ def test_an_agent_keeps_its_own_order_of_a_dict():
     assert train(True) == train(False)
 
 
+def test_evaluate_knows_of_its_time_limit():
+    env = FunctionEnv(origin, wander, LINE, TWO, 10_050)
+    assert pg.evaluate(pg.REINFORCE(env=env), env, 1).lengths.tolist() == [10_050]
+
+
 def test_masks_follow_the_state(never_in_python):
     assert not make_cartpole().has_wrapper_attr("action_masks")
     env = make_cartpole(action_masks=lambda state: (state[1] > 0, True))
