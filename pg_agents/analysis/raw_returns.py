@@ -7,14 +7,14 @@ import numpy as np
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from pg_agents.rollout.compiled_envs import compiled_envs
-from pg_agents.rollout.wrapping import is_vec_env, layers, single_envs
+from pg_agents.rollout.wrapping import is_single_env, is_vec_env, layers, single_envs
 
 
 def with_raw_returns(env: Any, task: gym.Env) -> Any:
     """`env`, or a wrapper around it, with the task's returns in ``info["episode"]``."""
     if env is task or compiled_envs(env):
         return env  # Nothing changes them, and a wrapper would cost the compiled loop.
-    if isinstance(env, gym.Env):
+    if is_single_env(env):
         return RawReturns(env, task)
     in_reach = single_envs(env)
     in_reach[:] = [RawReturns(one, task) for one in in_reach]

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.errors import BadMask
-from pg_agents.rollout.wrapping import is_vec_env, layers
+from pg_agents.rollout.wrapping import is_single_env, is_vec_env, layers
 
 KEY, METHOD = "action_mask", "action_masks"
 MISSING = (
@@ -19,7 +19,7 @@ MISSING = (
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
     """What gives the mask of `env`, or one for each of its envs."""
-    if isinstance(env, gym.Env):
+    if is_single_env(env):
         return env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
     if is_vec_env(env):
         return functools.partial(env.env_method, METHOD) if env.has_attr(METHOD) else None

@@ -7,8 +7,17 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.errors import EnvNotRemakable
-from pg_agents.rollout.wrapping import ROLES, Role, is_vec_env, layers, single_envs, time_limits
+from pg_agents.rollout.wrapping import (
+    ROLES,
+    Role,
+    is_envpool,
+    is_vec_env,
+    layers,
+    single_envs,
+    time_limits,
+)
 
+_ENVPOOL_NO_LIMIT = 2**31 - 1
 _NOT_OF_THE_TASK = {"num_envs", "render_mode", "vector_kwargs", "vectorization_mode", "wrappers"}
 
 
@@ -46,10 +55,13 @@ def origin_of(env: Any) -> Origin:
         *inner, core = layers(first)
         wrappers += inner
     names = [type(wrapper).__name__ for wrapper in wrappers]
-    spec = vars(core).get("spec")
+    spec = None if is_envpool(core) else vars(core).get("spec")  # A pool's is not Gymnasium's.
     env_id = getattr(spec, "id", None)
     if first is not None:
         limit = min((timer._max_episode_steps for timer in time_limits(first)), default=None)
+    elif is_envpool(core):
+        limit = core.config["max_episode_steps"]
+        limit = limit if limit < _ENVPOOL_NO_LIMIT else None
     else:
         limit = spec and spec.kwargs.get("max_episode_steps", spec.max_episode_steps)
         if is_vec_env(core) or isinstance(core, gym.vector.AsyncVectorEnv):

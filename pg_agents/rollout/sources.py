@@ -12,6 +12,7 @@ from pg_agents.rollout.observations import Observations
 from pg_agents.rollout.source import Source, write_last
 from pg_agents.rollout.vector_sources import VecEnvSource, VectorSource
 from pg_agents.rollout.wrapping import (
+    is_single_env,
     is_vec_env,
 )
 
@@ -109,7 +110,7 @@ def open_source(env: Any) -> Source:
     """A source for an env of any supported kind, or for an id."""
     if isinstance(env, str):
         env = gym.make(env)
-    if isinstance(env, gym.Env):
+    if is_single_env(env):
         return SingleSource(env)
     if isinstance(env, VectorEnv):
         return VectorSource(env)

@@ -12,6 +12,7 @@ from pg_agents.rollout.masks import KEY, mask_in
 from pg_agents.rollout.source import Source
 from pg_agents.rollout.wrapping import (
     find_vec_normalize,
+    is_envpool,
     layers,
     restart_vector_statistics,
 )
@@ -27,12 +28,20 @@ class VectorSource(Source):
         # A wrapper's metadata can be stale, so the env's own attribute comes first.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        core = layers(env)[-1]
+        self._is_pool = is_envpool(core)
+        if self._is_pool and (core.is_async or core.config["max_num_players"] > 1):
+            raise ValueError(
+                "an EnvPool must step all of its envs together, with one player in each: "
+                "leave out batch_size and max_num_players"
+            )
 
     def _reset(self, seed: int | None) -> None:
         same_step = self.mode == AutoresetMode.SAME_STEP
         self._step: Callable[[Any], Any] = self._careful_step() if same_step else self.env.step
         self.exchange.resets_next_step = self.mode == AutoresetMode.NEXT_STEP
-        self.observation, info = self.env.reset(seed=seed)
+        # An EnvPool is seeded as it is made, and warns of any later seed.
+        self.observation, info = self.env.reset(seed=None if self._is_pool else seed)
         self.observations.write(self.observation, self.exchange.obs, self.n_envs)
         if self.masks:
             self.masks.write_all(self._find_masks(info), self.exchange.obs)

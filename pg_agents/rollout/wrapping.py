@@ -5,12 +5,12 @@ import copy
 import enum
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium as gym
+import numpy as np
 
 from pg_agents.envs.dynamics import CompiledEnv
-import numpy as np
 
 
 class Role(enum.Enum):
@@ -50,6 +50,15 @@ def is_vec_env(env: Any) -> bool:
     return not isinstance(env, gym.Env | gym.vector.VectorEnv | type) and hasattr(env, "env_method")
 
 
+def is_single_env(env: Any) -> TypeGuard[gym.Env]:
+    """EnvPool's vector envs extend `gym.Env` too."""
+    return isinstance(env, gym.Env) and not isinstance(env, gym.vector.VectorEnv)
+
+
+def is_envpool(env: Any) -> bool:
+    return any(base.__module__.startswith("envpool.") for base in type(env).__mro__)
+
+
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and last the env that they wrap."""
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
@@ -61,7 +70,7 @@ def layers(env: Any) -> list[Any]:
 
 def single_envs(env: Any) -> list[gym.Env]:
     """The env itself, or those of a vector env that steps them one by one in this process."""
-    return [env] if isinstance(env, gym.Env) else vars(layers(env)[-1]).get("envs", [])
+    return [env] if is_single_env(env) else vars(layers(env)[-1]).get("envs", [])
 
 
 def all_layers(env: Any) -> list[Any]:

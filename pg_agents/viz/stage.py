@@ -23,6 +23,7 @@ from pg_agents.rollout.wrapping import (
     Role,
     find_vec_normalize,
     frozen_statistics,
+    is_single_env,
     is_vec_env,
     layers,
     overlap,
@@ -64,7 +65,7 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
 
 
 def _ready(agent: Any, env: Any) -> bool:
-    if not (isinstance(env, gym.Env) and env.render_mode == "rgb_array"):
+    if not (is_single_env(env) and env.render_mode == "rgb_array"):
         return False
     learning = isinstance(agent, Agent) and agent._trainer.thread is not None
     return not (learning and overlap(env, agent._connection.env))
@@ -77,7 +78,7 @@ def _stand_in(agent: Any, env: Any) -> gym.Env:
         return make_drawable(agent.make_env)
     if isinstance(env, str):
         return make_drawable(functools.partial(gym.make, env))
-    if isinstance(env, gym.Env):
+    if is_single_env(env):
         return _copy(env)
     if isinstance(env, VectorEnv) or is_vec_env(env):
         return _one_of_many(env)
