@@ -10,7 +10,17 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
-from toys import Guess, Walk, continuous_agents, endless, every_agent, make, play, state_of
+from toys import (
+    Guess,
+    Walk,
+    agents_with_a_rate,
+    continuous_agents,
+    endless,
+    every_agent,
+    make,
+    play,
+    state_of,
+)
 
 import pg_agents as pg
 
@@ -33,12 +43,12 @@ MONTE_CARLO = pytest.mark.parametrize("name", ["TrajectoryREINFORCE", "REINFORCE
         ({"device": "cuda"}, "device should be 'auto' or 'cpu'"),
         ({"seed": -1}, "seed"),
         ({"normalize": "no"}, "normalize should be True or False"),
-        ({"policy": "CnnPolicy"}, "use Stable-Baselines3"),
+        ({"policy": "GnnPolicy"}, "should be one of"),
         ({"policy": "CartPole-v1"}, "An env goes second"),
         ({"policy_kwargs": {"net_arch": [0]}}, "net_arch"),
         ({"policy_kwargs": {"net_arch": 64}}, "net_arch"),
         ({"policy_kwargs": {"activation_fn": "swish"}}, "activation_fn"),
-        ({"policy_kwargs": {"share_features_extractor": True}}, "share_features_extractor"),
+        ({"policy_kwargs": {"features_extractor_class": dict}}, "features_extractor_class"),
         ({"policy": "LinearPolicy", "policy_kwargs": {"net_arch": [8]}}, "no hidden layers"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -214,7 +224,7 @@ def test_a_short_run_learns_under_a_schedule_that_ends_at_zero(name):
     assert (agent.learn(10).theta != untrained).any()
 
 
-@every_agent
+@agents_with_a_rate
 def test_assigning_a_setting_takes_effect(name):
     agent = make(name, Walk())
     agent.gamma, agent.learning_rate = 0.5, 1e-4
@@ -320,7 +330,7 @@ def test_weights_are_copied_when_read_and_ordered_as_documented():
     assert agent.theta.tolist() == [1, 2, -2, 0]
 
 
-@every_agent
+@agents_with_a_rate
 def test_the_value_is_in_the_envs_reward_units(name):
     env = gym.wrappers.TransformReward(Guess(), lambda reward: 1000 * reward)
     agent = make(name, learning_rate=0, critic_learning_rate=lambda left: 3e-3 * left**2)

@@ -20,6 +20,8 @@ CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
 TAXI, CLIFF = (f"{name}-v{find_highest_version(None, name)}" for name in ("Taxi", "CliffWalking"))
 TWO = spaces.Discrete(2)
 every_agent = pytest.mark.parametrize("name", pg.AGENTS)
+# TRPO's learning rate is only its critic's.
+agents_with_a_rate = pytest.mark.parametrize("name", [one for one in pg.AGENTS if one != "TRPO"])
 continuous_agents = pytest.mark.parametrize("name", CONTINUOUS)
 
 

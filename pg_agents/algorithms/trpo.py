@@ -120,8 +120,7 @@ class TRPOUpdate(RolloutAlgorithm):
         self.descriptions = np.zeros((self.n_rows, self.policy.description_size))
         surrogate, old_policy = sweep(True), self.descriptions.copy()
         x = conjugate_gradients(damped_fisher, gradient.copy(), config.cg_max_steps)
-        curvature, start = float(x @ damped_fisher(x)), network.weights.copy()
-        self.theta.forget_gradient()
+        curvature, start = _dot(x, damped_fisher(x)), network.weights.copy()
         size = math.sqrt(2 * config.target_kl / curvature) if 0 < curvature < math.inf else 0.0
         self._note(surrogate, 0.0, False)
         try:
@@ -133,6 +132,7 @@ class TRPOUpdate(RolloutAlgorithm):
                     return self._note(new_surrogate, kl, True)
                 size *= config.line_search_shrinking_factor
         finally:
+            self.theta.forget_gradient()
             if not self.report["is_line_search_success"]:
                 self.theta.move_to(start)
 
@@ -174,14 +174,19 @@ class TRPOUpdate(RolloutAlgorithm):
 
 def conjugate_gradients(times: Callable[[Any], Any], b: np.ndarray, steps: int) -> np.ndarray:
     """An x for which ``times(x)`` is near `b`."""
-    x, residual, direction, squared = np.zeros_like(b), b, b, b @ b
+    x, residual, direction, squared = np.zeros_like(b), b, b, _dot(b, b)
     for _ in range(steps):
-        if squared < SOLVED or not (curvature := direction @ (image := times(direction))) > 0:
+        if squared < SOLVED or not (curvature := _dot(direction, image := times(direction))) > 0:
             break
         x, residual = x + squared / curvature * direction, residual - squared / curvature * image
-        squared, before = residual @ residual, squared
+        squared, before = _dot(residual, residual), squared
         direction = residual + squared / before * direction
     return x
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    """BLAS would round differently with another number of threads."""
+    return float((a * b).sum(dtype=np.float64))
 
 
 class TRPO(Agent):

@@ -114,7 +114,7 @@ def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None)
         return _chooser(player_for(agent, source.env), deterministic)
     model = agent._trainer.model
     agent._connection.note_reset(source.env)
-    source.observations = model.observations  # Equal Dict spaces can differ in order.
+    source.adopt(model.observations, model.actions)
     random = Random(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
     if getattr(agent.predict, "__func__", None) is Agent.predict:
         return Actor(model, random, source.n_envs, private=True)

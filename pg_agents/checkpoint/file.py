@@ -124,7 +124,7 @@ def _without_top_folder(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.Zip
 
 def _read_header(archive: zipfile.ZipFile, named: dict[str, zipfile.ZipInfo]) -> dict[str, Any]:
     if "_stable_baselines3_version" in named:
-        raise ValueError("it is an SB3 model. Load it with SB3, then use set_parameters")
+        raise ValueError("it is an SB3 model. Load it with SB3, then use pg.from_sb3")
     if HEADER not in named:
         raise ValueError(f"it has no {HEADER}, so it is not a pg_agents checkpoint")
     if named[HEADER].file_size > MAX_JSON_BYTES:

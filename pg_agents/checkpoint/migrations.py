@@ -23,6 +23,9 @@ def _from_1(header: Header, arrays: Arrays) -> None:
         **{"features_dim": 128, "lstm_hidden_size": 64, "n_lstm_layers": 1},
         "enable_critic_lstm": True,
     }
+    if scaling := arrays.get("scaling"):
+        scaling |= {"observations.limit": np.array(10.0), "observations.epsilon": np.array(1e-12)}
+        scaling |= {"rewards.limit": np.array(0.0), "rewards.epsilon": np.array(0.0)}
     if name == "ActorCritic":
         settings |= {"continuing": False, "reward_learning_rate": 1e-3}
     header |= {"n_envs": 1, "attributes": {}, "unsaved": [], "own_update": None}

@@ -16,7 +16,7 @@ _SB3_NAMES = {
     "policy": {"role": "actor", "body": "policy_net", "head": "action_net", "side": "pi_"},
     "critic": {"role": "critic", "body": "value_net", "head": "value_net", "side": "vf_"},
 }
-_NOT_NEGATIVE = "steps", "count", "squares", "mean_square"
+_NOT_NEGATIVE = "steps", "count", "squares", "mean_square", "limit", "epsilon"
 
 
 class Parameters(dict[str, Named]):
@@ -38,7 +38,7 @@ def _meaning(model: Model) -> dict[str, Any]:
     }
 
 
-def _named_weights(model: Model, role: str, flat: np.ndarray) -> Named:
+def named_weights(model: Model, role: str, flat: np.ndarray) -> Named:
     """Views of `flat`, which is in public order."""
     network, names = model.optimisers[role].network, _SB3_NAMES[role]
     side = "" if model.options["share_features_extractor"] else names["side"]
@@ -54,8 +54,8 @@ def _named_weights(model: Model, role: str, flat: np.ndarray) -> Named:
 def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
     """The owner and the attribute of each value that is not laid out like weights."""
     scalers = {
-        "observations": (model.scaler, "count standardised mean squares factor"),
-        "rewards": (model.reward_scaler, "enabled count mean squares"),
+        "observations": (model.scaler, "count standardised mean squares factor limit epsilon"),
+        "rewards": (model.reward_scaler, "enabled count mean squares limit epsilon"),
     }
     return {
         "optimizer": {
@@ -78,7 +78,7 @@ def _read(model: Model) -> tuple[Parameters, dict[str, np.ndarray]]:
     for role, optimiser in model.optimisers.items():
         network, rule = optimiser.network, optimiser.rule
         flats[role] = network.read()
-        result["policy"] |= _named_weights(model, role, flats[role])
+        result["policy"] |= named_weights(model, role, flats[role])
         for name in rule.moments:
             result["optimizer"][f"{role}.{name}"] = network.read(getattr(rule, name))
     result.meaning = _meaning(model)

@@ -82,6 +82,7 @@ class ObservationScaler(Struct):
         standardised: Which dense features are standardised by their running statistics.
         squares: The sum of squared deviations from `mean`, by Welford's method.
         factor: One over the deviation; for other features, a constant.
+        limit: In deviations. It and `epsilon`, which is added to a variance, can be SB3's.
     """
 
     standardised: np.ndarray
@@ -89,6 +90,8 @@ class ObservationScaler(Struct):
     mean: np.ndarray
     squares: np.ndarray
     factor: np.ndarray
+    limit: float
+    epsilon: float
     starts: np.ndarray
     sizes: np.ndarray
     offsets: np.ndarray
@@ -97,6 +100,7 @@ class ObservationScaler(Struct):
         self.standardised = np.zeros(layout.dense, np.bool_)
         self.mean, self.squares = np.zeros(layout.dense), np.zeros(layout.dense)
         self.factor = np.ones(layout.dense)
+        self.limit, self.epsilon = CLIP, 1e-12
         self.starts, self.sizes = starts, layout.sizes
         self.offsets = np.cumsum(layout.sizes) - layout.sizes
 
@@ -116,27 +120,34 @@ class ObservationScaler(Struct):
         count = self.count
         for k in range(len(self.mean) if count else 0):
             if self.standardised[k]:
-                self.factor[k] = math.sqrt(count / (self.squares[k] + 1e-12 * count))
+                self.factor[k] = math.sqrt(count / (self.squares[k] + self.epsilon * count))
 
     @vectorised
     def transform(self, raw: np.ndarray, row: int, features: Features) -> None:
-        dense = len(self.mean)
+        dense, limit = len(self.mean), self.limit
         for k in range(dense):
             x = (raw[row, k] - self.mean[k]) * self.factor[k]
-            clipped = self.standardised[k] & (abs(x) > CLIP)
-            features.dense[row, k] = math.copysign(CLIP, x) if clipped else x
+            clipped = self.standardised[k] & (abs(x) > limit)
+            features.dense[row, k] = math.copysign(limit, x) if clipped else x
         for k in range(len(self.sizes)):
             features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
         features.take_rest(raw, row)
 
 
 class RewardScaler(Struct):
-    """The running deviation of the discounted sum of rewards. Rewards are never clipped."""
+    """The running deviation of the discounted sum of rewards.
+
+    Attributes:
+        limit: 0, except in an agent that took over from a `VecNormalize` and keeps to its rule:
+            the unit is sqrt(variance + `epsilon`), and rewards are cut to this many units.
+    """
 
     enabled: bool
     count: int
     mean: float
     squares: float
+    limit: float
+    epsilon: float
 
     def add(self, discounted_sum: float) -> None:
         if self.enabled:
@@ -145,8 +156,15 @@ class RewardScaler(Struct):
             self.mean += deviation / self.count
             self.squares += deviation * (discounted_sum - self.mean)
 
+    def clipped(self, reward: float) -> float:
+        if self.limit > 0.0 and abs(reward) > self.limit * self.unit():
+            return math.copysign(self.limit * self.unit(), reward)
+        return reward
+
     def unit(self) -> float:
         """The reward that the networks see as 1."""
+        if self.limit > 0.0:
+            return math.sqrt(self.squares / self.count + self.epsilon)
         if self.count == 0:
             return 1.0
         # The mean's share keeps the unit sensible when every sum so far has been the same.

@@ -101,6 +101,7 @@ class Algorithm(Learner):
                 latest.rewards[env] = exchange.rewards[env]
                 sums[env] = self.gamma * sums[env] + latest.rewards[env]
                 self.reward_scaler.add(sums[env])
+                latest.rewards[env] = self.reward_scaler.clipped(latest.rewards[env])
                 self.observe(env)
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma

@@ -32,7 +32,7 @@ class Connection:
     def connect(self, source: Source | None, model: Model | None) -> None:
         if source is not None and model is not None:
             self.check_fit(source, model, exactly=True)
-            source.observations = model.observations  # Equal Dict spaces can differ in order.
+            source.adopt(model.observations, model.actions)
             if model.scaler.count == 0:
                 model.choose_scaling(find_vec_normalize(source.env))
             self.origin = source.origin
@@ -42,7 +42,14 @@ class Connection:
         """`check_spaces`, and warn of a difference that the spaces do not show."""
         check_spaces(source.observations.space, source.actions.space, model, exactly)
         relies_on_one = "VecNormalize" in self.origin.wrappers and model.scaler.count > 0
-        if relies_on_one and find_vec_normalize(source.env) is None:
+        normalizer = find_vec_normalize(source.env)
+        took_one_over = not model.config.normalize and model.scaler.standardised.any()
+        if took_one_over and normalizer is not None and normalizer.norm_obs:
+            raise ValueError(
+                "the agent holds the statistics of a VecNormalize and takes raw observations, so "
+                "this env's VecNormalize would scale them twice. Pass the env that it wraps"
+            )
+        if relies_on_one and normalizer is None:
             warnings.warn(
                 "the agent was trained behind a VecNormalize, and this env has none. Its "
                 "statistics are not part of the agent: see VecNormalize.save and VecNormalize.load",

@@ -51,6 +51,10 @@ class Source(Stepper):
         self.in_use = False
         self._left_at: list[int] | None = None
 
+    def adopt(self, observations: Observations, actions: Actions) -> None:
+        """Use an agent's layouts. Equal Dict spaces can differ in the order of their keys."""
+        self.observations, self.actions = observations, actions
+
     def start(self, exchange: Exchange, seed: int | None, insist: bool = True) -> None:
         """Reset the env, and write to `exchange` from now on.
 

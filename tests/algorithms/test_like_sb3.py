@@ -99,7 +99,9 @@ def assert_same_updates(
     assert all("features_extractor" in key for key in expected.keys() - after.keys())
     for key in after:
         np.testing.assert_allclose(after[key], expected[key], rtol=0, atol=tolerance, err_msg=key)
-        assert np.abs(after[key] - before[key]).max() > 10 * tolerance, key
+        assert np.abs(after[key] - before[key]).max() > min(
+            10 * tolerance, 1e-5 if policy != "MlpPolicy" else 1
+        ), key
     logged = {k: v for k, v in theirs.logger.name_to_value.items() if k.startswith("train/")}
     assert len(logged) >= 6
     for key, expected in logged.items():

@@ -4,13 +4,15 @@ import io
 import json
 
 import numpy as np
-from stored.make import FOLDER, answers, make_env
-from toys import every_agent
+import pytest
+from stored.make import CASES, FOLDER, answers, make_env
 
 import pg_agents as pg
 
+every_file = pytest.mark.parametrize("name", CASES)
 
-@every_agent
+
+@every_file
 def test_it_answers_as_it_did_when_it_was_saved(name):
     expected = json.loads((FOLDER / f"{name}.json").read_text())
     found = answers(pg.load(FOLDER / name), expected["observations"])
@@ -18,7 +20,7 @@ def test_it_answers_as_it_did_when_it_was_saved(name):
         np.testing.assert_allclose(found[key], values, rtol=1e-4, atol=1e-5, err_msg=key)
 
 
-@every_agent
+@every_file
 def test_nothing_in_it_is_lost(name):
     pg.load(FOLDER / name).save(again := io.BytesIO())
     again.seek(0)
@@ -35,7 +37,7 @@ def test_nothing_in_it_is_lost(name):
         assert new_header[key] == old_header[key]
 
 
-@every_agent
+@every_file
 def test_it_trains_on(name):
     agent = getattr(pg, name).load(FOLDER / name, make_env(name))
     theta, steps = agent.theta, agent.num_timesteps

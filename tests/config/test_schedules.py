@@ -8,7 +8,7 @@ import types
 import numpy as np
 import pytest
 from stable_baselines3.common.callbacks import BaseCallback
-from toys import Walk, every_agent, make, reloaded
+from toys import Walk, agents_with_a_rate, make, reloaded
 
 import pg_agents as pg
 
@@ -29,7 +29,7 @@ def noting(progress):
     return 0.01 * progress**2
 
 
-@every_agent
+@agents_with_a_rate
 def test_a_schedule_that_a_callback_sets_takes_effect_at_once(name):
     rate, frozen = [1e-3], []
 

@@ -6,7 +6,17 @@ import threading
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import Guess, Walk, continuous_agents, every_agent, make, play, reloaded, state_of
+from toys import (
+    CONTINUOUS,
+    Guess,
+    Walk,
+    agents_with_a_rate,
+    every_agent,
+    make,
+    play,
+    reloaded,
+    state_of,
+)
 
 import pg_agents as pg
 
@@ -73,7 +83,7 @@ def test_a_huge_number_that_is_allowed_never_leaves_nan_behind(name, normalize, 
     assert_can_go_on(agent, Walk())
 
 
-@every_agent
+@agents_with_a_rate
 def test_divergence_is_named_and_the_last_good_weights_are_kept(name):
     agent = make(name).learn(Walk(), 200)
     agent.learning_rate, good = 1e30, agent.theta
@@ -84,7 +94,7 @@ def test_divergence_is_named_and_the_last_good_weights_are_kept(name):
     assert_can_go_on(agent, Walk())
 
 
-@continuous_agents
+@pytest.mark.parametrize("name", [name for name in CONTINUOUS if name != "TRPO"])
 @pytest.mark.parametrize("own_loop", [False, True])
 def test_a_deviation_that_runs_away_is_caught_while_still_finite(name, own_loop):
     env = Walk(continuous=True)

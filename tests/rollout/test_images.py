@@ -125,3 +125,9 @@ def test_nested_actions_in_a_vector_env_and_in_callbacks():
 
     env = gym.vector.SyncVectorEnv([Order] * 3)
     assert make("PPO", env).learn(90, look).num_timesteps == 90
+
+
+def test_an_equal_action_space_with_its_keys_in_another_order():
+    agent, env = make("A2C", Order()), Order()
+    env.action_space = Dict(list(Order.action_space.items())[::-1])
+    assert pg.evaluate(agent, env, 50, seed=0).mean == pg.evaluate(agent, Order(), 50, seed=0).mean

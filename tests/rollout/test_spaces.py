@@ -147,7 +147,7 @@ def test_other_observation_spaces_are_refused_with_what_to_do(space):
         make("PPO", Guess(space))
 
 
-@pytest.mark.parametrize("space", [spaces.Text(5), Dict(a=Discrete(2)), Tuple([Discrete(2)])])
+@pytest.mark.parametrize("space", [spaces.Text(5), Dict(a=spaces.Sequence(Discrete(2)))])
 def test_other_action_spaces_are_refused_with_what_to_do(space):
     with pytest.raises(ValueError, match=r"action space .*TransformAction"):
         make("PPO", Guess(action_space=space))
