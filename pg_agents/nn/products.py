@@ -8,12 +8,15 @@ such as a bias, or else `c` itself. Rows of `c` and `b` are padded, and `panel` 
 for `PANEL_DEPTH` wide groups.
 """
 
+from typing import Any
+
 from numpy import ndarray as Array
 
 from pg_agents.jit.compiler import kernel
-from pg_agents.jit.lanes import WIDE_BYTES, column, lanes, spread, total, wide_lanes
+from pg_agents.jit.lanes import LANE_BYTES, WIDE_BYTES, column, lanes, spread, total, wide_lanes
 
 TILE = 4  # Enough independent sums to keep a core's multipliers busy.
+HOLDS_TWO_TILES = WIDE_BYTES > LANE_BYTES  # Whether the registers do.
 PANEL_DEPTH = 128  # This much of a column of `b` stays in the fastest cache.
 
 
@@ -88,18 +91,32 @@ def _transposed_tiles(c: Array, start: Array, a: Array, b: Array, rows: int, pan
 def _times_panel(
     c: Array, start: Array, a: Array, first: int, j: int, rows: int, panel: Array
 ) -> None:
-    """Group `j` of ``a[:, first:] @ panel``, four rows at a time, with the sums in registers."""
-    step = len(start) > 1
-    for i in range(0, rows, TILE):
-        c0, c1 = start[step * i, j], start[step * (i + 1), j]
-        c2, c3 = start[step * (i + 2), j], start[step * (i + 3), j]
+    """Group `j` of ``a[:, first:] @ panel``, a tile or two at a time, with the sums in registers."""
+    paired = rows - rows % (2 * TILE) if HOLDS_TWO_TILES else 0
+    for i in range(0, paired, 2 * TILE):
+        upper, lower = _load_tile(start, i, j), _load_tile(start, i + TILE, j)
         for k in range(len(panel)):
-            b_k = panel[k]
-            c0 = c0 + a[i, first + k] * b_k
-            c1 = c1 + a[i + 1, first + k] * b_k
-            c2 = c2 + a[i + 2, first + k] * b_k
-            c3 = c3 + a[i + 3, first + k] * b_k
-        c[i, j], c[i + 1, j], c[i + 2, j], c[i + 3, j] = c0, c1, c2, c3
+            upper = _add_to_tile(upper, a, i, first + k, panel[k])
+            lower = _add_to_tile(lower, a, i + TILE, first + k, panel[k])
+        c[i, j], c[i + 1, j], c[i + 2, j], c[i + 3, j] = upper
+        c[i + 4, j], c[i + 5, j], c[i + 6, j], c[i + 7, j] = lower
+    for i in range(paired, rows, TILE):
+        upper = _load_tile(start, i, j)
+        for k in range(len(panel)):
+            upper = _add_to_tile(upper, a, i, first + k, panel[k])
+        c[i, j], c[i + 1, j], c[i + 2, j], c[i + 3, j] = upper
+
+
+@kernel
+def _load_tile(start: Array, i: int, j: int) -> Any:
+    s = len(start) > 1
+    return start[s * i, j], start[s * (i + 1), j], start[s * (i + 2), j], start[s * (i + 3), j]
+
+
+@kernel
+def _add_to_tile(sums: Any, a: Array, i: int, k: int, b: Any) -> Any:
+    c0, c1, c2, c3 = sums
+    return c0 + a[i, k] * b, c1 + a[i + 1, k] * b, c2 + a[i + 2, k] * b, c3 + a[i + 3, k] * b
 
 
 @kernel
