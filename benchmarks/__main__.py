@@ -9,7 +9,7 @@ from benchmarks import learning, report
 from benchmarks.options import ROOT, SIDES, Options
 from benchmarks.timing import Timer
 
-SECTIONS = ("speed", "features", "second_core", "wide", "learning")
+SECTIONS = ("speed", "features", "threads", "wide", "learning")
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 

@@ -69,6 +69,10 @@ def optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
+def auto_or(check: Check) -> Check:
+    return lambda name, value: value if value == "auto" else check(name, value)
+
+
 def one_of(*choices: str) -> Check:
     """One of some names. Case is ignored, and a class or a device stands for its name."""
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import fresh, learning, report, second_core, speed, wide, zoo
+from benchmarks import features, fresh, learning, report, speed, threads, wide, zoo
 from benchmarks.options import Options
 from benchmarks.timing import Timer
 
@@ -45,14 +45,10 @@ def test_learning_trains_each_side_apart_and_rewrites_only_its_tables(page, monk
         assert "NEW" in report.replace_section(before, section, "NEW")
 
 
-def test_each_half_of_an_epoch_trains_one_network():
-    update = second_core.holding_a_rollout(8)
-    halves, before = second_core.Halves(update), update.critic.read()
-    second_core.compiled(halves.prepare)()
-    second_core.compiled(halves.epoch, long=True)(True)
-    assert update.w.rule.steps == 32 and update.theta.rule.steps == 0
-    assert (update.critic.read() != before).any()
-    assert second_core.row(8, ONCE)[0] == "8 x 8"
+def test_a_row_of_the_threads_and_of_the_features():
+    assert threads.row("A2C, compiled CartPole", Options(ONCE))[-1].endswith("times")
+    (table,) = features.measure(Options(ONCE, only="policy_gradient"))
+    assert "torch" in table
 
 
 def test_the_zoos_settings_reach_the_model():

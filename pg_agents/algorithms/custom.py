@@ -16,6 +16,7 @@ from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Count, Flag
 from pg_agents.errors import Diverged, DivergenceError
 from pg_agents.jit.struct import compiled, in_python
+from pg_agents.jit.team import Team
 from pg_agents.nn.features import FeatureLayout
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.experience import Experience
@@ -134,6 +135,9 @@ class Collector(Episodic):
             first = last + 1
         with _undone_on_error(model), agent.at_rates(self.alpha, self.alpha_w):
             agent.update(episodes)
+
+    def teams(self, n_threads: int) -> dict[Team, int]:
+        return {}
 
     def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore_in_flight(arrays)

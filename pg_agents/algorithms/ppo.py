@@ -79,7 +79,7 @@ class PPOConfig(RolloutConfig):
 
 
 class Tally(Struct):
-    """For the log: sums over the minibatches of an update, and for `kl` over those of an epoch."""
+    """Sums over the minibatches of an update; `kl` over an epoch; the last two over a minibatch."""
 
     MEANS: ClassVar = "policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction"
 
@@ -90,6 +90,8 @@ class Tally(Struct):
     minibatches: int
     kl: float
     epoch_minibatches: int
+    batch_kl: float
+    batch_clipped: int
 
     def clear(self) -> None:
         self.policy_gradient_loss = self.value_loss = self.entropy_loss = self.clip_fraction = 0.0
@@ -103,11 +105,8 @@ class Tally(Struct):
 class PPOUpdate(RolloutAlgorithm):
     """Several epochs of minibatch steps per rollout, on the policy objective::
 
-        ratio = pi(a | s) / pi_old(a | s)
-        min(ratio A, clip(ratio, 1 - epsilon, 1 + epsilon) A)
-
-    Attributes:
-        kl: With `clipped`, a sum over the latest minibatch.
+    ratio = pi(a | s) / pi_old(a | s)
+    min(ratio A, clip(ratio, 1 - epsilon, 1 + epsilon) A)
     """
 
     batch_size: int
@@ -119,8 +118,6 @@ class PPOUpdate(RolloutAlgorithm):
     sequence_length: int
     epsilon: float
     epsilon_vf: float
-    kl: float
-    clipped: int
     tally: Tally
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
@@ -162,10 +159,10 @@ class PPOUpdate(RolloutAlgorithm):
         self.tally.kl = self.tally.epoch_minibatches = 0
         for first in range(0, len(rows), batch_size):
             batch = rows[first : first + batch_size]
-            self.kl = self.clipped = 0
+            self.tally.batch_kl = self.tally.batch_clipped = 0
             self.add_gradients(batch)
             self._count(len(batch))
-            if self.kl / len(batch) > 1.5 * self.target_kl:
+            if self.tally.batch_kl / len(batch) > 1.5 * self.target_kl:
                 self.theta.gradient.clear()
                 self.w.gradient.clear()
                 return False
@@ -175,9 +172,9 @@ class PPOUpdate(RolloutAlgorithm):
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
         log_ratio = self.log_ratio(t)
         ratio = self.ratio(log_ratio)
-        self.kl += ratio - 1.0 - log_ratio
+        self.tally.batch_kl += ratio - 1.0 - log_ratio
         if abs(ratio - 1.0) > self.epsilon:
-            self.clipped += 1
+            self.tally.batch_clipped += 1
             clipped_objective = (1.0 + math.copysign(self.epsilon, ratio - 1.0)) * advantage
             if clipped_objective < ratio * advantage:
                 return clipped_objective, 0.0
@@ -194,8 +191,8 @@ class PPOUpdate(RolloutAlgorithm):
         tally.policy_gradient_loss += self.policy_loss
         tally.value_loss += self.value_loss
         tally.entropy_loss += self.entropy_loss
-        tally.clip_fraction += self.clipped / size
-        tally.kl += self.kl / size
+        tally.clip_fraction += self.tally.batch_clipped / size
+        tally.kl += self.tally.batch_kl / size
         tally.minibatches += 1
         tally.epoch_minibatches += 1
 

@@ -13,8 +13,14 @@ from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
 from pg_agents.jit.compiler import kernel
+from pg_agents.jit.team import Team
+from pg_agents.nn.network import Branch
 from pg_agents.nn.optimiser import clip_factor
+from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
 
+ADD_GRADIENT, STEP = range(2)
 SB3_ADAM_EPS = 1e-5
 NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
@@ -94,6 +100,8 @@ class RolloutAlgorithm(Batched):
         policy objective + ent_coef entropy - vf_coef (return - v)^2
 
     Attributes:
+        pair: With two threads, one has the policy and the other the critic.
+        theta_norm: The squared length of its gradient; likewise `w_norm`.
         centre: With `spread`, what standardises the advantages of the latest batch.
         policy_loss: With `value_loss` and `entropy_loss`, the terms of the latest batch as SB3
             logs them.
@@ -104,12 +112,19 @@ class RolloutAlgorithm(Batched):
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
+    pair: Team
+    theta_norm: float
+    w_norm: float
     centre: float
     spread: float
     policy_loss: float
     value_loss: float
     entropy_loss: float
     explained_variance: float
+
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
+        self.pair = Team()
 
     def configure(self, config: Any) -> None:
         super().configure(config)
@@ -149,22 +164,66 @@ class RolloutAlgorithm(Batched):
     def ratio(self, log_ratio: float) -> float:
         return math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
 
+    def teams(self, n_threads: int) -> dict[Team, int]:
+        """Unless they share layers, the policy and the critic each take half of the threads."""
+        if isinstance(self.critic, Branch):
+            return super().teams(n_threads)
+        sizes: dict[Team, int] = {}
+        for optimiser, size in (self.theta, n_threads - n_threads // 2), (self.w, n_threads // 2):
+            optimiser.network.work_with(team := Team(), optimiser.gradient)
+            sizes |= {team: size} if size > 1 and optimiser.network.gains_from_a_team else {}
+        return sizes | {self.pair: 2}  # Last, so that it ends before the teams that it leads.
+
     def add_gradients(self, batch: np.ndarray) -> None:
-        """The critic goes first, so that its gradient can reach any layers that it shares."""
         self.begin_batch(batch)
         for i in range(len(batch)):
-            self.add_critic_term(batch, i)
-            self.add_policy_term(batch, i)
-            self.theta.leave(batch, i)
+            self.experience.batch[i] = batch[i]
+        self._for_both(ADD_GRADIENT, len(batch))
+
+    def step(self) -> None:
+        if self.clip_together:
+            self.theta_norm = self.w_norm = self.theta_norm + self.w_norm
+        self._for_both(STEP, 0)
+
+    def _for_both(self, task: int, rows: int) -> None:
+        if self.pair.size > 1:
+            self.pair.share(self, task, rows)
+        else:
+            self.work(task, rows, 0, 1)
+
+    def work(self, task: int, rows: int, part: int, parts: int) -> None:
+        of_policy, of_critic = part == 0, part == parts - 1
+        if task == ADD_GRADIENT:
+            self._add_terms(self.experience.batch[:rows], of_policy, of_critic)
+        if task == STEP and of_policy:
+            self.theta.step(self.alpha, clip_factor(self.theta_norm, self.max_grad_norm))
+        if task == STEP and of_critic:
+            self.w.step(self.alpha_w, clip_factor(self.w_norm, self.max_grad_norm))
+
+    def _add_terms(self, batch: np.ndarray, of_policy: bool, of_critic: bool) -> None:
+        """The critic goes first, so that its gradient can reach any layers that it shares."""
+        objectives = entropies = value_loss = 0.0
+        for i in range(len(batch)):
+            if of_critic:
+                value_loss += self.add_critic_term(batch, i)
+            if of_policy:
+                objectives += self.add_policy_term(batch, i)
+                entropies += self.policy.entropy()
+                self.theta.leave(batch, i)
+        if of_critic:
+            self.value_loss, self.w_norm = value_loss, self.w.gradient.squared_norm()
+        if of_policy:
+            self.policy_loss, self.entropy_loss = -objectives / len(batch), -entropies / len(batch)
+            self.theta_norm = self.theta.gradient.squared_norm()
 
     def begin_batch(self, batch: np.ndarray) -> None:
-        self.policy_loss = self.value_loss = self.entropy_loss = self.centre = 0.0
-        self.spread = 1.0
+        self.centre, self.spread = 0.0, 1.0
         if self.normalize_advantage and len(batch) > 1:
             self.centre, self.spread = mean_and_std(self.experience.advantages, batch)
             self.spread += 1e-8
 
-    def add_policy_term(self, batch: np.ndarray, i: int) -> None:
+    def add_policy_term(self, batch: np.ndarray, i: int) -> float:
+        """Returns the row's policy objective, and leaves its distribution selected."""
         steps, policy, t, share = self.experience, self.policy, batch[i], 1.0 / len(batch)
         policy.select(policy.network.reach(steps.features, batch, i))
         advantage = (steps.advantages[t] - self.centre) / self.spread
@@ -172,23 +231,16 @@ class RolloutAlgorithm(Batched):
         policy.add_score(steps.actions, t, share * d_log_prob)
         if self.ent_coef != 0.0:
             policy.add_entropy_gradient(share * self.ent_coef)
-        self.policy_loss -= share * objective
-        self.entropy_loss -= share * policy.entropy()
+        return objective
 
-    def add_critic_term(self, batch: np.ndarray, i: int) -> None:
+    def add_critic_term(self, batch: np.ndarray, i: int) -> float:
+        """Returns the row's share of the value loss."""
         critic, share = self.critic, 1.0 / len(batch)
         row = critic.reach(self.experience.features, batch, i)
         error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
         critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
-        self.value_loss += share * error * error
         self.w.leave(batch, i)
-
-    def step(self) -> None:
-        theta_norm, w_norm = self.theta.gradient.squared_norm(), self.w.gradient.squared_norm()
-        if self.clip_together:
-            theta_norm = w_norm = theta_norm + w_norm
-        self.theta.step(self.alpha, clip_factor(theta_norm, self.max_grad_norm))
-        self.w.step(self.alpha_w, clip_factor(w_norm, self.max_grad_norm))
+        return share * error * error
 
 
 @kernel

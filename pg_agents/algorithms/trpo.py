@@ -19,10 +19,12 @@ from pg_agents.algorithms.rollout import (
 from pg_agents.config import kinds
 from pg_agents.config.keywords import keywords_of
 from pg_agents.jit.struct import compiled, in_python
+from pg_agents.jit.team import Team
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.step_rules import Adam, PlainAscent
 from pg_agents.policies.fisher import add_fisher_product
 from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.algorithm import Algorithm
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
 
@@ -87,6 +89,9 @@ class TRPOUpdate(RolloutAlgorithm):
         self.config, self.sub_sampling_factor = config, config.sub_sampling_factor
         self.n_critic_updates, self.batch_size = config.n_critic_updates, config.batch_size
 
+    def teams(self, n_threads: int) -> dict[Team, int]:
+        return Algorithm.teams(self, n_threads)  # The two networks take their steps in turn.
+
     def learn_from(self, rows: np.ndarray) -> None:
         self.estimate_advantages(rows)
         self.explain_variance(rows)
@@ -142,14 +147,14 @@ class TRPOUpdate(RolloutAlgorithm):
 
     def _sweep(self, backward: bool) -> float:
         """The surrogate, with the policy in each state and, if asked, the gradient."""
-        batch = self.experience.order[: self.n_rows]
+        batch, total = self.experience.order[: self.n_rows], 0.0
         self.begin_batch(batch)
         for i in range(len(batch)):
-            self.add_policy_term(batch, i)
+            total += self.add_policy_term(batch, i) + self.ent_coef * self.policy.entropy()
             self.policy.describe(self.descriptions, i)
             if backward:
                 self.theta.leave(batch, i)
-        return -self.policy_loss - self.ent_coef * self.entropy_loss
+        return total / len(batch)
 
     def _multiply(self) -> None:
         rows = self.experience.order[: self.n_rows]
@@ -160,11 +165,10 @@ class TRPOUpdate(RolloutAlgorithm):
         for _ in range(self.n_critic_updates):
             self.actor.random.shuffle(rows)
             for first in range(0, len(rows), batch_size):
-                batch, self.value_loss = rows[first : first + batch_size], 0.0
+                batch, batches = rows[first : first + batch_size], batches + 1
                 for i in range(len(batch)):
-                    self.add_critic_term(batch, i)
+                    losses += self.add_critic_term(batch, i)
                 self.w.clipped_step(self.alpha_w, 1.0, self.max_grad_norm)
-                losses, batches = losses + self.value_loss, batches + 1
         self.value_loss = losses / batches if batches else 0.0
 
     def statistics(self) -> dict[str, float]:

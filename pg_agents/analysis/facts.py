@@ -18,7 +18,7 @@ from pg_agents.config.schedule import Line
 from pg_agents.rollout.wrapping import layers, single_envs
 from pg_agents.saving import users_attributes
 
-_WITHOUT_EFFECT = {"self", "env", "venv", "policy", "verbose", "tensorboard_log"}
+_WITHOUT_EFFECT = {"self", "env", "venv", "policy", "verbose", "n_threads", "tensorboard_log"}
 _MAX_DEPTH = 8
 
 

@@ -16,7 +16,7 @@ Arrays = dict[str, dict[str, np.ndarray]]
 def _from_1(header: Header, arrays: Arrays) -> None:
     """Format 1 held null for an automatic setting, and nothing of a user's subclass."""
     settings, name = header["settings"], header["algorithm"]
-    settings["use_masks"] = False
+    settings |= {"use_masks": False, "n_threads": "auto"}
     settings["policy_kwargs"] |= {
         **dict.fromkeys(["distribution", "conv", "channels"]),
         **dict.fromkeys(["share_features_extractor", "shared_lstm"], False),

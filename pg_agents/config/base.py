@@ -73,6 +73,7 @@ class Config:
     std_rate_factor: kinds.Weight = 20.0
     dtype: Fixed[kinds.Precision] = "float32"
     seed: kinds.Seed = None
+    n_threads: kinds.Threads = "auto"
     verbose: kinds.Level = 0
     stats_window_size: kinds.Count = 100
     tensorboard_log: kinds.Folder = None

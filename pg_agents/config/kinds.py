@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pg_agents import checks
 from pg_agents.config.policy import policy_kwargs, policy_name
@@ -25,6 +25,7 @@ Positive = Annotated[float, checks.number(0, above=True)]
 Limit = Annotated[float | None, checks.limit]
 Scheduled = Annotated[float | Callable[[float], float], check_schedule]
 MaybeScheduled = Annotated[float | Callable[[float], float] | None, checks.optional(check_schedule)]
+Threads = Annotated[int | Literal["auto"], checks.auto_or(checks.whole(1, 1024))]
 Seed = Annotated[int | None, checks.optional(checks.whole(0, 2**128))]
 Folder = Annotated[str | os.PathLike[str] | None, checks.optional(checks.folder)]
 OptimizerName = Annotated[str, checks.one_of("adam", "rmsprop", "sgd")]

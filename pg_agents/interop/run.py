@@ -21,6 +21,7 @@ from pg_agents.rollout.trainer import Trainer
 
 SECONDS_PER_STRETCH = 0.02  # How long the loop runs between looks at the progress bar.
 AUTO_LOG_STEPS = 2048
+QUICK_UPDATES = 50  # After so many in a row, the rest of the call is left to one thread.
 
 
 class Run:
@@ -114,9 +115,9 @@ class Run:
             on_step, self._locals = self._show_step, StepLocals(self.source, stream)
         # A loop that calls Python at every step keeps the interpreter's lock, apart from updates.
         alone = stepper is not None and on_step is None
-        hook = None if alone and not self.watched else self._end_rollout
-        loop.use(stream.actor, stepper or self.source, on_step, hook)
-        run, self._learn = compiled(loop.run, alone), compiled(stream.algorithm.learn, long=True)
+        self._needs_hook, self._quick_updates = self.watched or not alone, 0
+        loop.use(stream.actor, stepper or self.source, on_step, self._end_rollout)
+        run, self._update = compiled(loop.run, alone), compiled(stream.algorithm.learn, long=True)
         stretch, stopped = 1, False
         try:
             while not stopped:
@@ -134,6 +135,14 @@ class Run:
         else:
             self._end_rollout(leftovers=True)
         stream.check_policy()
+
+    def _learn(self, leftovers: bool) -> None:
+        if self._quick_updates > QUICK_UPDATES:  # Then even asking about threads would show.
+            self.stream.loop.calls_each_rollout = self._needs_hook
+            return self._update(leftovers)
+        crew, n_threads = self.trainer.crew, self.trainer.config.n_threads
+        crew.run(lambda: self._update(leftovers), n_threads, self.stream.algorithm.teams)
+        self._quick_updates = 0 if crew.pays else self._quick_updates + 1
 
     def _show_step(self) -> bool:
         taken = (self.counts.steps - self._rollout_began) // self.stream.n_envs

@@ -135,7 +135,8 @@ class Struct:
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
         self: Any = super().__new__(cls)
-        self._memory = np.zeros(cls._size, np.int64)
+        # The spare words keep threads that work on two structs from sharing a cache line.
+        self._memory = np.zeros(cls._size + 16, np.int64)[8:-8]
         self._words = memoryview(self._memory)
         self._floats = memoryview(self._memory.view(np.float64))
         self._held, self._types = {}, {}  # The first keeps alive what the words point to.

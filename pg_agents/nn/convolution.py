@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from pg_agents.jit.compiler import vectorised
-from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, zeros
+from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, where_less, zeros
+from pg_agents.jit.struct import Struct
+from pg_agents.jit.team import ALONE, MAX_TEAM, Team
 from pg_agents.jit.views import same_place
-from pg_agents.nn.activations import RELU, activate, multiply_by_slope
+from pg_agents.nn.activations import NONE, RELU, activate, multiply_by_slope
 from pg_agents.nn.dense import Dense
 from pg_agents.nn.features import Image
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.joining import Passive
-from pg_agents.nn.layer import Layer, Named, Shape
-from pg_agents.nn.products import product, product_with_transpose
-from pg_agents.nn.rows import add_rows, zero_rows
+from pg_agents.nn.layer import BACKWARD, FORWARD, Layer, Named, Shape
+from pg_agents.nn.products import WHOLE, panel_of, product, product_with_transpose, span
+from pg_agents.nn.rows import add_row, add_rows, zero_rows
 
 BLOCK = 256  # The patches in one product. That many stay in the cache.
 MAX_VALUES = 2**23  # In one layer's output for one image.
@@ -55,13 +57,40 @@ class Pixels(Passive):
                 outputs[i, k] = factor * pixels[i, first + k]
 
 
+class Scratch(Struct):
+    """What one thread needs for a block of patches.
+
+    Attributes:
+        patches: A row each. `block` has their results.
+        d_matrix: With `d_bias`, the gradient from one group of images.
+    """
+
+    patches: np.ndarray
+    flat_patches: np.ndarray
+    d_patches: np.ndarray
+    block: np.ndarray
+    d_matrix: np.ndarray
+    d_bias: np.ndarray
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        (size, depth), dtype = matrix.shape, matrix.dtype
+        # The spare group takes the overrun of a copy, and spreads the rows over the cache.
+        self.patches = zeros((BLOCK, padded(size, dtype) + padded(1, dtype)), dtype)
+        self.flat_patches = self.patches.ravel()
+        self.d_patches = zeros((BLOCK, padded(size, dtype)), dtype)
+        self.block = zeros((BLOCK, depth), dtype)
+        self.d_matrix, self.d_bias = zeros(matrix.shape, dtype), zeros((1, depth), dtype)
+
+
 class Convolution(Layer):
     """With no padding, and then a ReLU. Its matrix is stored as (patch, channels).
+
+    Images go in up to `MAX_TEAM` groups, whatever the number of threads, so that their gradients
+    are always added in the same order.
 
     Attributes:
         corners: Where each position's patch starts within an input row.
         line: The distance between the lines of a patch, in the input. Each is `run` long.
-        patches: A block of them, a row each. `block` has their results.
     """
 
     matrix: np.ndarray
@@ -72,10 +101,8 @@ class Convolution(Layer):
     kernel: int
     line: int
     run: int
-    patches: np.ndarray
-    flat_patches: np.ndarray
-    d_patches: np.ndarray
-    block: np.ndarray
+    scratch: tuple[Scratch, ...]
+    alone: Team
     flat_inputs: np.ndarray
     flat_d_inputs: np.ndarray
     by_position: np.ndarray
@@ -104,13 +131,10 @@ class Convolution(Layer):
         (self.matrix, self.bias), self.panel, dtype = stored, panel, panel.dtype
         y, x = np.indices(self.shape[:2]).reshape(2, -1)
         self.corners = self.stride * (y * self.line + x * below.depth)
-        # The spare group takes the overrun of a copy, and spreads the rows over the cache.
-        self.patches = zeros((BLOCK, padded(len(self.matrix), dtype) + padded(1, dtype)), dtype)
-        self.d_patches = zeros((BLOCK, padded(len(self.matrix), dtype)), dtype)
-        self.block = zeros((BLOCK, self.depth), dtype)
-        self.zero_row = zeros((1, max(self.d_patches.shape[1], self.depth)), dtype)
-        self.flat_patches, self.flat_inputs = self.patches.ravel(), self.inputs.ravel()
-        self.flat_d_inputs = self.d_inputs.ravel()
+        self.alone = ALONE
+        self.scratch = tuple(Scratch(self.matrix) for _ in range(MAX_TEAM))
+        self.zero_row = zeros((1, max(padded(len(self.matrix), dtype), self.depth)), dtype)
+        self.flat_inputs, self.flat_d_inputs = self.inputs.ravel(), self.d_inputs.ravel()
         self.by_position = self.outputs.reshape(-1, self.depth)
         self.d_by_position = self.d_outputs.reshape(-1, self.depth)
 
@@ -122,74 +146,120 @@ class Convolution(Layer):
         weight = matrix[:, :, : self.fan_in, :channels].transpose(3, 2, 0, 1)
         return {"weight": weight, "bias": stored[1][0, :channels]}
 
+    @property
+    def is_large(self) -> bool:
+        return True
+
     def forward(self, rows: int) -> None:
-        zero_rows(self.outputs, rows)
-        self._add_convolution(self.by_position, self.flat_inputs, self.matrix, self.bias, rows)
-        activate(RELU, self.outputs, rows)
+        self._run(FORWARD, rows)
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        self._run(BACKWARD, rows)
+        d_matrix = same_place(self.matrix, self.weights, gradient.values)
+        for group in range(self._groups(rows)):
+            scratch = self.scratch[group]
+            add_row(same_place(self.bias, self.weights, gradient.values), 0, scratch.d_bias, 0)
+            for k in range(len(d_matrix)):
+                add_row(d_matrix, k, scratch.d_matrix, k)
 
     def push(self, rows: int, direction: Gradient) -> None:
         d_matrix = same_place(self.matrix, self.weights, direction.values)
         d_bias, result = same_place(self.bias, self.weights, direction.values), self.d_by_position
-        self._add_convolution(result, self.flat_inputs, d_matrix, d_bias, rows)
+        self._convolve(result, self.flat_inputs, d_matrix, d_bias, (0, rows), 0, NONE)
         if len(self.d_inputs) > 0:
-            self._add_convolution(result, self.flat_d_inputs, self.matrix, self.zero_row, rows)
+            self._convolve(
+                result, self.flat_d_inputs, self.matrix, self.zero_row, (0, rows), 0, NONE
+            )
         multiply_by_slope(RELU, self.outputs, self.d_outputs, rows)
 
-    def backward(self, rows: int, gradient: Gradient) -> None:
-        multiply_by_slope(RELU, self.outputs, self.d_outputs, rows)
-        total, matrix, block, panel = rows * len(self.corners), self.matrix, self.block, self.panel
-        add_rows(same_place(self.bias, self.weights, gradient.values), self.d_by_position, total)
-        d_matrix = same_place(matrix, self.weights, gradient.values)
-        d_block, d_results = lanes(block), lanes(self.d_by_position)
-        if len(self.d_inputs) > 0:
-            zero_rows(self.d_inputs, rows)
-        for first in range(0, total, BLOCK):
-            n = self._cut_patches(self.flat_inputs, first, total)
-            for i in range(n):
-                for j in range(d_block.shape[1]):
-                    d_block[i, j] = d_results[first + i, j]
-            product(d_matrix, d_matrix, self.patches.T, block, len(matrix), n, panel)
-            if len(self.d_inputs) > 0:
-                product_with_transpose(self.d_patches, self.zero_row, block, matrix, n, panel)
-                self._paste_patches(first, n)
+    def _groups(self, rows: int) -> int:
+        """A power of two, so that they divide among threads. Each fills a quarter of a block."""
+        groups = 1
+        while 2 * groups <= min(rows, MAX_TEAM) and 2 * rows * len(self.corners) >= groups * BLOCK:
+            groups *= 2
+        return groups
 
-    def _add_convolution(
-        self,
-        target: np.ndarray,
-        images: np.ndarray,
-        matrix: np.ndarray,
-        bias: np.ndarray,
-        rows: int,
+    def _run(self, task: int, rows: int) -> None:
+        (self.team if self._groups(rows) > 1 else self.alone).share(self, task, rows)
+
+    def work(self, task: int, rows: int, part: int, parts: int) -> None:
+        groups = self._groups(rows)
+        first, stop = span(groups, (part, parts))
+        for group in range(first, stop):
+            images = span(rows, (group, groups))
+            if task == FORWARD:
+                result, matrix = self.by_position, self.matrix
+                self._convolve(result, self.flat_inputs, matrix, self.bias, images, part, RELU)
+            else:
+                self._go_back(images, self.scratch[group], part)
+
+    def _convolve(
+        self, target: Any, source: Any, matrix: Any, bias: Any, images: Any, part: int, how: int
     ) -> None:
-        total, results, block = rows * len(self.corners), lanes(target), lanes(self.block)
-        for first in range(0, total, BLOCK):
-            n = self._cut_patches(images, first, total)
-            product(self.block, bias, self.patches, matrix, n, len(matrix), self.panel)
+        """With the activation `RELU` it sets `target`. With `NONE` it adds to it."""
+        scratch, panel, positions = (
+            self.scratch[part],
+            panel_of(self.panel, part),
+            len(self.corners),
+        )
+        results, block = lanes(target), lanes(scratch.block)
+        for first in range(images[0] * positions, images[1] * positions, BLOCK):
+            n = self._cut_patches(scratch, source, first, images[1] * positions)
+            product(scratch.block, bias, scratch.patches, matrix, n, len(matrix), panel, WHOLE)
+            activate(how, scratch.block, n)
             for i in range(n):
                 for j in range(block.shape[1]):
-                    results[first + i, j] += block[i, j]
+                    results[first + i, j] = (
+                        block[i, j] if how == RELU else results[first + i, j] + block[i, j]
+                    )
+
+    def _go_back(self, images: Any, sums: Scratch, part: int) -> None:
+        scratch, panel, positions = (
+            self.scratch[part],
+            panel_of(self.panel, part),
+            len(self.corners),
+        )
+        matrix, block, d_matrix = self.matrix, scratch.block, sums.d_matrix
+        d_block, y, d_y = lanes(block), lanes(self.by_position), lanes(self.d_by_position)
+        zero_rows(d_matrix, len(d_matrix))
+        zero_rows(sums.d_bias, 1)
+        d_inputs = lanes(self.d_inputs)
+        for image in range(images[0], images[1] if len(d_inputs) else 0):
+            for j in range(d_inputs.shape[1]):
+                d_inputs[image, j] = spread(block, 0.0)
+        for first in range(images[0] * positions, images[1] * positions, BLOCK):
+            n = self._cut_patches(scratch, self.flat_inputs, first, images[1] * positions)
+            for i in range(n):
+                for j in range(d_block.shape[1]):
+                    d_block[i, j] = where_less(0.0, y[first + i, j], d_y[first + i, j], 0.0)
+            add_rows(sums.d_bias, block, n)
+            product(d_matrix, d_matrix, scratch.patches.T, block, len(matrix), n, panel, WHOLE)
+            if len(d_inputs) > 0:
+                d_patches = scratch.d_patches
+                product_with_transpose(d_patches, self.zero_row, block, matrix, n, panel, WHOLE)
+                self._paste_patches(scratch, first, n)
 
     def _corner(self, patch: int) -> int:
         image = patch // len(self.corners)
         return image * self.inputs.shape[1] + self.corners[patch - image * len(self.corners)]
 
-    def _cut_patches(self, images: np.ndarray, first: int, total: int) -> int:
+    def _cut_patches(self, scratch: Scratch, images: np.ndarray, first: int, total: int) -> int:
         """Fill `patches` from the patch `first` on, and say how many there were."""
         n, run, line = total - first if total - first < BLOCK else BLOCK, self.run, self.line
         reach = (
             run + LANE_BYTES // images.itemsize - 1
         )  # So that a last part of a group is copied too.
         for i in range(n):
-            corner, start = self._corner(first + i), i * self.patches.shape[1]
+            corner, start = self._corner(first + i), i * scratch.patches.shape[1]
             for y in range(self.kernel):
                 source = lanes(images[corner + y * line : corner + y * line + reach])
-                target = lanes(self.flat_patches[start + y * run : start + y * run + reach])
+                target = lanes(scratch.flat_patches[start + y * run : start + y * run + reach])
                 for j in range(len(source)):
                     target[j] = source[j]
         return n
 
-    def _paste_patches(self, first: int, n: int) -> None:
-        d_patches, run, line = lanes(self.d_patches), self.run, self.line
+    def _paste_patches(self, scratch: Scratch, first: int, n: int) -> None:
+        d_patches, run, line = lanes(scratch.d_patches), self.run, self.line
         for i in range(n):
             corner = self._corner(first + i)
             for y in range(self.kernel):
@@ -218,7 +288,7 @@ def suited_to(shape: Shape) -> list[tuple[int, int, int]]:
     layers: list[tuple[int, int, int]] = []
     short, long = sorted(shape[:2])
     while long > 14 and short >= 4:
-        stride = 4 if long > 56 and short >= 8 else 2
+        stride = 4 if long > 28 and short >= 8 else 2
         layers.append((32 if layers else 16, 2 * stride, stride))
         short, long = short // stride - 1, long // stride - 1
     return [*layers, (32 if layers else 16, min(short, 3), 1)]

@@ -9,9 +9,11 @@ from pg_agents.jit.views import same_place
 from pg_agents.nn.activations import activate, multiply_by_slope
 from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
-from pg_agents.nn.layer import Layer, Named, Shape
-from pg_agents.nn.products import dot_products, product, product_with_transpose
+from pg_agents.nn.layer import BACKWARD, FORWARD, Layer, Named, Shape
+from pg_agents.nn.products import WHOLE, dot_products, panel_of, product, product_with_transpose
 from pg_agents.nn.rows import add_row, add_rows
+
+LARGE = 2**15  # A matrix of this size takes long enough to be shared among threads.
 
 
 class Affine(Layer):
@@ -64,28 +66,53 @@ class Dense(Affine):
     def as_public(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.T
 
+    @property
+    def is_large(self) -> bool:
+        return self.matrix.size >= LARGE
+
+    def _shares(self, rows: int) -> bool:
+        return self.team.size > 1 and rows * len(self.matrix) * self.matrix.shape[1] >= 16 * LARGE
+
     def forward(self, rows: int) -> None:
-        matrix = self.matrix
-        product(self.outputs, self.start, self.inputs, matrix, rows, len(matrix), self.panel)
+        if self._shares(rows):
+            self.team.share(self, FORWARD, rows)
+        else:
+            self._multiply(rows, self.panel, WHOLE)
         activate(self.activation, self.outputs, rows)
 
     def backward(self, rows: int, gradient: Gradient) -> None:
-        matrix, d_outputs, panel = self.matrix, self.d_outputs, self.panel
-        multiply_by_slope(self.activation, self.outputs, d_outputs, rows)
+        multiply_by_slope(self.activation, self.outputs, self.d_outputs, rows)
         if self.has_bias:
-            add_rows(same_place(self.bias, self.weights, gradient.values), d_outputs, rows)
-        d_matrix = same_place(matrix, self.weights, gradient.values)
-        product(d_matrix, d_matrix, self.inputs.T, d_outputs, len(matrix), rows, panel)
+            add_rows(same_place(self.bias, self.weights, gradient.values), self.d_outputs, rows)
+        if self._shares(rows):
+            self.team.share(self, BACKWARD, rows)
+        else:
+            self._multiply_back(rows, gradient.values, self.panel, WHOLE)
+
+    def work(self, task: int, rows: int, part: int, parts: int) -> None:
+        if task == FORWARD:
+            self._multiply(rows, panel_of(self.panel, part), (part, parts))
+        else:
+            self._multiply_back(rows, self.team_gradient, panel_of(self.panel, part), (part, parts))
+
+    def _multiply(self, rows: int, panel: np.ndarray, share: Any) -> None:
+        matrix = self.matrix
+        product(self.outputs, self.start, self.inputs, matrix, rows, len(matrix), panel, share)
+
+    def _multiply_back(self, rows: int, values: np.ndarray, panel: np.ndarray, share: Any) -> None:
+        matrix, d_out = self.matrix, self.d_outputs
+        d_matrix = same_place(matrix, self.weights, values)
+        product(d_matrix, d_matrix, self.inputs.T, d_out, len(matrix), rows, panel, share)
         if len(self.d_inputs) > 0:
-            product_with_transpose(self.d_inputs, self.zero_row, d_outputs, matrix, rows, panel)
+            product_with_transpose(self.d_inputs, self.zero_row, d_out, matrix, rows, panel, share)
 
     def push(self, rows: int, direction: Gradient) -> None:
         matrix, change, panel = self.matrix, self.d_outputs, self.panel
         self.push_bias(rows, direction)
         d_matrix = same_place(matrix, self.weights, direction.values)
-        product(change, change, self.inputs, d_matrix, rows, len(matrix), panel)
+        product(change, change, self.inputs, d_matrix, rows, len(matrix), panel, WHOLE)
         if len(self.d_inputs) > 0:
-            product(change, change, self.d_inputs, matrix, rows, len(matrix), panel)
+            product(change, change, self.d_inputs, matrix, rows, len(matrix), panel, WHOLE)
         multiply_by_slope(self.activation, self.outputs, change, rows)
 
 
@@ -106,9 +133,11 @@ class Head(Affine):
         if self.has_bias:
             add_rows(same_place(self.bias, self.weights, gradient.values), d_outputs, rows)
         d_matrix = same_place(matrix, self.weights, gradient.values)
-        product(d_matrix, d_matrix, d_outputs.T, self.inputs, len(matrix), rows, panel)
+        product(d_matrix, d_matrix, d_outputs.T, self.inputs, len(matrix), rows, panel, WHOLE)
         if len(self.d_inputs) > 0:
-            product(self.d_inputs, self.zero_row, d_outputs, matrix, rows, len(matrix), panel)
+            product(
+                self.d_inputs, self.zero_row, d_outputs, matrix, rows, len(matrix), panel, WHOLE
+            )
 
     def push(self, rows: int, direction: Gradient) -> None:
         matrix, change = self.matrix, self.d_outputs

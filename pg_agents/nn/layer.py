@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from pg_agents.jit.lanes import padded, zeros
-from pg_agents.jit.struct import Struct, virtual
+from pg_agents.jit.struct import virtual
+from pg_agents.jit.team import ALONE, Job, Team
 from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
+
+FORWARD, BACKWARD = range(2)  # The tasks that a layer may share with its team.
 
 Shape = tuple[int, ...]
 Named = dict[str, np.ndarray]
 
 
-class Layer(Struct):
+class Layer(Job):
     """A function of rows of numbers, with its own slice of a network's flat weights.
 
     The weights have two layouts. The stored one is padded to suit the kernels; the public one is
@@ -25,6 +28,7 @@ class Layer(Struct):
         name: What comes before the names of its public arrays, in a checkpoint.
         weights: The whole network's. ``same_place`` finds this layer's part of a gradient.
         features: The whole network's input.
+        team: The threads that may help. While there are any, the gradient is `team_gradient`.
         d_outputs: An objective's derivative by `outputs`, from the layer above.
         d_inputs: The same for `inputs`. It has no rows where nothing below has weights.
     """
@@ -34,10 +38,12 @@ class Layer(Struct):
     d_inputs: np.ndarray
     outputs: np.ndarray
     d_outputs: np.ndarray
+    team: Team
+    team_gradient: np.ndarray
 
     def __init__(self, width: int, stored: list[Shape], public: dict[str, Shape]) -> None:
         self.width, self.stored_shapes, self.public_shapes = width, stored, public
-        self.name = ""
+        self.name, self.team = "", ALONE
         self.features: Any = None
 
     @virtual
@@ -57,6 +63,11 @@ class Layer(Struct):
         `d_inputs` holds the change in `inputs`. Only Fisher products need this.
         """
         raise NotImplementedError("a layer of this network has no Fisher product")
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it would share its work with a team."""
+        return False
 
     def attach(self, stored: list[np.ndarray], below: "Layer | Features", panel: Any) -> None:
         """Take views of the stored weights, and allocate. `panel` is scratch for the products."""

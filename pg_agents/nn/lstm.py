@@ -10,7 +10,7 @@ from pg_agents.jit.views import same_place
 from pg_agents.nn.activations import TANH, activate
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.layer import Layer, Named, Shape, fill_uniformly, orthogonal_matrix
-from pg_agents.nn.products import dot_products, product, product_with_transpose
+from pg_agents.nn.products import WHOLE, dot_products, product, product_with_transpose
 from pg_agents.nn.rows import add_row, add_rows, zero_rows
 
 
@@ -96,7 +96,16 @@ class LSTM(Layer):
         z, h, c = lanes(self.one_gates), lanes(self.one_h), lanes(self.one_c)
         first = self.first * self.outputs.itemsize // LANE_BYTES
         memory, after = lanes(self.memory), lanes(self.after)
-        product(self.gates, self.bias, self.inputs, self.input_matrix, rows, self.depth, self.panel)
+        product(
+            self.gates,
+            self.bias,
+            self.inputs,
+            self.input_matrix,
+            rows,
+            self.depth,
+            self.panel,
+            WHOLE,
+        )
         for t in range(rows):
             state = after if self.follows[t] else memory
             row = t - self.follows[t]
@@ -104,7 +113,14 @@ class LSTM(Layer):
                 lanes(self.old_h)[t, j] = h[0, j] = state[row, first + j]
                 lanes(self.old_c)[t, j] = state[row, first + n + j]
             product(
-                self.one_gates, self.second_bias, self.one_h, self.matrix, 1, self.size, self.panel
+                self.one_gates,
+                self.second_bias,
+                self.one_h,
+                self.matrix,
+                1,
+                self.size,
+                self.panel,
+                WHOLE,
             )
             # sigmoid(x) = (1 + tanh(x / 2)) / 2
             for j in range(4 * n):
@@ -149,10 +165,10 @@ class LSTM(Layer):
         add_rows(same_place(self.bias, self.weights, values), d_gates, rows)
         add_rows(same_place(self.second_bias, self.weights, values), d_gates, rows)
         d_matrix = same_place(self.matrix, self.weights, values)
-        product(d_matrix, d_matrix, self.old_h.T, d_gates, self.size, rows, panel)
+        product(d_matrix, d_matrix, self.old_h.T, d_gates, self.size, rows, panel, WHOLE)
         d_matrix = same_place(self.input_matrix, self.weights, values)
-        product(d_matrix, d_matrix, self.inputs.T, d_gates, self.depth, rows, panel)
+        product(d_matrix, d_matrix, self.inputs.T, d_gates, self.depth, rows, panel, WHOLE)
         if len(self.d_inputs) > 0:
             product_with_transpose(
-                self.d_inputs, self.zero_row, d_gates, self.input_matrix, rows, panel
+                self.d_inputs, self.zero_row, d_gates, self.input_matrix, rows, panel, WHOLE
             )

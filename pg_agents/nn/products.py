@@ -1,11 +1,12 @@
 """Matrix products for small networks.
 
 At 64 x 64 a BLAS call spends a third of its time copying and dispatching, and its threads only
-get in the way. These run on one core, and a row's result does not depend on the rows beside it.
+get in the way. A row's result does not depend on the rows beside it.
 
 Each sets ``c = start + product`` over the first `rows` rows. `start` is one row for all of them,
 such as a bias, or else `c` itself. Rows of `c` and `b` are padded, and `panel` is scratch space
-for `PANEL_DEPTH` wide groups.
+for `PANEL_DEPTH` wide groups. A `share` is (part, parts): threads that each do one part get what
+one thread gets from `WHOLE`.
 """
 
 from typing import Any
@@ -17,33 +18,50 @@ from pg_agents.jit.lanes import LANE_BYTES, WIDE_BYTES, column, lanes, spread, t
 
 TILE = 4  # Enough independent sums to keep a core's multipliers busy.
 HOLDS_TWO_TILES = WIDE_BYTES > LANE_BYTES  # Whether the registers do.
+WHOLE = 0, 1
 PANEL_DEPTH = 128  # This much of a column of `b` stays in the fastest cache.
 
 
 @kernel
 def product(
-    c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array
+    c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array, share: Any
 ) -> None:
     """The product is ``a[:, :depth] @ b[:depth]``."""
     tiled = 0 if depth <= TILE else rows - rows % TILE
     if tiled and _is_wide(c):
-        _tiles(wide_lanes(c), wide_lanes(start), a, wide_lanes(b), tiled, depth, wide_lanes(panel))
+        wide_c, wide_b = wide_lanes(c), wide_lanes(b)
+        _tiles(wide_c, wide_lanes(start), a, wide_b, tiled, depth, wide_lanes(panel), share)
     elif tiled:
-        _tiles(lanes(c), lanes(start), a, lanes(b), tiled, depth, lanes(panel))
-    _rows(lanes(c), lanes(start), a, lanes(b), tiled, rows, depth)
+        _tiles(lanes(c), lanes(start), a, lanes(b), tiled, depth, lanes(panel), share)
+    if share[0] == 0:
+        _rows(lanes(c), lanes(start), a, lanes(b), tiled, rows, depth)
 
 
 @kernel
 def product_with_transpose(
-    c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array
+    c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array, share: Any
 ) -> None:
     """The product is ``a @ b.T``. `b` has a padded number of rows, and `a` and `c` whole tiles."""
     if rows < TILE:
-        dot_products(c, start, a, b, rows)
+        dot_products(c, start, a, b, rows if share[0] == 0 else 0)
     elif _is_wide(c):
-        _transposed_tiles(wide_lanes(c), wide_lanes(start), a, b, rows, wide_lanes(panel))
+        _transposed_tiles(wide_lanes(c), wide_lanes(start), a, b, rows, wide_lanes(panel), share)
     else:
-        _transposed_tiles(lanes(c), lanes(start), a, b, rows, lanes(panel))
+        _transposed_tiles(lanes(c), lanes(start), a, b, rows, lanes(panel), share)
+
+
+@kernel
+def panel_of(panels: Array, part: int) -> Array:
+    """Each thread needs its own."""
+    size = PANEL_DEPTH * WIDE_BYTES // panels.itemsize
+    return panels[part * size : (part + 1) * size]
+
+
+@kernel
+def span(count: int, share: Any) -> tuple[int, int]:
+    """The start and the stop of a share of `count` things."""
+    part, parts = share
+    return (0, count) if parts == 1 else (count * part // parts, count * (part + 1) // parts)
 
 
 @kernel
@@ -68,20 +86,26 @@ def _is_wide(c: Array) -> bool:
 
 
 @kernel
-def _tiles(c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array) -> None:
+def _tiles(
+    c: Array, start: Array, a: Array, b: Array, rows: int, depth: int, panel: Array, share: Any
+) -> None:
+    left, right = span(c.shape[1], share)
     for first in range(0, depth, PANEL_DEPTH):
         part = panel[:PANEL_DEPTH][: depth - first]
-        for j in range(c.shape[1]):
+        for j in range(left, right):
             for k in range(len(part)):
                 part[k] = b[first + k, j]
             _times_panel(c, c if first else start, a, first, j, rows, part)
 
 
 @kernel
-def _transposed_tiles(c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array) -> None:
+def _transposed_tiles(
+    c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array, share: Any
+) -> None:
+    left, right = span(c.shape[1], share)
     for first in range(0, b.shape[1], PANEL_DEPTH):
         part = panel[:PANEL_DEPTH][: b.shape[1] - first]
-        for j in range(c.shape[1]):
+        for j in range(left, right):
             for k in range(len(part)):
                 part[k] = column(b, j, first + k, panel)
             _times_panel(c, c if first else start, a, first, j, rows, part)
@@ -91,7 +115,7 @@ def _transposed_tiles(c: Array, start: Array, a: Array, b: Array, rows: int, pan
 def _times_panel(
     c: Array, start: Array, a: Array, first: int, j: int, rows: int, panel: Array
 ) -> None:
-    """Group `j` of ``a[:, first:] @ panel``, a tile or two at a time, with the sums in registers."""
+    """Group `j` of ``a[:, first:] @ panel``, a tile or two at a time, summed in registers."""
     paired = rows - rows % (2 * TILE) if HOLDS_TWO_TILES else 0
     for i in range(0, paired, 2 * TILE):
         upper, lower = _load_tile(start, i, j), _load_tile(start, i + TILE, j)

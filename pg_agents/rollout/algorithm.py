@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.config.schedule import Schedule
+from pg_agents.jit.team import Team
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
@@ -122,6 +123,14 @@ class Algorithm(Learner):
             return
         self.update()
         self.policy.rollout_ended()
+
+    def teams(self, n_threads: int) -> dict[Team, int]:
+        """Share out threads for `learn`. It is empty where they would find no work."""
+        large = [one for one in (self.theta, self.w) if one.network.gains_from_a_team]
+        team = Team()
+        for optimiser in large:
+            optimiser.network.work_with(team, optimiser.gradient)
+        return {team: n_threads} if large else {}
 
     def read_rates(self) -> None:
         """Once for each update, since a schedule may count its calls."""

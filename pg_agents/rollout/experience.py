@@ -19,7 +19,7 @@ class Experience(Steps):
         old_values: The `values` from before the update began.
         filled: How many rows of each track are in use.
         closed: How many of those belong to closed segments.
-        rows: Room for a list of row numbers, and `order` for another.
+        rows: Room for a list of row numbers, and `order` and `batch` for others.
     """
 
     capacity: int
@@ -31,6 +31,7 @@ class Experience(Steps):
     advantages: np.ndarray
     rows: np.ndarray
     order: np.ndarray
+    batch: np.ndarray
     filled: np.ndarray
     closed: np.ndarray
     n_filled: int
@@ -46,7 +47,8 @@ class Experience(Steps):
         self.capacity = rows // len(self.filled)
         self.tails, self.values, self.old_values = np.zeros((3, rows))
         self.returns, self.advantages = np.zeros((2, rows))
-        self.ends, (self.rows, self.order) = np.zeros(rows, np.bool_), np.zeros((2, rows), np.int64)
+        self.ends = np.zeros(rows, np.bool_)
+        self.rows, self.order, self.batch = np.zeros((3, rows), np.int64)
 
     def tracks(self) -> dict[str, np.ndarray]:
         """What is stored for each step, as views of shape (envs, capacity, ...)."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from pg_agents.errors import LARGEST_INPUT, BadReward
 from pg_agents.jit.struct import Struct, in_python, virtual
+from pg_agents.jit.team import Job
 from pg_agents.policies.scaling import ObservationCheck
 from pg_agents.rollout.exchange import Exchange
 from pg_agents.rollout.history import Counts
@@ -29,7 +30,7 @@ class Stepper(Struct):
         raise NotImplementedError
 
 
-class Learner(Struct):
+class Learner(Job):
     """Learns from the exchange's steps.
 
     Attributes:

@@ -15,6 +15,7 @@ from pg_agents.policies.actions import Actions
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.algorithm import Algorithm
 from pg_agents.rollout.compiled_envs import compiled_stepper
+from pg_agents.rollout.crew import Crew
 from pg_agents.rollout.derivatives import Derivatives
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
@@ -48,6 +49,7 @@ class Trainer:
         self.updates, self.sizes = 0, Sizes()
         self.missing_class: str | None = None
         self.owner: Any = None
+        self.crew = Crew()
         self.configure(config)
         self.seed(config.seed)
 
