@@ -10,13 +10,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.registration import find_highest_version
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 
 import pg_agents as pg
 
 CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
+# Their versions differ between the releases of Gymnasium that we support.
+TAXI, CLIFF = (f"{name}-v{find_highest_version(None, name)}" for name in ("Taxi", "CliffWalking"))
 TWO = spaces.Discrete(2)
 every_agent = pytest.mark.parametrize("name", pg.AGENTS)
+# TRPO's learning rate is only its critic's.
+agents_with_a_rate = pytest.mark.parametrize("name", [one for one in pg.AGENTS if one != "TRPO"])
 continuous_agents = pytest.mark.parametrize("name", CONTINUOUS)
 
 
@@ -43,6 +48,7 @@ def make(name, env=None, **settings):
         "ActorCritic": {"learning_rate": 5e-4},  # These two take a step for every sample.
         "AllActionsActorCritic": {"learning_rate": 5e-4},
         "A2C": {"n_steps": 16},
+        "TRPO": {"n_steps": 64, "batch_size": 32, "n_critic_updates": 3, "cg_max_steps": 5},
         "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},
     }.get(name, {})
     return getattr(pg, name)(env=env, **small | settings)

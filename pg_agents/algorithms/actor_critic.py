@@ -3,12 +3,14 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from pg_agents.agent import Agent
 from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import MaybeScheduled, Scheduled, Weight
-from pg_agents.config.schedule import decaying
+from pg_agents.config.kinds import Fixed, Flag, MaybeScheduled, Scheduled, Weight
+from pg_agents.config.schedule import Schedule, decaying
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
 from pg_agents.rollout.actor import Actor
@@ -22,6 +24,8 @@ class ActorCriticConfig(OnlineConfig):
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = decaying(4e-4)
     std_rate_factor: Weight = 20.0
+    continuing: Fixed[Flag] = False
+    reward_learning_rate: Scheduled = 1e-3
 
 
 class ActorCriticUpdate(Online):
@@ -32,21 +36,40 @@ class ActorCriticUpdate(Online):
     z_theta = gamma lambda z_theta + I psi
     w += alpha_w delta z_w
     theta += alpha delta z_theta
+
+    For a continuing task (section 13.6), gamma is 1, and r is taken less the average reward R::
+
+    R += alpha_R delta
     """
 
+    average_reward: np.ndarray
+    reward_learning_rate: Schedule
+
+    continuing: bool
     z_w: tuple[Gradient, ...]
     z_theta: tuple[Gradient, ...]
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
+        self.average_reward, self.reward_learning_rate = model.average_reward, Schedule()
         self.z_w, self.z_theta = self.new_traces(self.critic, self.policy.network)
+
+    def configure(self, config: ActorCriticConfig) -> None:
+        super().configure(config)
+        self.continuing = config.continuing
+        self.reward_learning_rate.follow(config.reward_learning_rate)
+        self.discounted_gradient &= not config.continuing
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
-        reward, next_value = self.reward(env), self.next_value(env)
+        unit, next_value = self.reward_scaler.unit(), self.next_value(env)
+        reward = self.reward(env) - (self.average_reward[0] / unit if self.continuing else 0.0)
+        gamma = 1.0 if self.continuing else self.gamma
         critic.forward_one(step.features, env)
-        delta = reward + self.gamma * next_value - critic.outputs[0, 0]
-        decay = self.gamma * self.trace_decay  # Applied after each step, ready for the next.
+        delta = reward + gamma * next_value - critic.outputs[0, 0]
+        decay = gamma * self.trace_decay  # Applied after each step, ready for the next.
+        if self.continuing:
+            self.average_reward[0] += self.reward_learning_rate.at(self.progress) * delta * unit
 
         critic.d_outputs[0, 0] = 1.0
         critic.backward(self.z_w[env])
@@ -76,6 +99,8 @@ class ActorCritic(Agent):
     Args:
         trace_decay: The traces' lambda. 0 is the one-step algorithm.
         discounted_gradient: Weight step t by gamma^t, as the discounted return's gradient does.
+        continuing: Maximise the average reward per step, with no discount. `reward_learning_rate`
+            is the rate of its estimate.
     """
 
     Config, algorithm = ActorCriticConfig, ActorCriticUpdate
@@ -89,3 +114,10 @@ class ActorCritic(Agent):
     def textbook(cls, **keywords: Any) -> Self:
         """Exactly the algorithm box. Both learning rates must be given."""
         return as_in_the_book(cls, keywords)
+
+    @property
+    def average_reward(self) -> float:
+        """The estimate of the reward per step, in the env's units."""
+        if not self.continuing:
+            raise AttributeError("average_reward needs continuing=True")
+        return float(self._trainer.model.average_reward[0])

@@ -7,10 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pg_agents.agent import Agent
-from pg_agents.algorithms.rollout import LIKE_SB3, SB3_ADAM_EPS, RolloutAlgorithm, RolloutConfig
+from pg_agents.algorithms.rollout import (
+    LIKE_SB3,
+    SB3_ADAM_EPS,
+    RolloutAlgorithm,
+    RolloutConfig,
+    as_in_sb3,
+)
 from pg_agents.config import kinds
 from pg_agents.config.base import Sizes
-from pg_agents.config.keywords import construct, keywords_of
+from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Line, Schedule, decaying
 from pg_agents.jit.struct import Struct
@@ -19,7 +25,18 @@ from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
 
-LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
+PPO_LIKE_SB3 = LIKE_SB3 | {
+    "learning_rate": 3e-4,
+    "n_steps": 2048,
+    "batch_size": 64,
+    "n_epochs": 10,
+    "gae_lambda": 0.95,
+    "clip_range": 0.2,
+    "normalize_advantage": True,
+    "recompute_advantages": False,
+    "sequence_length": None,
+    "adam_eps": SB3_ADAM_EPS,
+}
 
 
 @dataclass
@@ -35,6 +52,7 @@ class PPOConfig(RolloutConfig):
     normalize_advantage: Automatic[kinds.Flag] = None
     target_kl: kinds.Limit = None
     recompute_advantages: kinds.Flag = True
+    sequence_length: kinds.MaybeCount = 16
     adam_eps: Fixed[kinds.Positive] = 1e-8
     std_rate_factor: kinds.Weight = 1.0
 
@@ -61,7 +79,7 @@ class PPOConfig(RolloutConfig):
 
 
 class Tally(Struct):
-    """For the log: sums over the minibatches of an update, and for `kl` over those of an epoch."""
+    """Sums over the minibatches of an update; `kl` over an epoch; the last two over a minibatch."""
 
     MEANS: ClassVar = "policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction"
 
@@ -72,6 +90,8 @@ class Tally(Struct):
     minibatches: int
     kl: float
     epoch_minibatches: int
+    batch_kl: float
+    batch_clipped: int
 
     def clear(self) -> None:
         self.policy_gradient_loss = self.value_loss = self.entropy_loss = self.clip_fraction = 0.0
@@ -85,11 +105,8 @@ class Tally(Struct):
 class PPOUpdate(RolloutAlgorithm):
     """Several epochs of minibatch steps per rollout, on the policy objective::
 
-        ratio = pi(a | s) / pi_old(a | s)
-        min(ratio A, clip(ratio, 1 - epsilon, 1 + epsilon) A)
-
-    Attributes:
-        kl: With `clipped`, a sum over the latest minibatch.
+    ratio = pi(a | s) / pi_old(a | s)
+    min(ratio A, clip(ratio, 1 - epsilon, 1 + epsilon) A)
     """
 
     batch_size: int
@@ -98,10 +115,9 @@ class PPOUpdate(RolloutAlgorithm):
     clip_range_vf: Schedule
     target_kl: float
     recompute_advantages: bool
+    sequence_length: int
     epsilon: float
     epsilon_vf: float
-    kl: float
-    clipped: int
     tally: Tally
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
@@ -115,6 +131,7 @@ class PPOUpdate(RolloutAlgorithm):
         self.clip_range_vf.follow(math.inf if (vf := config.clip_range_vf) is None else vf)
         self.target_kl = config.target_kl or math.inf
         self.recompute_advantages = config.recompute_advantages
+        self.sequence_length = config.sequence_length or 0
 
     def learn_from(self, rows: np.ndarray) -> None:
         self.epsilon = self.clip_range.at(self.progress)
@@ -128,20 +145,24 @@ class PPOUpdate(RolloutAlgorithm):
                 for i in range(len(rows)):
                     self.experience.old_values[rows[i]] = self.experience.values[rows[i]]
             self.updates += 1
-            if not self._run_epoch(rows, self.batch_size):
+            if not self._run_epoch(self._mixed(rows), self.batch_size):
                 break
+
+    def _mixed(self, rows: np.ndarray) -> np.ndarray:
+        if self.policy.network.memory == 0:
+            self.actor.random.shuffle(rows)
+            return rows
+        return self.experience.in_sequences(rows, self.sequence_length, self.actor.random)
 
     def _run_epoch(self, rows: np.ndarray, batch_size: int) -> bool:
         """Returns False where the policy has moved too far from the one that collected `rows`."""
-        self.actor.random.shuffle(rows)
         self.tally.kl = self.tally.epoch_minibatches = 0
         for first in range(0, len(rows), batch_size):
             batch = rows[first : first + batch_size]
-            self.kl = self.clipped = 0
-            self.add_policy_gradient(batch)
-            self.add_critic_gradient(batch)
+            self.tally.batch_kl = self.tally.batch_clipped = 0
+            self.add_gradients(batch)
             self._count(len(batch))
-            if self.kl / len(batch) > 1.5 * self.target_kl:
+            if self.tally.batch_kl / len(batch) > 1.5 * self.target_kl:
                 self.theta.gradient.clear()
                 self.w.gradient.clear()
                 return False
@@ -150,10 +171,10 @@ class PPOUpdate(RolloutAlgorithm):
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
         log_ratio = self.log_ratio(t)
-        ratio = math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
-        self.kl += ratio - 1.0 - log_ratio
+        ratio = self.ratio(log_ratio)
+        self.tally.batch_kl += ratio - 1.0 - log_ratio
         if abs(ratio - 1.0) > self.epsilon:
-            self.clipped += 1
+            self.tally.batch_clipped += 1
             clipped_objective = (1.0 + math.copysign(self.epsilon, ratio - 1.0)) * advantage
             if clipped_objective < ratio * advantage:
                 return clipped_objective, 0.0
@@ -170,8 +191,8 @@ class PPOUpdate(RolloutAlgorithm):
         tally.policy_gradient_loss += self.policy_loss
         tally.value_loss += self.value_loss
         tally.entropy_loss += self.entropy_loss
-        tally.clip_fraction += self.clipped / size
-        tally.kl += self.kl / size
+        tally.clip_fraction += self.tally.batch_clipped / size
+        tally.kl += self.tally.batch_kl / size
         tally.minibatches += 1
         tally.epoch_minibatches += 1
 
@@ -189,6 +210,8 @@ class PPO(Agent):
 
     Args:
         recompute_advantages: Before each epoch, with the critic as it then stands.
+        sequence_length: With an LSTM, minibatches are made of shuffled runs of this many steps.
+            None leaves the steps in order, from a random start, as sb3-contrib does.
     """
 
     Config, algorithm = PPOConfig, PPOUpdate
@@ -199,19 +222,7 @@ class PPO(Agent):
         super().__init__(**keywords)
 
     @classmethod
-    @keywords_of(
-        PPOConfig,
-        **LIKE_SB3,
-        learning_rate=3e-4,
-        n_steps=2048,
-        batch_size=64,
-        n_epochs=10,
-        gae_lambda=0.95,
-        clip_range=0.2,
-        normalize_advantage=True,
-        recompute_advantages=False,
-        adam_eps=SB3_ADAM_EPS,
-    )
+    @keywords_of(PPOConfig, **PPO_LIKE_SB3)
     def like_sb3(cls, **keywords: Any) -> Self:
         """Exactly SB3's algorithm and defaults. Any keyword overrides them."""
-        return construct(cls, keywords)
+        return as_in_sb3(cls, keywords)

@@ -2,19 +2,29 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from pg_agents import checks
 from pg_agents.algorithms.batched import Batched
 from pg_agents.config.base import Config, Sizes
+from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
+from pg_agents.config.policy import spelling
 from pg_agents.jit.compiler import kernel
+from pg_agents.jit.team import Team
+from pg_agents.nn.network import Branch
 from pg_agents.nn.optimiser import clip_factor
+from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.history import Counts
+from pg_agents.rollout.model import Model
 
+ADD_GRADIENT, STEP = range(2)
 SB3_ADAM_EPS = 1e-5
 ENTROPY_STEPS = 1_000_000  # By this age `fading_entropy` has halved, even with no budget.
+NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
+LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
 LIKE_SB3: dict[str, Any] = {
@@ -38,6 +48,17 @@ LIKE_SB3: dict[str, Any] = {
 }
 
 
+def as_in_sb3(cls: type[Result], keywords: dict[str, Any]) -> Result:
+    """Add what SB3 decides by the policy's name."""
+    name, options = str(spelling(keywords.get("policy"))), dict[str, Any]()
+    if "Cnn" in name or "MultiInput" in name:
+        size = 512 if "Cnn" in name else 256
+        options |= {"conv": NATURE_CNN, "features_dim": size, "share_features_extractor": True}
+    if "Lstm" in name or "Recurrent" in name:
+        options["lstm_hidden_size"] = 256
+    return construct(cls, keywords | {"policy_kwargs": options | keywords["policy_kwargs"]})
+
+
 @dataclass(kw_only=True)
 class RolloutConfig(Config):
     """The keywords that SB3 has mean what they mean there.
@@ -47,6 +68,8 @@ class RolloutConfig(Config):
         fading_entropy: A weight for the entropy, in deviations of the advantages, that fades.
         clip_together: Clip the two networks' gradients as one vector, as SB3 does.
     """
+
+    ONE_OBJECTIVE: ClassVar[bool] = True
 
     n_steps: Automatic[Count] = None
     shared_steps: Automatic[Count] = None
@@ -96,6 +119,9 @@ class RolloutAlgorithm(Batched):
 
     Attributes:
         entropy_weight: `ent_coef`, plus what is left of `fading_entropy`.
+        pair: With two threads, one has the policy and the other the critic.
+        theta_norm: The squared length of its gradient; likewise `w_norm`.
+        centre: With `spread`, what standardises the advantages of the latest batch.
         policy_loss: With `value_loss` and `entropy_loss`, the terms of the latest batch as SB3
             logs them.
     """
@@ -107,10 +133,19 @@ class RolloutAlgorithm(Batched):
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
+    pair: Team
+    theta_norm: float
+    w_norm: float
+    centre: float
+    spread: float
     policy_loss: float
     value_loss: float
     entropy_loss: float
     explained_variance: float
+
+    def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
+        super().__init__(model, actor, counts)
+        self.pair = Team()
 
     def configure(self, config: Any) -> None:
         super().configure(config)
@@ -153,41 +188,86 @@ class RolloutAlgorithm(Batched):
         unexplained = mean_and_std(self.experience.advantages, rows)[1]
         self.explained_variance = 1.0 - (unexplained / spread) ** 2.0 if spread > 0.0 else math.nan
 
-    def add_policy_gradient(self, batch: np.ndarray) -> None:
-        steps, policy, share = self.experience, self.policy, 1.0 / len(batch)
-        centre, std = 0.0, 1.0
-        if self.normalize_advantage and len(batch) > 1:
-            centre, std = mean_and_std(steps.advantages, batch)
-            std += 1e-8
-        policy_loss = entropy_loss = 0.0
-        for i in range(len(batch)):
-            t = batch[i]
-            policy.select(policy.network.reach(steps.features, batch, i))
-            objective, d_log_prob = self.policy_objective(t, (steps.advantages[t] - centre) / std)
-            policy.add_score(steps.actions, t, share * d_log_prob)
-            if self.entropy_weight != 0.0:
-                policy.add_entropy_gradient(share * self.entropy_weight)
-            policy_loss -= share * objective
-            entropy_loss -= share * policy.entropy()
-            self.theta.leave(batch, i)
-        self.policy_loss, self.entropy_loss = policy_loss, entropy_loss
+    def ratio(self, log_ratio: float) -> float:
+        return math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
 
-    def add_critic_gradient(self, batch: np.ndarray) -> None:
-        critic, share, value_loss = self.critic, 1.0 / len(batch), 0.0
+    def teams(self, n_threads: int) -> dict[Team, int]:
+        """Unless they share layers, the policy and the critic each take half of the threads."""
+        if isinstance(self.critic, Branch):
+            return super().teams(n_threads)
+        sizes: dict[Team, int] = {}
+        for optimiser, size in (self.theta, n_threads - n_threads // 2), (self.w, n_threads // 2):
+            optimiser.network.work_with(team := Team(), optimiser.gradient)
+            sizes |= {team: size} if size > 1 and optimiser.network.gains_from_a_team else {}
+        return sizes | {self.pair: 2}  # Last, so that it ends before the teams that it leads.
+
+    def add_gradients(self, batch: np.ndarray) -> None:
+        self.begin_batch(batch)
         for i in range(len(batch)):
-            row = critic.reach(self.experience.features, batch, i)
-            error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
-            critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
-            value_loss += share * error * error
-            self.w.leave(batch, i)
-        self.value_loss = value_loss
+            self.experience.batch[i] = batch[i]
+        self._for_both(ADD_GRADIENT, len(batch))
 
     def step(self) -> None:
-        theta_norm, w_norm = self.theta.gradient.squared_norm(), self.w.gradient.squared_norm()
         if self.clip_together:
-            theta_norm = w_norm = theta_norm + w_norm
-        self.theta.step(self.alpha, clip_factor(theta_norm, self.max_grad_norm))
-        self.w.step(self.alpha_w, clip_factor(w_norm, self.max_grad_norm))
+            self.theta_norm = self.w_norm = self.theta_norm + self.w_norm
+        self._for_both(STEP, 0)
+
+    def _for_both(self, task: int, rows: int) -> None:
+        if self.pair.size > 1:
+            self.pair.share(self, task, rows)
+        else:
+            self.work(task, rows, 0, 1)
+
+    def work(self, task: int, rows: int, part: int, parts: int) -> None:
+        of_policy, of_critic = part == 0, part == parts - 1
+        if task == ADD_GRADIENT:
+            self._add_terms(self.experience.batch[:rows], of_policy, of_critic)
+        if task == STEP and of_policy:
+            self.theta.step(self.alpha, clip_factor(self.theta_norm, self.max_grad_norm))
+        if task == STEP and of_critic:
+            self.w.step(self.alpha_w, clip_factor(self.w_norm, self.max_grad_norm))
+
+    def _add_terms(self, batch: np.ndarray, of_policy: bool, of_critic: bool) -> None:
+        """The critic goes first, so that its gradient can reach any layers that it shares."""
+        objectives = entropies = value_loss = 0.0
+        for i in range(len(batch)):
+            if of_critic:
+                value_loss += self.add_critic_term(batch, i)
+            if of_policy:
+                objectives += self.add_policy_term(batch, i)
+                entropies += self.policy.entropy()
+                self.theta.leave(batch, i)
+        if of_critic:
+            self.value_loss, self.w_norm = value_loss, self.w.gradient.squared_norm()
+        if of_policy:
+            self.policy_loss, self.entropy_loss = -objectives / len(batch), -entropies / len(batch)
+            self.theta_norm = self.theta.gradient.squared_norm()
+
+    def begin_batch(self, batch: np.ndarray) -> None:
+        self.centre, self.spread = 0.0, 1.0
+        if self.normalize_advantage and len(batch) > 1:
+            self.centre, self.spread = mean_and_std(self.experience.advantages, batch)
+            self.spread += 1e-8
+
+    def add_policy_term(self, batch: np.ndarray, i: int) -> float:
+        """Returns the row's policy objective, and leaves its distribution selected."""
+        steps, policy, t, share = self.experience, self.policy, batch[i], 1.0 / len(batch)
+        policy.select(policy.network.reach(steps.features, batch, i))
+        advantage = (steps.advantages[t] - self.centre) / self.spread
+        objective, d_log_prob = self.policy_objective(t, advantage)
+        policy.add_score(steps.actions, t, share * d_log_prob)
+        if self.entropy_weight != 0.0:
+            policy.add_entropy_gradient(share * self.entropy_weight)
+        return objective
+
+    def add_critic_term(self, batch: np.ndarray, i: int) -> float:
+        """Returns the row's share of the value loss."""
+        critic, share = self.critic, 1.0 / len(batch)
+        row = critic.reach(self.experience.features, batch, i)
+        error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
+        critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
+        self.w.leave(batch, i)
+        return share * error * error
 
 
 @kernel

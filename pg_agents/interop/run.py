@@ -14,13 +14,14 @@ from pg_agents.interop.callbacks import Callbacks
 from pg_agents.interop.logs import Logs
 from pg_agents.interop.step_locals import StepLocals
 from pg_agents.jit.struct import compiled
-from pg_agents.rollout.compiled_envs import CompiledEnvs, compiled_envs
+from pg_agents.rollout.compiled_envs import compiled_stepper
 from pg_agents.rollout.history import History
-from pg_agents.rollout.sources import Source
+from pg_agents.rollout.source import Source
 from pg_agents.rollout.trainer import Trainer
 
 SECONDS_PER_STRETCH = 0.02  # How long the loop runs between looks at the progress bar.
 AUTO_LOG_STEPS = 2048
+QUICK_UPDATES = 50  # After so many in a row, the rest of the call is left to one thread.
 
 
 class Run:
@@ -38,9 +39,9 @@ class Run:
         self, agent: Any, callbacks: Callbacks, log_interval: Any, afresh: bool, bar: bool
     ) -> None:
         self.agent, self.callbacks, self.log_interval = agent, callbacks, log_interval
-        self.trainer: Trainer = agent.trainer
-        self.source: Source = agent.connection.source
-        self.logs: Logs = agent.logs
+        self.trainer: Trainer = agent._trainer
+        self.source: Source = agent._connection.source
+        self.logs: Logs = agent._logs
         self.counts, self.afresh, self.shows_bar = self.trainer.counts, afresh, bar
         logged = log_interval is not None and self.logs.writes_anywhere()
         self.watched, self.iteration = callbacks.sees_rollouts or logged, 0
@@ -56,7 +57,7 @@ class Run:
             cleanup.callback(self._leave)
             self._enter(steps, episodes)
             first_step, first_update = counts.steps, trainer.count_updates()
-            cleanup.enter_context(sb3.following(self.agent.connection, self.stream))
+            cleanup.enter_context(sb3.following(self.agent._connection, self.stream))
             bar = cleanup.enter_context(ProgressBar(counts)) if self.shows_bar else None
             if self.callbacks:
                 self.callbacks.start(self.agent, arguments | self._first_locals(episodes))
@@ -109,16 +110,15 @@ class Run:
 
     def _collect_and_learn(self, bar: ProgressBar | None) -> None:
         stream, loop, callbacks = self.stream, self.stream.loop, self.callbacks
-        envs = None if callbacks.reads_locals else compiled_envs(self.source.env)
-        stepper = CompiledEnvs(stream.exchange, envs) if envs else None
+        stepper = None if callbacks.reads_locals else compiled_stepper(self.source, stream.exchange)
         on_step = callbacks.on_step if callbacks else None
         if callbacks.reads_locals:
             on_step, self._locals = self._show_step, StepLocals(self.source, stream)
         # A loop that calls Python at every step keeps the interpreter's lock, apart from updates.
         alone = stepper is not None and on_step is None
-        hook = None if alone and not self.watched else self._end_rollout
-        loop.use(stream.actor, stepper or self.source, on_step, hook)
-        run, self._learn = compiled(loop.run, alone), compiled(stream.algorithm.learn, long=True)
+        self._needs_hook, self._quick_updates = self.watched or not alone, 0
+        loop.use(stream.actor, stepper or self.source, on_step, self._end_rollout)
+        run, self._update = compiled(loop.run, alone), compiled(stream.algorithm.learn, long=True)
         stretch, stopped = 1, False
         try:
             while not stopped:
@@ -136,6 +136,14 @@ class Run:
         else:
             self._end_rollout(leftovers=True)
         stream.check_policy()
+
+    def _learn(self, leftovers: bool) -> None:
+        if self._quick_updates > QUICK_UPDATES:  # Then even asking about threads would show.
+            self.stream.loop.calls_each_rollout = self._needs_hook
+            return self._update(leftovers)
+        crew, n_threads = self.trainer.crew, self.trainer.config.n_threads
+        crew.run(lambda: self._update(leftovers), n_threads, self.stream.algorithm.teams)
+        self._quick_updates = 0 if crew.pays else self._quick_updates + 1
 
     def _show_step(self) -> bool:
         taken = (self.counts.steps - self._rollout_began) // self.stream.n_envs

@@ -33,7 +33,7 @@ class OneHot(Layer):
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         dense = self.dense
         assert isinstance(dense, Affine) and isinstance(below, Features)
-        dense.weights = self.weights
+        dense.weights, dense.team_gradient = self.weights, self.team_gradient
         dense.attach(stored[1:], below, panel)
         self.table, self.bias, self.indices = stored[0], dense.bias, below.indices
         self.inputs, self.d_inputs = dense.inputs, dense.d_inputs
@@ -55,6 +55,13 @@ class OneHot(Layer):
             for i in range(rows):
                 add_row(d_table, self.indices[i, k], self.d_outputs, i)
                 gradient.mark(self.indices[i, k])
+
+    def push(self, rows: int, direction: Gradient) -> None:
+        d_table = same_place(self.table, self.weights, direction.values)
+        for i in range(rows):
+            for k in range(self.indices.shape[1]):
+                add_row(self.d_outputs, i, d_table, self.indices[i, k])
+        self.dense.push(rows, direction)
 
     def read(self, stored: list[np.ndarray], public: Named) -> None:
         public["weight"][:, self.hot] = stored[0].T[: self.width]

@@ -56,12 +56,14 @@ class ReturnMoments(Struct):
 
 
 class RewardScaler(Struct):
-    """Finds the offset and the unit. Rewards are never clipped, so the task stays the same.
+    """Finds the offset and the unit.
 
     Attributes:
         adaptive: Use `kept`, which centres and can forget. Otherwise the offset is 0, and the unit
             is the deviation of all discounted sums so far, from `count`, `mean` and `squares`.
-        centres: There is a critic. Without one, an offset would be a baseline.
+        centres: Find an offset. Without a critic it would be a baseline, which was not asked for.
+        limit: 0, except in an agent that took over from a `VecNormalize` and keeps to its rule:
+            the unit is sqrt(variance + `epsilon`), and rewards are cut to this many units.
         recent: The steps since the last `review`.
         discounted_sums: Of the rewards of each env's episode; likewise `discounted_leaks`.
         spans: The same sum of 1, with gamma squared.
@@ -75,6 +77,8 @@ class RewardScaler(Struct):
     count: int
     mean: float
     squares: float
+    limit: float
+    epsilon: float
     discounted_sums: np.ndarray
     discounted_leaks: np.ndarray
     spans: np.ndarray
@@ -115,12 +119,19 @@ class RewardScaler(Struct):
                 self.kept.replace_by(recent)
             recent.clear()
 
+    def clipped(self, reward: float) -> float:
+        if self.limit > 0.0 and abs(reward) > self.limit * self.unit():
+            return math.copysign(self.limit * self.unit(), reward)
+        return reward
+
     def offset(self) -> float:
         """The value that the critic sees as 0."""
         return self.kept.centre()
 
     def unit(self) -> float:
         """The reward that the networks see as 1."""
+        if self.limit > 0.0:
+            return math.sqrt(self.squares / self.count + self.epsilon)
         # In each form, the mean keeps the unit sensible when every sum so far has been the same.
         if self.adaptive or self.count == 0:
             variance = self.kept.variance()

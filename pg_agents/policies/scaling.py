@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pg_agents.errors import LARGEST_INPUT, BadObservation
+from pg_agents.errors import LARGEST_INPUT, BadMask, BadObservation
 from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.numbers import clip
 from pg_agents.jit.struct import Struct
@@ -12,6 +12,7 @@ from pg_agents.nn.features import FeatureLayout, Features
 
 CLIP = 10.0  # In standard deviations.
 WARM_UP = 32  # The observations that it takes to tell an outlier.
+WHOLE = 1.5 * 2.0**52  # Adding this to a float rounds it to a whole number.
 
 
 class ObservationCheck(Struct):
@@ -35,6 +36,45 @@ class ObservationCheck(Struct):
             index = raw[row, dense + k] - self.starts[k]
             if not (0 <= index < self.sizes[k] and index == int(index)):
                 raise BadObservation("is outside the observation space")
+        self._check_rest(raw, row)
+
+    def _check_rest(self, raw: np.ndarray, row: int) -> None:
+        pass
+
+
+class RichCheck(ObservationCheck):
+    """Also looks at the images and the mask.
+
+    Attributes:
+        bounds: Choice c has the raw columns from ``bounds[c]`` up to ``bounds[c + 1]``.
+    """
+
+    bytes_suffice: bool
+    bounds: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray, options: list[int]) -> None:
+        super().__init__(layout, starts)
+        self.bytes_suffice = layout.bytes_suffice
+        self.bounds = np.cumsum([layout.dense + len(layout.sizes) + layout.pixels, *options])
+
+    @vectorised
+    def _check_rest(self, raw: np.ndarray, row: int) -> None:
+        first, good, is_bytes = self.dense + len(self.sizes), 0, self.bytes_suffice
+        for k in range(first, self.bounds[0]):
+            x = raw[row, k]
+            byte = (abs(x - 127.5) < 128.0) & (x + WHOLE - WHOLE == x)
+            good += byte if is_bytes else abs(x) <= LARGEST_INPUT
+        if good < self.bounds[0] - first:
+            raise BadObservation("has an image that is outside the observation space")
+        for choice in range(len(self.bounds) - 1):
+            allowed = odd = 0
+            for k in range(self.bounds[choice], self.bounds[choice + 1]):
+                allowed += raw[row, k] == 1.0
+                odd += (raw[row, k] != 1.0) & (raw[row, k] != 0.0)
+            if odd > 0:
+                raise BadMask("should hold only 0s and 1s")
+            if allowed == 0:
+                raise BadMask("allows nothing")
 
 
 class ObservationScaler(Struct):
@@ -46,6 +86,7 @@ class ObservationScaler(Struct):
         standardised: Which dense features are standardised by their running statistics.
         squares: The sum of squared deviations from `mean`, by Welford's method.
         factor: One over the deviation; for other features, a constant.
+        limit: In deviations. It and `epsilon`, which is added to a variance, can be SB3's.
     """
 
     robust: bool
@@ -56,6 +97,8 @@ class ObservationScaler(Struct):
     mean: np.ndarray
     squares: np.ndarray
     factor: np.ndarray
+    limit: float
+    epsilon: float
     starts: np.ndarray
     sizes: np.ndarray
     offsets: np.ndarray
@@ -66,6 +109,7 @@ class ObservationScaler(Struct):
         self.standardised = np.zeros(layout.dense, np.bool_)
         self.mean, self.squares = np.zeros(layout.dense), np.zeros(layout.dense)
         self.factor = np.ones(layout.dense)
+        self.limit, self.epsilon = CLIP, 1e-12
         self.starts, self.sizes = starts, layout.sizes
         self.offsets = np.cumsum(layout.sizes) - layout.sizes
 
@@ -113,7 +157,7 @@ class ObservationScaler(Struct):
 
     @vectorised
     def refresh(self) -> None:
-        count, floor = self.count, 0.0 if self.robust else 1e-12
+        count, floor = self.count, 0.0 if self.robust else self.epsilon
         for k in range(len(self.mean) if count else 0):
             if self.standardised[k]:
                 squares = self.squares[k] + floor * count
@@ -122,13 +166,14 @@ class ObservationScaler(Struct):
 
     @vectorised
     def transform(self, raw: np.ndarray, row: int, features: Features) -> None:
-        dense = len(self.mean)
+        dense, limit = len(self.mean), self.limit
         for k in range(dense):
             x = (raw[row, k] - self.mean[k]) * self.factor[k]
-            clipped = self.standardised[k] & (abs(x) > CLIP)
-            features.dense[row, k] = math.copysign(CLIP, x) if clipped else x
+            clipped = self.standardised[k] & (abs(x) > limit)
+            features.dense[row, k] = math.copysign(limit, x) if clipped else x
         for k in range(len(self.sizes)):
             features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
+        features.take_rest(raw, row)
 
 
 class ActionScaler(Struct):
@@ -143,6 +188,20 @@ class ActionScaler(Struct):
         self, centre: np.ndarray, radius: np.ndarray, low: np.ndarray, high: np.ndarray
     ) -> None:
         self.centre, self.radius, self.low, self.high = centre, radius, low, high
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        """Without clipping. `from_env` is the way back."""
+        return self.centre + self.radius * actions
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return (actions - self.centre) / self._widths()
+
+    def log_stretch(self) -> float:
+        """What an entropy gains, and a log-density loses, in the env's units."""
+        return float(np.log(self._widths()).sum())
+
+    def _widths(self) -> np.ndarray:
+        return np.where(self.radius > 0, self.radius, 1.0)
 
     def transform(self, actions: np.ndarray, row: int, env_actions: np.ndarray) -> None:
         for k in range(len(self.centre)):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.config.schedule import Schedule
+from pg_agents.jit.team import Team
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
@@ -70,10 +71,11 @@ class Algorithm(Learner):
         )
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
         self.novelty, self.zoom = model.novelty, model.zoom
-        self.next_features = Features(self.latest.layout, n_envs, self.latest.dtype)
+        self.next_features = self.latest.layout.features(n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
         self.progress = self.stage = 1.0
+        self.owner: Any = None  # Gives the agent, for an update that calls it.
 
     def configure(self, config: Any) -> None:
         """Take the settings in force. Called at every change, so it must replace no array."""
@@ -110,6 +112,7 @@ class Algorithm(Learner):
             if exchange.live[env]:
                 latest.rewards[env] = exchange.rewards[env]
                 self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
+                latest.rewards[env] = self.reward_scaler.clipped(latest.rewards[env])
                 self.zoom.add(exchange.env_actions, env)
                 if self.novelty_bonus > 0.0:
                     novelty = self.novelty.visit(latest.features, env)
@@ -138,6 +141,14 @@ class Algorithm(Learner):
         self.policy.rollout_ended()
         self.reward_scaler.review()
         self.zoom.review(self.policy)
+
+    def teams(self, n_threads: int) -> dict[Team, int]:
+        """Share out threads for `learn`. It is empty where they would find no work."""
+        large = [one for one in (self.theta, self.w) if one.network.gains_from_a_team]
+        team = Team()
+        for optimiser in large:
+            optimiser.network.work_with(team, optimiser.gradient)
+        return {team: n_threads} if large else {}
 
     def read_rates(self) -> None:
         """Once for each update, since a schedule may count its calls."""

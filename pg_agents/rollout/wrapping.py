@@ -3,10 +3,14 @@
 import contextlib
 import copy
 import enum
+import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium as gym
+import numpy as np
+
+from pg_agents.envs.dynamics import CompiledEnv
 
 
 class Role(enum.Enum):
@@ -46,6 +50,15 @@ def is_vec_env(env: Any) -> bool:
     return not isinstance(env, gym.Env | gym.vector.VectorEnv | type) and hasattr(env, "env_method")
 
 
+def is_single_env(env: Any) -> TypeGuard[gym.Env]:
+    """EnvPool's vector envs extend `gym.Env` too."""
+    return isinstance(env, gym.Env) and not isinstance(env, gym.vector.VectorEnv)
+
+
+def is_envpool(env: Any) -> bool:
+    return any(base.__module__.startswith("envpool.") for base in type(env).__mro__)
+
+
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and last the env that they wrap."""
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
@@ -57,7 +70,7 @@ def layers(env: Any) -> list[Any]:
 
 def single_envs(env: Any) -> list[gym.Env]:
     """The env itself, or those of a vector env that steps them one by one in this process."""
-    return [env] if isinstance(env, gym.Env) else vars(layers(env)[-1]).get("envs", [])
+    return [env] if is_single_env(env) else vars(layers(env)[-1]).get("envs", [])
 
 
 def all_layers(env: Any) -> list[Any]:
@@ -70,8 +83,14 @@ def all_layers(env: Any) -> list[Any]:
 
 
 def time_limits(env: Any) -> list[Any]:
-    found = (layer for one in single_envs(env) for layer in layers(one))
-    return [layer for layer in found if role_of(type(layer)) is Role.LIMITS_TIME]
+    """The wrappers that limit episodes, and each `FunctionEnv` that limits its own."""
+    return [
+        layer
+        for one in single_envs(env)
+        for layer in layers(one)
+        if role_of(type(layer)) is Role.LIMITS_TIME
+        or (isinstance(layer, CompiledEnv) and vars(layer).get("_max_episode_steps"))
+    ]
 
 
 def overlap(first: Any, second: Any) -> bool:
@@ -94,7 +113,8 @@ def frozen_statistics(env: Any) -> Iterator[None]:
     """Keep scaling wrappers from adapting, and Gymnasium's from scaling rewards."""
     with contextlib.ExitStack() as stack:
         for layer in all_layers(env):
-            if role_of(type(layer)) is Role.SCALES_REWARDS and "step" not in vars(layer):
+            scales = Role.SCALES_REWARDS in map(role_of, type(layer).__mro__)
+            if scales and "step" not in vars(layer):
                 stack.callback(delattr, layer, "step")
                 layer.step = layer.env.step
             elif hasattr(type(layer), "update_running_mean"):
@@ -107,18 +127,39 @@ def frozen_statistics(env: Any) -> Iterator[None]:
         yield
 
 
+def restart_vector_statistics(env: gym.vector.VectorEnv) -> None:
+    """After a step of a vector env that resets within the step, count new episodes from zero.
+
+    In an older Gymnasium, `RecordEpisodeStatistics` takes the next step for a reset, and skips it.
+    """
+    for layer in layers(env):
+        if isinstance(layer, gym.wrappers.vector.RecordEpisodeStatistics):
+            ended, layer.prev_dones = layer.prev_dones, np.zeros_like(layer.prev_dones)
+            layer.episode_returns[ended] = layer.episode_lengths[ended] = 0
+            layer.episode_start_times[ended] = time.perf_counter()
+
+
 class _CopiesLastObservation(gym.Wrapper):
+    def __init__(self, index: int, env: gym.Env, on_cut: Callable[[int, gym.Env], None]) -> None:
+        super().__init__(env)
+        self.index, self.on_cut = index, on_cut
+
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
+        if result[3] and not result[2]:
+            self.on_cut(self.index, self.env)
         return (copy.deepcopy(result[0]), *result[1:]) if result[2] or result[3] else result
 
 
-def careful_step(env: Any) -> Callable[[Any], Any]:
+def careful_step(env: Any, on_cut: Callable[[int, gym.Env], None]) -> Callable[[Any], Any]:
     """The `step` of a vector env that resets within the step.
 
     Both libraries keep an episode's last observation without copying it, so an env that reuses its
     array overwrites it in `reset`. Where the envs are in reach, copying ones stand in for them,
     but only inside the library's own method: wrappers and subclasses see the real ones.
+
+    Args:
+        on_cut: Called for such an env as it is truncated, before it is reset.
     """
     holder = layers(env)[-1]
     name = "step_wait" if is_vec_env(holder) else "step"
@@ -132,7 +173,8 @@ def careful_step(env: Any) -> Callable[[Any], Any]:
     def with_stand_ins(*arguments: Any) -> Any:
         envs = holder.envs
         if envs != wrapped:
-            wrapped[:], stand_ins[:] = envs, map(_CopiesLastObservation, envs)
+            wrapped[:] = envs
+            stand_ins[:] = [_CopiesLastObservation(*pair, on_cut) for pair in enumerate(envs)]
         try:
             holder.envs = stand_ins
             return method(*arguments)  # type: ignore[misc]

@@ -163,7 +163,7 @@ def test_an_env_in_this_folder_is_imported_only_when_the_user_names_it():
     forget_own_env()
     assert "--env" in run("evaluate agent.zip", 1).stderr
     agent = pg.load("agent")
-    agent.connection.origin = agent.connection.origin._replace(id="own_envs:Own-v0")
+    agent._connection.origin = agent._connection.origin._replace(id="own_envs:Own-v0")
     agent.save("named")
     for command in "evaluate named", "watch named --record a.gif":
         assert "--env" in run(command, 1).stderr
@@ -209,7 +209,7 @@ def test_a_file_that_appears_during_training_is_kept():
         ("train", "ENV"),
         ("train CartPol-v1", "CartPole"),
         ("train TwoAction-v0", "pg_agents/TwoAction-v0"),
-        ("train Taxi-v3", "Taxi-v4"),
+        ("train Pendulum-v0", "Pendulum-v1"),
         ("train missing:Own-v0", "missing"),
         ("train a:b:c", "module:id"),
         ("train CartPole-v1 --algo dqn", "actor-critic"),
