@@ -44,7 +44,7 @@ class PPOConfig(RolloutConfig):
     learning_rate: kinds.Scheduled = decaying(1.5e-3)
     _: KW_ONLY
     gamma: kinds.Share = 0.997
-    batch_size: kinds.Count = 128
+    batch_size: Automatic[kinds.Count] = None
     n_epochs: kinds.Count = 10
     gae_lambda: kinds.Share = 0.9
     clip_range: kinds.Scheduled = 0.2
@@ -62,6 +62,7 @@ class PPOConfig(RolloutConfig):
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         return super().choose(sizes) | {
+            "batch_size": min(self.usual_rollout(sizes) // 16, 128),
             "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if sizes.reals else 0.1,
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),

@@ -36,8 +36,7 @@ def _from_1(header: Header, arrays: Arrays) -> None:
         settings |= {"shared_steps": total, "min_n_steps": least}
         chosen["n_steps"] = total
     if name == "PPO":
-        space = header.get("action_space", {})
-        reals = arrays["spaces"][space["low"]].size if space.get("type") == "Box" else 0
+        reals = _count_reals(header, arrays)
         settings["sequence_length"] = None
         chosen["batch_size"] = 32 if reals == 1 else 64 if reals < 4 else 128
         chosen["gae_lambda"] = 0.94 if reals else 0.98
@@ -45,6 +44,11 @@ def _from_1(header: Header, arrays: Arrays) -> None:
     header["automatic"] = [key for key in chosen if settings.get(key, 0) is None]
     settings |= {key: chosen[key] for key in header["automatic"]}
     _keep_first_recipe(header, arrays)
+
+
+def _count_reals(header: Header, arrays: Arrays) -> int:
+    space = header.get("action_space", {})
+    return arrays["spaces"][space["low"]].size if space.get("type") == "Box" else 0
 
 
 def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
@@ -63,11 +67,11 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
             scaling[f"{part}.count"] = np.array(0)
             for name in "rewards", "leaks", "rr", "rl", "ll":
                 scaling[f"{part}.{name}"] = np.array(0.0)
-        arrays["novelty"] = {
-            "counts": np.zeros(0, np.float32),
-            "count": np.array(0),
-            "mean": np.array(0.0),
-        }
+        scaling |= {"observations.robust": np.array(False), "rewards.adaptive": np.array(False)}
+        if reals := _count_reals(header, arrays):
+            scaling |= {"actions.shares": np.ones(reals), "actions.count": np.array(0)}
+            for name in "shifts", "last_means", "drifts", "sums", "squares":
+                scaling[f"actions.{name}"] = np.zeros(reals)
     if step := arrays.get("step"):
         step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
     if header["algorithm"] in ("A2C", "PPO"):

@@ -16,7 +16,7 @@ _SB3_NAMES = {
     "policy": {"role": "actor", "body": "policy_net", "head": "action_net", "side": "pi_"},
     "critic": {"role": "critic", "body": "value_net", "head": "value_net", "side": "vf_"},
 }
-_NOT_NEGATIVE = "steps", "count", "counts", "squares", "mean_square", "limit", "epsilon"
+_NOT_NEGATIVE = "steps", "count", "counts", "shares", "squares", "mean_square", "limit", "epsilon"
 
 
 class Parameters(dict[str, Named]):
@@ -56,17 +56,17 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
     scalers: dict[str, tuple[Any, str]] = {
         "observations": (
             model.scaler,
-            "count standardised mean squares factor limit epsilon lowest highest",
+            "robust count standardised mean squares factor limit epsilon lowest highest",
         ),
-        "rewards": (model.reward_scaler, "enabled count mean squares limit epsilon"),
+        "rewards": (model.reward_scaler, "enabled adaptive count mean squares limit epsilon"),
         "rewards.kept": (model.reward_scaler.kept, "count rewards leaks rr rl ll"),
         "rewards.recent": (model.reward_scaler.recent, "count rewards leaks rr rl ll"),
     }
-    if model.zoom.enabled:  # Otherwise the space alone decides the actions' scaling.
-        scalers["actions"] = model.action_scaler, "centre radius"
-        scalers["actions.recent"] = model.zoom, "last_means drifts count sums squares"
+    if model.actions.reals:
+        scalers["actions"] = model.zoom, "shares shifts last_means drifts count sums squares"
+    novelty = ("counts", "count", "mean") if model.novelty.counts.size else ()
     return {
-        "novelty": {name: (model.novelty, name) for name in ("counts", "count", "mean")},
+        "novelty": {name: (model.novelty, name) for name in novelty},
         "optimizer": {
             f"{role}.steps": (one.rule, "steps") for role, one in model.optimisers.items()
         },
@@ -110,7 +110,8 @@ def set_parameters(model: Model, given: Mapping[str, Any], exact_match: bool) ->
             f"the parameters lack {sorted(missing)}. An SB3 model's fit an agent made by like_sb3"
         )
     for group, values in given.items():
-        if exact_match and (odd := values.keys() ^ new[group].keys()):
+        # An agent acts the same with or without the counts of its novelty.
+        if exact_match and group != "novelty" and (odd := values.keys() ^ new[group].keys()):
             raise ValueError(f"the {group} parameters do not match this agent's: {sorted(odd)}")
         for name in values.keys() & new[group].keys():
             array = new[group][name]
@@ -128,6 +129,8 @@ def set_parameters(model: Model, given: Mapping[str, Any], exact_match: bool) ->
                 old[...] = new[group][name]
             else:
                 setattr(owner, attribute, new[group][name])
+    for k in np.flatnonzero(model.zoom.widest > 1.0).tolist():
+        model.zoom.place(k)
 
 
 def _check_meaning(given: Mapping[str, Any], own: Mapping[str, Any], exact_match: bool) -> None:

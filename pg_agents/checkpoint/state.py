@@ -15,7 +15,7 @@ from pg_agents.rollout.observations import Observations
 from pg_agents.rollout.own_loop import OwnLoop
 from pg_agents.rollout.trainer import Trainer, sizes_of
 
-_PARAMETERS = "policy", "optimizer", "scaling", "novelty"
+_PARAMETERS = "policy", "optimizer", "scaling"
 
 
 def describe(trainer: Trainer, sampled: bool) -> tuple[Header, Arrays]:
@@ -71,7 +71,8 @@ def restore(trainer: Trainer, header: Header, arrays: Arrays) -> None:
     sizes = sizes_of(actions, checks.whole(1)("n_envs", header["n_envs"]))
     trainer.configure(_reopened(trainer.config, header["automatic"], sizes), sizes)
     trainer.build(observations, actions, initialise=False)
-    set_parameters(trainer.model, {group: arrays[group] for group in _PARAMETERS}, True)
+    groups = _PARAMETERS + (("novelty",) if trainer.model.novelty.counts.size else ())
+    set_parameters(trainer.model, {group: arrays[group] for group in groups}, True)
     episodes, history = arrays["history"]["episodes"], History()
     if episodes.shape[1:] != (3,):
         raise ValueError(f"its history has the shape {episodes.shape}, not three columns")

@@ -28,6 +28,7 @@ class Zoom(Struct):
 
     Attributes:
         first_spread: The policy's deviation before any training.
+        shares: Each radius over its `widest`. With `shifts`, in those units, it is what is saved.
         gains: That multiple, in logarithms. It is larger where there is further to go.
         drifts: How far the mean has lately moved from one review to the next.
         sums: With `squares`, of the last `count` actions that the env got, in the policy's units.
@@ -37,6 +38,9 @@ class Zoom(Struct):
     scaler: ActionScaler
     first_spread: float
     widest: np.ndarray
+    middles: np.ndarray
+    shares: np.ndarray
+    shifts: np.ndarray
     gains: np.ndarray
     last_means: np.ndarray
     drifts: np.ndarray
@@ -47,6 +51,8 @@ class Zoom(Struct):
     def __init__(self, scaler: ActionScaler, first_spread: float, wanted: bool) -> None:
         self.scaler, self.first_spread, self.widest = scaler, first_spread, scaler.radius.copy()
         self.enabled = wanted and bool((self.widest > 1.0).any())
+        self.middles = scaler.centre.copy()
+        self.shares, self.shifts = np.ones(len(self.widest)), np.zeros(len(self.widest))
         self.gains = 1.0 + GAIN * np.log(np.maximum(self.widest, 1.0))
         self.last_means, self.drifts, self.sums, self.squares = np.zeros((4, len(self.widest)))
 
@@ -68,6 +74,10 @@ class Zoom(Struct):
                 self.sums[k] = self.squares[k] = 0.0
             self.count = 0
 
+    def place(self, k: int) -> None:
+        self.scaler.radius[k] = self.shares[k] * self.widest[k]
+        self.scaler.centre[k] = self.middles[k] + self.shifts[k] * self.widest[k]
+
     def _fit(self, k: int, policy: Policy) -> None:
         mean, old = self.sums[k] / self.count, self.scaler.radius[k]
         spread = math.sqrt(abs(self.squares[k] / self.count - mean * mean))
@@ -77,8 +87,9 @@ class Zoom(Struct):
         excess = math.log((spread + 1e-9) / clip(spread, NARROW, WIDE))
         wanted = clip(self.gains[k] * excess, -FASTEST, FASTEST)
         radius = clip(old * math.exp(wanted), 1.0, self.widest[k])
-        if radius != old:
-            self.scaler.radius[k] = radius
-            self.scaler.centre[k] += (old - radius) * mean
+        if abs(radius - old) > 1e-9 * old:
+            self.shares[k] = radius / self.widest[k]
+            self.shifts[k] += (old - radius) * mean / self.widest[k]
+            self.place(k)
             done = math.log(radius / old) / wanted
             policy.add_log_std(k, -done * clip(excess, -FASTEST, FASTEST))

@@ -32,7 +32,7 @@ def test_the_median_run_reaches_its_target(name, task, target):
     assert np.median([score(agent, env_id) for agent in agents]) >= target
 
 
-@pytest.mark.parametrize("name, total", [("A2C", 64), ("PPO", 2048)])
+@pytest.mark.parametrize("name, total", [("A2C", 32), ("PPO", 1024)])
 def test_envs_share_the_default_rollout_but_not_a_given_one(name, total):
     def updates(**settings):
         agent = getattr(pg, name)(env=gym.make_vec("Pendulum-v1", 4), seed=0, **settings)
@@ -44,16 +44,17 @@ def test_envs_share_the_default_rollout_but_not_a_given_one(name, total):
     assert updates(n_steps=512) == (512, epochs * 2)
 
 
-@pytest.mark.parametrize("reals, expected", [(1, 0.9), (2, 0.0)])
-def test_ppo_correlates_the_noise_of_one_real_action_at_first(reals, expected):
+def test_noise_is_correlated_only_at_first():
     class Endless(RandomTask):
         def step(self, action):
             return *super().step(action)[:2], False, False, {}
 
-    env = Endless(spaces.Box(-1, 1, (1,)), spaces.Box(-np.inf, np.inf, (reals,)))
-    pg.PPO(env=env, learning_rate=0, correlated_steps=10_000, seed=0).learn(14_000)
+    env = Endless(spaces.Box(-1, 1, (1,)), spaces.Box(-np.inf, np.inf, (2,)))
+    pg.PPO(env=env, learning_rate=0, noise_correlation=0.9, correlated_steps=10_000, seed=0).learn(
+        14_000
+    )
     actions = np.array([step.action[0] for step in env.steps])
-    for part, correlation in (actions[:2000], expected), (actions[10_000:], 0.0):
+    for part, correlation in (actions[:2000], 0.9), (actions[10_000:], 0.0):
         assert np.corrcoef(part[1:], part[:-1])[0, 1] == pytest.approx(correlation, abs=0.07)
         assert part.std() == pytest.approx(np.exp(-0.5), rel=0.2)
 
@@ -62,7 +63,7 @@ def test_the_deviation_moves_further_by_its_factor():
     def step(factor):
         agent = pg.A2C(env="Pendulum-v1", std_rate_factor=factor, learning_rate=1e-3, seed=0)
         before = agent.theta
-        return agent.learn(64).theta - before
+        return agent.learn(32).theta - before
 
     plain, faster = step(1), step(7)
     np.testing.assert_array_equal(faster[:-1], plain[:-1])
