@@ -68,4 +68,5 @@ class Episodic(Batched):
                 "only from whole episodes. Give the env a time limit "
                 "(gymnasium.wrappers.TimeLimit), or use an agent that bootstraps"
             )
-        return int(experience.filled.max()) + min(longest + 16, MAX_EPISODE_LENGTH - longest)
+        filled = int(experience.filled.max())
+        return filled + min(max(longest, filled // 4) + 16, MAX_EPISODE_LENGTH - longest)
