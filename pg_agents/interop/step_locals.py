@@ -18,15 +18,17 @@ class StepLocals:
         # While an env only resets, what it showed last stays in `next_obs`.
         exchange = stream.exchange
         self._obs = exchange.next_obs if exchange.resets_next_step else exchange.obs
+        self._read_obs = source.observations.batch_reader(self._obs)
+        self._flags, self._taught = (exchange.terminated, exchange.truncated), exchange.rewards
 
     def read(self) -> dict[str, Any]:
         exchange, actions = self.exchange, self.source.actions
-        dones = exchange.terminated | exchange.truncated
+        dones = np.bitwise_or(*self._flags)
         drawn = clipped = actions.read(exchange.env_actions)
         if actions.reals:
             scaler, latest = self.stream.model.action_scaler, self.stream.actor.latest
             drawn = actions.read(scaler.to_env(latest.actions), as_drawn=True)
-        new_obs, self._rewards = self.source.observations.read(self._obs), exchange.rewards.copy()
+        new_obs, self._rewards = self._read_obs(), self._taught.copy()
         self._arrays = new_obs, drawn, dones
         self._as_read = _contents(self._arrays)
         return {
@@ -57,7 +59,7 @@ class StepLocals:
         return infos
 
     def write_back(self) -> None:
-        self.exchange.rewards[:] = self._rewards
+        self._taught[...] = self._rewards
         if (now := _contents(self._arrays)) != self._as_read:
             new_obs, actions, _ = self._arrays
             if now[2] != self._as_read[2]:
@@ -83,6 +85,5 @@ class StepLocals:
 
 
 def _contents(value: Any) -> Any:
-    if type(value) is np.ndarray:
-        return value.tobytes()
-    return [_contents(part) for part in (value.values() if type(value) is dict else value)]
+    parts = value.values() if type(value) is dict else value
+    return [part.tobytes() if type(part) is np.ndarray else _contents(part) for part in parts]

@@ -1,5 +1,6 @@
 """Checked conversion between observations and rows of numbers."""
 
+import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -159,6 +160,14 @@ class Observations:
         """A new batch of observations, as a vector env would return it."""
         n = len(rows)
         return self._assemble(lambda leaf: rows[:, leaf.columns].reshape(n, *leaf.space.shape))
+
+    def batch_reader(self, rows: np.ndarray) -> Callable[[], Any]:
+        """A quick way to `read` all of `rows`, again and again."""
+        leaf = self.leaves[0]
+        if leaf.path or leaf.space.dtype.kind != "f":
+            return functools.partial(self.read, rows)
+        view = rows[:, leaf.columns].reshape(len(rows), *leaf.space.shape)
+        return functools.partial(view.astype, leaf.space.dtype)
 
     def read_one(self, row: np.ndarray) -> Any:
         return self._assemble(lambda leaf: row[leaf.columns].reshape(leaf.space.shape)[()])

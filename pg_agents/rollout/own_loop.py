@@ -1,7 +1,5 @@
 """`act` and `observe`, for users who step the env themselves."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,32 +26,26 @@ class OwnLoop:
         self.stream, self.exchange = stream, stream.exchange
         self._writer = StepWriter(stream.exchange, stream.model.observations)
         self._read_action = stream.model.actions.reader(stream.exchange.env_actions)
+        self._run: Any = None
         self._mask_columns = columns = stream.model.observations.mask_columns
         self._masked = columns.stop > columns.start
         self._seen = stream.exchange.obs[0, : columns.start]
         self._expected = stream.exchange.next_obs[0, : columns.start]
         self.awaits_outcome = self.mid_episode = self.broken = self._outcome_refused = False
 
-    @functools.cached_property
-    def _act(self) -> Callable[[int, int], None]:
-        return compiled(self.stream.actor.act)
-
-    @functools.cached_property
-    def _run(self) -> Callable[[int], bool]:
-        self.stream.loop.use(on_rollout=self._learn)
-        return compiled(self.stream.loop.run)
-
-    @functools.cached_property
-    def _learn(self) -> Callable[[], None]:
-        learn, act = compiled(self.stream.algorithm.learn, long=True), self._act
-        continuous = self.stream.model.actions.reals > 0
+    def _compile(self) -> None:
+        """Late, so that loading an agent amid its loop compiles nothing."""
+        stream = self.stream
+        learn, act = compiled(stream.algorithm.learn, long=True), compiled(stream.actor.act)
+        continuous = stream.model.actions.reals > 0
 
         def learn_and_check() -> None:
             learn(False)
             if continuous:  # As `Stream.check_policy`, which would tie the loop into a cycle.
                 act(1, DESCRIBE)
 
-        return learn_and_check
+        stream.loop.use(on_rollout=learn_and_check)
+        self._act, self._learn, self._run = act, learn_and_check, compiled(stream.loop.run)
 
     def act(self, observation: Any, mask: Any) -> Any:
         if self.awaits_outcome:
@@ -64,6 +56,8 @@ class OwnLoop:
                     "predict acts without learning"
                 )
             self.forget_action()
+        if self._run is None:
+            self._compile()
         exchange = self.exchange
         try:
             try:
@@ -117,6 +111,8 @@ class OwnLoop:
         except ValueError:
             self._refuse_outcome()
             raise
+        if self._run is None:
+            self._compile()
         self.broken, self.awaits_outcome = True, False
         try:
             self._run(1)
