@@ -47,6 +47,7 @@ _HOMES = {
     "compare": "analysis.compare",
     "discounted_returns": "rollout.derivatives",
     "evaluate": "analysis.evaluate",
+    "from_sb3": "conversion.sb3_model",
     "load": "saving",
     "plot_learning_curves": "analysis.plots",
     "plot_policy": "viz.plots",
@@ -72,6 +73,7 @@ if TYPE_CHECKING:
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves
+    from pg_agents.conversion.sb3_model import from_sb3 as from_sb3
     from pg_agents.envs.features import FourierBasis as FourierBasis
     from pg_agents.envs.features import TileCoding as TileCoding
     from pg_agents.errors import CheckpointError as CheckpointError

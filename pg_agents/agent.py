@@ -1,6 +1,7 @@
 """The one class that users hold. It checks each call, and hands it to one of its parts."""
 
 import math
+import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,7 @@ from pg_agents.config import base
 from pg_agents.config.keywords import steps_may_come_first
 from pg_agents.config.schedule import Line
 from pg_agents.errors import NoCritic, NoEnvironment
+from pg_agents.export.file import export
 from pg_agents.interop import sb3
 from pg_agents.interop.callbacks import Callbacks
 from pg_agents.interop.logs import Logs
@@ -371,6 +373,17 @@ class Agent:
         saving.save(self, path, exclude or ())
 
     load = saving.ClassOnlyLoad()
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX file that takes raw observations, and does the scaling and clipping itself.
+
+        Its inputs are `obs`, and `action_masks` and `state` where the agent has them. Its outputs
+        are the deterministic `action`, `probs` or `mean` and `std`, `value` and `next_state`.
+        """
+        if type(self).predict is not Agent.predict:
+            name = type(self).__name__
+            warnings.warn(f"{name} has its own predict, which the file leaves out", stacklevel=2)
+        export(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.reduce(self)

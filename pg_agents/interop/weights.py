@@ -1,21 +1,19 @@
 """An SB3 model's parameters, as ours."""
 
 import gc
+import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from pg_agents.checkpoint.parameters import Parameters
+from pg_agents.checkpoint.parameters import Parameters, named_weights
+from pg_agents.nn.layer import Named
+from pg_agents.nn.network import Branch
 from pg_agents.rollout.images import is_image
 from pg_agents.rollout.model import Model
 from pg_agents.rollout.observations import Observations
-
-_FIRST_LAYERS = (
-    ("mlp_extractor.policy_net.0", "action_net"),
-    ("mlp_extractor.value_net.0", "value_net"),
-)
 
 
 def from_sb3_parameters(given: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
@@ -26,22 +24,42 @@ def from_sb3_parameters(given: Mapping[str, Any], model: Model) -> Mapping[str, 
         return given
     # The optimiser's state is in torch's own format.
     result = Parameters({name: one for name, one in given.items() if name != "policy.optimizer"})
-    result["policy"] = weights = {name: np.asarray(one.cpu()) for name, one in weights.items()}
-    shared = model.options["share_features_extractor"]
-    for name in list(weights):  # SB3 lists a feature extractor under several names.
-        if name.startswith(("pi_features_", "vf_features_") if shared else "features_"):
-            del weights[name]
     space: Any = model.observations.space
-    flattened = is_image(space) and not model.observations.layout.images
-    if flattened and np.argmin(space.shape) != 0:  # SB3 moves the channels to the front.
-        order = np.arange(model.observations.width).reshape(np.roll(space.shape, 1))
-        for layers in _FIRST_LAYERS:
-            name = next((f"{one}.weight" for one in layers if f"{one}.weight" in weights), "")
-            if name and weights[name].shape[1:] == (order.size,):
-                weights[name] = weights[name][:, order.transpose(1, 2, 0).ravel()]
+    result["policy"] = as_ours(weights, model, is_image(space) and np.argmin(space.shape) != 0)
     if (policy := _live_policy(head)) is not None:
         result.meaning = _meaning(policy, model)
     return result
+
+
+def as_ours(tensors: Mapping[str, Any], model: Model, transposed: bool) -> Named:
+    """Torch's weights, or tensors that are shaped like them, under the names that ours have.
+
+    Args:
+        transposed: SB3 moved the channels of the env's images to the front.
+    """
+    shared, space = model.options["share_features_extractor"], model.observations.space
+    # SB3 lists a feature extractor under several names.
+    repeats = ("pi_features_", "vf_features_") if shared else "features_"
+    arrays = {
+        name: np.asarray(one.detach().cpu())
+        for name, one in tensors.items()
+        if not name.startswith(repeats)
+    }
+    if transposed and is_image(space) and not model.observations.layout.images:
+        shape: Any = space.shape
+        order = np.arange(math.prod(shape)).reshape(np.roll(shape, 1)).transpose(1, 2, 0).ravel()
+        for name in _first_matrices(model):
+            if name in arrays and arrays[name].shape[1:] == order.shape:
+                arrays[name] = arrays[name][:, order]
+    return arrays
+
+
+def _first_matrices(model: Model) -> Iterator[str]:
+    """The names of the weights that multiply the observation itself."""
+    for role, optimiser in model.optimisers.items():
+        network = optimiser.network
+        if not isinstance(network, Branch):
+            yield next(iter(named_weights(model, role, network.read())))
 
 
 def _live_policy(head: Any) -> Any:

@@ -1,0 +1,107 @@
+"""``from_sb3``."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pg_agents.agent import Agent
+from pg_agents.algorithms.a2c import A2C
+from pg_agents.algorithms.ppo import PPO
+from pg_agents.algorithms.ppo_variants import MaskablePPO, RecurrentPPO
+from pg_agents.algorithms.trpo import TRPO
+from pg_agents.conversion.learnt import take_statistics, take_weights
+from pg_agents.conversion.refusals import refuse, refuse_custom_parts, refuse_starts, stock_class
+from pg_agents.conversion.settings import convolved, settings_of
+from pg_agents.interop.vec_normalize import is_transposer, obstacle_to_taking
+from pg_agents.policies.actions import Actions
+from pg_agents.policies.trees import leaves_of
+from pg_agents.rollout.images import is_image
+from pg_agents.rollout.observations import Observations
+from pg_agents.rollout.origin import Origin
+from pg_agents.rollout.sources import open_source
+from pg_agents.rollout.wrapping import find_vec_normalize
+
+_AGENTS: dict[str, Any] = {one.__name__: one for one in (A2C, PPO, TRPO, MaskablePPO, RecurrentPPO)}
+
+
+def from_sb3(model: Any, env: Any = None) -> Any:
+    """Our agent, with the weights, settings and optimiser's state of a live SB3 model.
+
+    The statistics of a `VecNormalize` move into the agent, which takes raw observations.
+
+    Args:
+        model: An A2C, PPO, TRPO, MaskablePPO or RecurrentPPO. It is left as it is.
+        env: To train on. By default the model's own, without its `VecNormalize`.
+    """
+    kind = _agent_class(model)
+    refuse_custom_parts(model)
+    refuse_starts(model)
+    given = model.get_env() if env is None else env
+    holder = given if find_vec_normalize(given) else model.get_env()
+    if (normalizer := find_vec_normalize(holder)) and (
+        obstacle := obstacle_to_taking(normalizer, holder)
+    ):
+        refuse(obstacle)
+    source = None if given is None else open_source(_raw_env(given))
+    space = _raw_space(model.observation_space, source and source.observations.space)
+    transposed = _shapes(space) != _shapes(model.observation_space)
+
+    agent = kind.like_sb3(**settings_of(model, kind.Config, "last" if transposed else "first"))
+    trainer = agent._trainer
+    trainer.build(Observations(space), Actions(model.action_space), initialise=False)
+    images = {image.path for image in trainer.model.observations.layout.images}
+    if odd := images ^ convolved(model.policy).keys():
+        refuse(f"a policy that convolves some grids and flattens others: see {min(odd)}")
+    take_weights(trainer.model, model.policy, transposed)
+    agent.num_timesteps, trainer.updates = model.num_timesteps, model._n_updates
+    if normalizer is not None:
+        take_statistics(trainer.model, normalizer)
+    if source is not None:
+        agent.set_env(source.env)
+    if normalizer is None and model._last_original_obs is not None:
+        _note_missing_normalizer(agent)
+    return agent
+
+
+def _agent_class(model: Any) -> Any:
+    stock = stock_class(model)
+    if stock is None or not hasattr(model, "num_timesteps"):
+        raise TypeError(
+            f"from_sb3 takes a live model of Stable-Baselines3, not {model!r:.200}. For a file, "
+            "load it with SB3 first"
+        )
+    if stock.__name__ not in _AGENTS:
+        refuse(f"{stock.__name__}: it takes {', '.join(_AGENTS)}")
+    return _AGENTS[stock.__name__]
+
+
+def _raw_env(env: Any) -> Any:
+    """Without the wrappers whose work the agent takes over."""
+    if (normalizer := find_vec_normalize(env)) is not None:
+        return normalizer.venv
+    return env.venv if is_transposer(env) else env
+
+
+def _raw_space(theirs: Any, given: Any) -> Any:
+    """The model's observation space, with its images as the env gives them."""
+    if isinstance(theirs, spaces.Dict) and isinstance(given, spaces.Dict):
+        parts = theirs.spaces.items()
+        return spaces.Dict([(key, _raw_space(part, given.spaces.get(key))) for key, part in parts])
+    same_image = is_image(given) and theirs.shape in (given.shape, tuple(np.roll(given.shape, 1)))
+    return given if same_image else theirs
+
+
+def _shapes(space: Any) -> list[tuple[int, ...]]:
+    return [part.shape for _, part in leaves_of(space, "observation")]
+
+
+def _note_missing_normalizer(agent: Agent) -> None:
+    origin: Origin = agent._connection.origin
+    agent._connection.origin = origin._replace(wrappers=("VecNormalize", *origin.wrappers))
+    warnings.warn(
+        "the model was trained behind a VecNormalize that it no longer has, so the agent does not "
+        "take raw observations. Pass env=VecNormalize.load(path, venv) to from_sb3",
+        stacklevel=3,
+    )
