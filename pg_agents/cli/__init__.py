@@ -14,6 +14,8 @@ import gymnasium as gym
 
 import pg_agents
 from pg_agents.cli.compare import compare
+from pg_agents.cli.export import export
+from pg_agents.cli.info import info
 from pg_agents.cli.play import evaluate, watch
 from pg_agents.cli.train import train
 
@@ -76,17 +78,18 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, watch, compare],
+    commands=[train, evaluate, watch, compare, info, export],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(pg_agents.__version__, prog_name="pg-agents")
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 def main(debug: bool) -> None:
-    """Train, evaluate, watch and compare policy-gradient agents on Gymnasium envs.
+    """Train, evaluate, watch, compare and export policy-gradient agents on Gymnasium envs.
 
     \b
       pg-agents train CartPole-v1 --algo ppo --out agent.zip
       pg-agents evaluate agent.zip
       pg-agents watch agent.zip
       pg-agents compare CartPole-v1 --algo ppo,sb3-ppo
+      pg-agents export agent.zip policy.onnx
     """

@@ -10,6 +10,7 @@ import gymnasium as gym
 import pg_agents
 from pg_agents.cli import naming
 from pg_agents.cli.values import Count, parse_settings
+from pg_agents.cli.wrappers import wrapped, wrapper_option
 from pg_agents.extras import require
 from pg_agents.files import check_writable, replacing
 
@@ -25,8 +26,8 @@ TABLE, CURVES = "results.csv", "curves.png"
     multiple=True,
     default=["reinforce,a2c,ppo"],
     metavar="NAMES",
-    help=f"Any of {', '.join(_KNOWN)}, with commas or repeated. Presets are as in train. "
-    "LABEL=NAME lets one algorithm appear twice.",
+    help=f"Any of {', '.join(_KNOWN)}, with commas or repeated. Presets and module:Class are as in "
+    "train. LABEL=NAME lets one algorithm appear twice.",
 )
 @click.option(
     "--steps", "--timesteps", type=Count(), default="100k", help="The budget of each run."
@@ -39,7 +40,10 @@ TABLE, CURVES = "results.csv", "curves.png"
     metavar="KEY=VALUE",
     help="A setting for every agent, or LABEL.KEY=VALUE for one. Repeatable.",
 )
+@naming.policy_option
+@naming.masks_option
 @naming.env_arg_option
+@wrapper_option
 @click.option("--threshold", type=float, help="The return to reach.  [default: the env's]")
 @click.option("--eval-episodes", type=Count(), default=100, help="Played after each run.")
 @click.option("-j", "--jobs", "--n-jobs", default=-1, help="Runs at once; -1 for one on each core.")
@@ -61,7 +65,10 @@ def compare(
     steps: int,
     seeds: int,
     assignments: tuple[str, ...],
+    policy: str | None,
+    masks: bool,
     env_args: tuple[str, ...],
+    wrappers: tuple[str, ...],
     threshold: float | None,
     eval_episodes: int,
     jobs: int,
@@ -80,7 +87,7 @@ def compare(
     if resume and out is None:
         raise click.UsageError("--resume needs --out, the folder that holds the runs")
     env_id, keywords = naming.typed_env_id(env_id), parse_settings(env_args)
-    makers = _makers(_labelled(algos), assignments)
+    makers = _makers(_labelled(algos), naming.shorthands(policy, masks) + assignments, wrappers)
     with gym.make(env_id, **keywords) as env:
         for label, make in makers.items():  # A bad setting shows now, not once for each seed.
             try:
@@ -132,7 +139,9 @@ def _labelled(algos: tuple[str, ...]) -> dict[str, str]:
     return algorithms
 
 
-def _makers(algorithms: dict[str, str], assignments: tuple[str, ...]) -> dict[str, Any]:
+def _makers(
+    algorithms: dict[str, str], assignments: tuple[str, ...], wrappers: tuple[str, ...]
+) -> dict[str, Any]:
     shared, own = [], {label: list[str]() for label in algorithms}
     for text in assignments:
         label = max((one for one in own if text.startswith(f"{one}.")), key=len, default=None)
@@ -144,6 +153,12 @@ def _makers(algorithms: dict[str, str], assignments: tuple[str, ...]) -> dict[st
     if any("seed" in one for one in settings.values()):
         raise click.UsageError("seed cannot be set, since each run has its own: use --seeds")
     return {
-        label: functools.partial(naming.make_agent, algorithm, settings[label])
+        label: functools.partial(_make, algorithm, settings[label], wrappers)
         for label, algorithm in algorithms.items()
     }
+
+
+def _make(
+    algorithm: str, settings: dict[str, Any], wrappers: tuple[str, ...], env: gym.Env, seed: int
+) -> Any:
+    return naming.make_agent(algorithm, settings, wrapped(env, wrappers), seed)

@@ -1,5 +1,6 @@
 """Agents and envs, from their names on the command line."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Iterable
@@ -24,8 +25,12 @@ ALGORITHMS = {
     "all-actions": "AllActionsActorCritic",
 }
 _LIKE_SB3 = ("ppo", "maskable-ppo", "recurrent-ppo", "trpo", "a2c")
+_PRESETS = {"likesb3": "like_sb3", "textbook": "textbook"}
 SB3_ALGORITHMS = {"sb3-ppo": "PPO", "sb3-a2c": "A2C"}
-_POLICY_KEYWORDS = ("net_arch", "activation_fn", "log_std_init", "ortho_init")
+_POLICY_KEYWORDS = (
+    *("net_arch", "activation_fn", "log_std_init", "ortho_init", "conv", "channels"),
+    *("lstm_hidden_size", "n_lstm_layers", "shared_lstm", "enable_critic_lstm"),
+)
 
 env_arg_option = click.option(
     "--env-arg",
@@ -37,6 +42,19 @@ env_arg_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), metavar="N", help="Makes the run repeatable."
 )
+policy_option = click.option(
+    "--policy",
+    metavar="NAME",
+    help="MlpPolicy, CnnPolicy, MlpLstmPolicy, CnnLstmPolicy, LinearPolicy or LogisticPolicy.",
+)
+masks_option = click.option(
+    "--masks", "--use-masks", is_flag=True, help="Take only the actions that the env's mask allows."
+)
+
+
+def shorthands(policy: str | None, masks: bool) -> tuple[str, ...]:
+    """``--policy`` and ``--masks``, as ``--set`` would have them."""
+    return (f"policy={policy}",) * (policy is not None) + ("use_masks=true",) * masks
 
 
 def _letters(name: str) -> str:
@@ -44,11 +62,19 @@ def _letters(name: str) -> str:
 
 
 def algorithm_name(text: str, known: dict[str, str]) -> str:
-    """``name`` or ``name:preset`` in its standard spelling. A class's name will do too."""
+    """``name`` or ``module:Class``, and any ``:preset``, in its standard spelling.
+
+    The name of one of our classes will do too.
+    """
     name, _, preset = text.partition(":")
     found = next((key for key in known if _letters(name) in map(_letters, (key, known[key]))), None)
+    is_class = preset and _letters(preset) not in _PRESETS
+    if is_class and (found is None or importlib.util.find_spec(_importable(name))):
+        return text
     if found is None:
-        raise click.UsageError(f"there is no algorithm {name!r}. Choose from {', '.join(known)}")
+        raise click.UsageError(
+            f"there is no algorithm {name!r}. Choose from {', '.join(known)}, or write module:Class"
+        )
     if not preset:
         return found
     own = "like-sb3" if found in _LIKE_SB3 else "textbook" if found in ALGORITHMS else None
@@ -72,12 +98,25 @@ def agent_settings(assignments: Iterable[str]) -> dict[str, Any]:
 def make_agent(algorithm: str, settings: dict[str, Any], env: Any, seed: int | None) -> Any:
     if algorithm in SB3_ALGORITHMS:
         return _make_sb3_model(SB3_ALGORITHMS[algorithm], settings, env, seed)
-    name, _, preset = algorithm.partition(":")
+    kind, preset = agent_class(algorithm)
     if preset == "textbook" and "learning_rate" not in settings:
         raise click.UsageError(f"{algorithm} has no default rate: add --set learning_rate=...")
-    kind = getattr(pg_agents, ALGORITHMS[name])
-    make = getattr(kind, preset.replace("-", "_")) if preset else kind
-    return make(env=env, **{"seed": seed} | settings)
+    return (getattr(kind, preset) if preset else kind)(env=env, **{"seed": seed} | settings)
+
+
+def agent_class(algorithm: str) -> tuple[Any, str | None]:
+    """The class for a result of `algorithm_name`, and the name of its preset's method."""
+    *names, last = parts = algorithm.split(":")
+    preset = _PRESETS.get(_letters(last)) if names else None
+    name, *own = names if preset else parts
+    if not own:
+        return getattr(pg_agents, ALGORITHMS[name]), preset
+    kind = import_own(name, ":".join(own))
+    if not (isinstance(kind, type) and issubclass(kind, pg_agents.Agent)):
+        raise click.UsageError(f"{algorithm} should be a subclass of an agent, such as CustomAgent")
+    if preset and not hasattr(kind, preset):
+        raise click.UsageError(f"{kind.__name__} has no preset {last!r}")
+    return kind, preset
 
 
 def _make_sb3_model(name: str, settings: dict[str, Any], env: Any, seed: int | None) -> Any:
@@ -103,16 +142,24 @@ def typed_env_id(text: str) -> str:
         if text not in gym.registry and f"pg_agents/{text}" in gym.registry:
             raise click.UsageError(f"there is no env {text}. Did you mean pg_agents/{text}?")
         return text
-    module = module.removeprefix("./").removesuffix(".py").replace("/", ".")
+    return f"{_importable(module)}:{name}"
+
+
+def _importable(typed: str) -> str:
+    """A module's name, from its name or its path. From now on this folder is searched too."""
+    module = typed.removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(module.split(".")) or ":" in module:
         raise click.UsageError(
-            f"{text!r} should be an id, or module:id for a module in this folder"
+            f"{typed!r} should be a module in this folder, as in module:id or module:Class"
         )
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
-    return f"{module}:{name}"
+    return module
 
 
-def kept_keywords(agent: Any, env_id: str) -> dict[str, Any]:
-    """The keywords that a saved agent's env was made with, if `env_id` names that env."""
-    return (agent.env_kwargs or {}) if env_id.rpartition(":")[2] == agent.env_id else {}
+def import_own(module: str, name: str) -> Any:
+    """What the user named as ``module:name``. A name from a file must never get here."""
+    found = getattr(importlib.import_module(_importable(module)), name, None)
+    if not callable(found):
+        raise click.UsageError(f"the module {module} has no class {name!r}")
+    return found

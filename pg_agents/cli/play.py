@@ -1,17 +1,16 @@
 """``pg-agents evaluate`` and ``pg-agents watch``: the commands that play a saved agent."""
 
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
 
 import click
-import gymnasium as gym
 
 import pg_agents
 from pg_agents.cli import naming
-from pg_agents.cli.values import Count, parse_settings
-from pg_agents.errors import EnvNotRemakable
+from pg_agents.cli.tasks import saved_task
+from pg_agents.cli.values import Count
+from pg_agents.cli.wrappers import wrapper_option
 
 
 def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -21,6 +20,7 @@ def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
             "--deterministic", is_flag=True, help="Take the likeliest action, not a sample."
         ),
         naming.seed_option,
+        wrapper_option,
         naming.env_arg_option,
         click.option("--env", metavar="ENV", help="An id or module:id.  [default: the saved id]"),
         click.argument("file"),
@@ -29,34 +29,20 @@ def _playing_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _env_maker(
-    agent: Any, file: str, typed: str | None, env_args: tuple[str, ...]
-) -> Callable[..., gym.Env]:
-    keywords = parse_settings(env_args)
-    if typed is not None:
-        env_id = naming.typed_env_id(typed)
-        return functools.partial(gym.make, env_id, **naming.kept_keywords(agent, env_id) | keywords)
-
-    def remake(**more: Any) -> gym.Env:
-        try:
-            return agent.make_env(**keywords | more)  # It never imports a module that a file names.
-        except EnvNotRemakable as error:
-            raise click.ClickException(
-                f"{file}: {error.cause}. Name one with --env ID or --env module:ID"
-            ) from error
-
-    return remake
-
-
 @click.command(short_help="Print the mean return of a saved agent.")
 @_playing_options
 @click.option("--episodes", type=Count(), default=100, help="How many to play.")
 def evaluate(
-    file: str, env: str | None, env_args: tuple[str, ...], episodes: int, **options: Any
+    file: str,
+    env: str | None,
+    env_args: tuple[str, ...],
+    wrappers: tuple[str, ...],
+    episodes: int,
+    **options: Any,
 ) -> None:
     """Play the agent saved in FILE, and print its mean return."""
     agent = pg_agents.load(file)
-    with _env_maker(agent, file, env, env_args)() as made:
+    with saved_task(agent, file, env, env_args, wrappers).make() as made:
         result = pg_agents.evaluate(agent, made, episodes, **options)
     click.echo(
         f"mean return {result.mean:.6g}, std {result.std:.4g}, "
@@ -73,6 +59,7 @@ def watch(
     file: str,
     env: str | None,
     env_args: tuple[str, ...],
+    wrappers: tuple[str, ...],
     episodes: int | None,
     record: str | None,
     **options: Any,
@@ -84,7 +71,7 @@ def watch(
     from pg_agents.viz.stage import make_drawable
 
     agent = pg_agents.load(file)
-    with make_drawable(_env_maker(agent, file, env, env_args)) as made:
+    with make_drawable(saved_task(agent, file, env, env_args, wrappers).make) as made:
         if record is None:
             returns = pg_agents.watch(agent, made, episodes, **options)
             click.echo(

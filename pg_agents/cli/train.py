@@ -13,18 +13,23 @@ import gymnasium as gym
 
 import pg_agents
 from pg_agents.cli import naming
-from pg_agents.cli.values import Count, parse_settings
+from pg_agents.cli.info import RECENT_EPISODES
+from pg_agents.cli.tasks import new_task, saved_task
+from pg_agents.cli.values import Count
+from pg_agents.cli.wrappers import wrapper_option
 from pg_agents.files import check_writable
 
 
 @click.command(short_help="Train an agent and save it.")
-@click.argument("env_id", metavar="ENV")
+@click.argument("env_id", metavar="[ENV]", required=False)
 @click.option(
     "--algo",
     metavar="NAME",
-    help=f"{', '.join(naming.ALGORITHMS)}. Add :like-sb3 to the first two, or :textbook to the "
-    "others, for that preset.  [default: ppo]",
+    help=f"{', '.join(naming.ALGORITHMS)}, or module:Class for your own. Add :like-sb3 to those up "
+    "to a2c, or :textbook to the others, for that preset.  [default: ppo]",
 )
+@naming.policy_option
+@naming.masks_option
 @click.option("--steps", "--timesteps", type=Count(), help="The budget.  [default: 100k]")
 @click.option(
     "--episodes", type=Count(), help="A budget in episodes. With both, the first ends it."
@@ -37,9 +42,14 @@ from pg_agents.files import check_writable
     help="A setting of the agent, such as gamma=0.9 or net_arch=[32,32]. Repeatable.",
 )
 @naming.env_arg_option
+@wrapper_option
 @naming.seed_option
-@click.option("--n-envs", type=Count(), default=1, help="Copies of the env to learn from.")
-@click.option("--resume", metavar="FILE", help="Go on training a saved agent.")
+@click.option(
+    "--n-envs", type=Count(), help="Copies of the env.  [default: 1; without ENV, as saved]"
+)
+@click.option(
+    "--resume", metavar="FILE", help="Go on training a saved agent, by default on its env."
+)
 @click.option(
     "-o", "--out", type=click.Path(dir_okay=False), default="agent.zip", help="Where to save."
 )
@@ -47,14 +57,17 @@ from pg_agents.files import check_writable
 @click.option("--live", is_flag=True, help="Watch it learn, in a window.")
 @click.option("-q", "--quiet", is_flag=True, help="No progress bar.")
 def train(
-    env_id: str,
+    env_id: str | None,
     algo: str | None,
+    policy: str | None,
+    masks: bool,
     steps: int | None,
     episodes: int | None,
     assignments: tuple[str, ...],
     env_args: tuple[str, ...],
+    wrappers: tuple[str, ...],
     seed: int | None,
-    n_envs: int,
+    n_envs: int | None,
     resume: str | None,
     out: str,
     force: bool,
@@ -69,23 +82,22 @@ def train(
       pg-agents train CartPole-v1
       pg-agents train Pendulum-v1 --algo a2c --steps 200k --set gamma=0.9
       pg-agents train my_envs:Maze-v0 --out maze.zip
+      pg-agents train --resume agent.zip --out longer.zip
     """
-    if resume and algo:
-        raise click.UsageError("--resume keeps the saved algorithm, so leave out --algo")
+    settings = naming.agent_settings(naming.shorthands(policy, masks) + assignments)
     algorithm = naming.algorithm_name(algo or "ppo", naming.ALGORITHMS)
-    settings, keywords = naming.agent_settings(assignments), parse_settings(env_args)
-    env_id = naming.typed_env_id(env_id)
     if resume:
-        agent = pg_agents.load(resume, **{"seed": seed} | settings)
-        keywords = naming.kept_keywords(agent, env_id) | keywords
+        agent = _resumed(resume, algo and algorithm, {"seed": seed} | settings)
+        task = saved_task(agent, resume, env_id, env_args, wrappers, env_option="")
+    elif env_id is None:
+        raise click.UsageError("name an ENV, such as CartPole-v1, or an agent to --resume")
     else:
+        task = new_task(env_id, env_args, wrappers)
         agent = naming.make_agent(algorithm, settings, None, seed)
+    task.note_in(agent)
+    n_envs = n_envs or (1 if env_id else agent._trainer.sizes.n_envs)
     with contextlib.ExitStack() as stack:
-        env = (
-            gym.make(env_id, **keywords)
-            if n_envs == 1
-            else gym.make_vec(env_id, n_envs, vectorization_mode="sync", **keywords)
-        )
+        env = task.make() if n_envs == 1 else gym.vector.SyncVectorEnv([task.make] * n_envs)
         stack.callback(env.close)
         agent.set_env(env)
         path = _checked_path(out, force)
@@ -111,6 +123,19 @@ def train(
             raise
         # Another run may have taken the name in the meantime.
         _save(agent, path if force else _unused(path), "Finished", began)
+
+
+def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> Any:
+    """A class of the user's is imported only if it is typed, whatever the file says."""
+    kind, preset = naming.agent_class(algorithm) if algorithm else (pg_agents, None)
+    if algorithm and (preset or algorithm in naming.ALGORITHMS):
+        raise click.UsageError(
+            "--resume keeps the saved algorithm, so --algo can only be your own module:Class"
+        )
+    agent = kind.load(file, **settings)
+    if own := agent._trainer.missing_class:
+        raise click.UsageError(f"{file} learns by its own update: add --algo module:{own}")
+    return agent
 
 
 def _checked_path(out: str, force: bool) -> Path:
@@ -142,7 +167,7 @@ def _handling(handler: Any) -> Iterator[None]:
 
 
 def _save(agent: Any, path: Path, outcome: str, began: float) -> None:
-    seconds, recent = time.perf_counter() - began, agent.history.returns[-20:]
+    seconds, recent = time.perf_counter() - began, agent.history.returns[-RECENT_EPISODES:]
     with _handling(signal.SIG_IGN):  # A second Ctrl-C must not lose the agent.
         agent.save(path)
     score = (

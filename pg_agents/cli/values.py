@@ -76,6 +76,24 @@ def _value(node: ast.expr | None) -> Any:
     raise ValueError
 
 
+def parse_call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
+    """``name`` or ``name(1, key=value)``, as the name, the arguments and the keywords."""
+    name, bracket, rest = text.partition("(")
+    try:
+        match ast.parse(f"call({rest if bracket else ')'}", mode="eval").body:
+            case ast.Call(ast.Name(), arguments, keywords):
+                named = {str(one.arg): _argument(one.value) for one in keywords}
+                return name.strip(), [_argument(one) for one in arguments], named
+    except (SyntaxError, ValueError, TypeError, ArithmeticError):
+        pass
+    raise click.UsageError(f"cannot read {text!r}: it should have the form Name(1, key=value)")
+
+
+def _argument(node: ast.expr) -> Any:
+    """Wrappers insist that a shape is a tuple."""
+    return tuple(_value(node)) if isinstance(node, ast.Tuple) else _value(node)
+
+
 def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
     """``key=value`` into a dict, where ``outer.inner=value`` nests. The last value given wins."""
     settings: dict[str, Any] = {}

@@ -1,0 +1,68 @@
+"""``pg-agents info``."""
+
+from typing import Any
+
+import click
+
+import pg_agents
+
+RECENT_EPISODES = 20
+
+
+@click.command(short_help="Describe a saved agent.")
+@click.argument("file")
+def info(file: str) -> None:
+    """Print what the agent saved in FILE is, what it was trained on, and its settings."""
+    agent = pg_agents.load(file)
+    facts = {"Agent": _kind(agent), "Policy": agent.policy, **_training(agent)}
+    click.echo(_table(facts))
+    click.echo(f"\nSettings\n{_table(_settings(agent), indent='  ')}")
+
+
+def _kind(agent: Any) -> str:
+    name, own = type(agent).__name__, agent._trainer.missing_class
+    return name if own is None else f"{own} (a {name})"
+
+
+def _training(agent: Any) -> dict[str, Any]:
+    if (model := agent._trainer.built) is None:
+        return {"Env": "none yet"}
+    sizes = [f"{one.network.size:,} in the {role}" for role, one in model.optimisers.items()]
+    recent = agent.history.returns[-RECENT_EPISODES:]
+    facts = {
+        "Env": agent.env_id or "one with no id",
+        "Env keywords": ", ".join(f"{k}={v!r}" for k, v in (agent.env_kwargs or {}).items()),
+        "Wrappers": ", ".join(reversed(agent.env_wrappers)),
+        "Observations": agent.observation_space,
+        "Actions": agent.action_space,
+        "Weights": ", ".join(sizes),
+        "Trained for": f"{agent.num_timesteps:,} steps, {len(agent.history):,} episodes",
+    }
+    if len(recent):
+        facts["Mean return"] = f"{recent.mean():.6g} over the last {len(recent)} episodes"
+    return {name: value for name, value in facts.items() if str(value)}
+
+
+def _settings(agent: Any) -> dict[str, Any]:
+    """Under the names that ``--set`` takes."""
+    settings = {name: getattr(agent, name) for name in agent.Config.settings() if name != "policy"}
+    inner = {f"policy_kwargs.{key}": one for key, one in settings.pop("policy_kwargs").items()}
+    return {name: _shown(value) for name, value in sorted(settings.items())} | inner
+
+
+def _shown(value: Any) -> Any:
+    if not callable(value):
+        return value
+    first, last = value(1.0), value(0.0)
+    return f"{first:g}" if first == last == value(0.5) else f"from {first:g} to {last:g}"
+
+
+def _table(rows: dict[str, Any], indent: str = "") -> str:
+    width = max(map(len, rows))
+    lines = (f"{indent}{name:{width}}  {_plain(value)}" for name, value in rows.items())
+    return "\n".join(lines)
+
+
+def _plain(value: Any) -> str:
+    """On one line, and with nothing from the file that a terminal would obey."""
+    return "".join(filter(str.isprintable, " ".join(str(value).split())))

@@ -1,0 +1,80 @@
+"""The env of a command: what was typed, and otherwise what a saved agent was trained on."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import click
+import gymnasium as gym
+
+from pg_agents.cli import naming
+from pg_agents.cli.values import parse_call, parse_settings
+from pg_agents.cli.wrappers import stock_wrapper, wrapped
+from pg_agents.errors import EnvNotRemakable
+
+REMEMBERED = "command_line_wrappers"  # An attribute, which is saved with the agent.
+
+
+class Task(NamedTuple):
+    make_bare: Callable[..., gym.Env]
+    wrappers: Sequence[str]
+
+    def make(self, **keywords: Any) -> gym.Env:
+        return wrapped(self.make_bare(**keywords), self.wrappers)
+
+    def note_in(self, agent: Any) -> None:
+        """So that later commands need not be told the wrappers again."""
+        vars(agent).pop(REMEMBERED, None)
+        if self.wrappers:
+            setattr(agent, REMEMBERED, list(self.wrappers))
+
+
+def new_task(env_id: str, env_args: Sequence[str], wrappers: Sequence[str]) -> Task:
+    make = functools.partial(gym.make, naming.typed_env_id(env_id), **parse_settings(env_args))
+    return Task(make, wrappers)
+
+
+def saved_task(
+    agent: Any,
+    file: str,
+    env_id: str | None,
+    env_args: Sequence[str],
+    wrappers: Sequence[str],
+    env_option: str = "--env ",
+) -> Task:
+    """Typed keywords add to the saved ones, and typed wrappers replace them."""
+    same = env_id is None or env_id.rpartition(":")[2] == agent.env_id
+    wrappers = wrappers or (_remembered(agent) if same else ())
+    keywords = parse_settings(env_args)
+    if env_id is not None:
+        kept = (agent.env_kwargs or {}) if same else {}
+        make = functools.partial(gym.make, naming.typed_env_id(env_id), **kept | keywords)
+        return Task(make, wrappers)
+
+    def remake(**more: Any) -> gym.Env:
+        origin = agent._connection.origin  # It never imports a module that a file names.
+        try:
+            return (origin._replace(wrappers=()) if wrappers else origin).make(**keywords | more)
+        except EnvNotRemakable as error:
+            other = ", or its wrappers with --wrapper" if origin.wrappers and not wrappers else ""
+            raise click.ClickException(
+                f"{file}: {error.cause}. Name one with {env_option}ID or {env_option}module:ID"
+                + other
+            ) from error
+
+    return Task(remake, wrappers)
+
+
+def _remembered(agent: Any) -> list[str]:
+    """The wrappers that `train` was given, if they are all stock ones and still the agent's.
+
+    Those that only watch are left out, since a file must not be able to start a recording.
+    """
+    texts = getattr(agent, REMEMBERED, [])
+    kinds = {text: stock_wrapper(parse_call(text)[0]) for text in texts}
+    if None in kinds.values():
+        return []
+    from pg_agents.rollout.wrapping import Role, role_of
+
+    kept = [text for text in texts if role_of(kinds[text]) in (None, Role.SCALES_REWARDS)]
+    return kept if [kinds[text].__name__ for text in reversed(kept)] == agent.env_wrappers else []
