@@ -87,6 +87,8 @@ def evaluate(
         policy = policy_of(agent, source, deterministic, seed)
         player = Player(policy, source, n_episodes, deterministic, cut_at)
         player.play(seed)
+    if isinstance(policy, Actor):
+        agent._trainer.spare_actors = {source.n_envs: policy}
     if limit is None and player.loop.cut:
         warnings.warn(
             f"{player.loop.cut} of {n_episodes} episodes had not ended after {cut_at:,} steps and "
@@ -117,7 +119,10 @@ def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None)
     source.adopt(model.observations, model.actions)
     random = Random(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
     if getattr(agent.predict, "__func__", None) is Agent.predict:
-        return Actor(model, random, source.n_envs, private=True)
+        spare = agent._trainer.spare_actors.pop(source.n_envs, None)
+        actor = spare or Actor(model, random, source.n_envs, private=True)
+        actor.random = random
+        return actor
 
     choose = _chooser(agent, deterministic)
 

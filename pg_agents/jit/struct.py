@@ -93,12 +93,17 @@ class _Reference(Field):
 
     def _type_of(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return ViewType(from_dtype(value.dtype), value.ndim)
+            return _view_type(value.dtype, value.ndim)
         if isinstance(value, Struct):
             return value._type_as(self.kind)
         if len(kinds := {part._type_as(self.kind) for part in value}) != 1:
             raise TypeError(f"{self.name} should hold one or more structs, all of one type")
         return ViewType(kinds.pop(), 1)
+
+
+@functools.cache
+def _view_type(dtype: np.dtype, ndim: int) -> ViewType:
+    return ViewType(from_dtype(dtype), ndim)
 
 
 class Struct:

@@ -97,6 +97,12 @@ def struct_type(cls: Any, fields: tuple[Any, ...], erased: bool) -> StructType:
 
 def _foreign_methods(cls: type) -> dict[str, FunctionType]:
     """Those that could be compiled, and that our source does not put in this class."""
+    members = (one for base in cls.__mro__[:-1] for one in vars(base).values())
+    return _foreign_among(cls, *[one for one in members if type(one) is FunctionType])
+
+
+@functools.lru_cache(maxsize=1024)
+def _foreign_among(cls: type, *functions: FunctionType) -> dict[str, FunctionType]:
     owners = {name: base for base in cls.__mro__[-2::-1] for name in vars(base)}
     return {
         name: one

@@ -49,11 +49,13 @@ class Player:
         if self.actor and stepwise:  # Whoever watches may ask for values.
             self.actor.steps_critic = self.actor.critic.memory > 0
         self.exchange.resets_next_step = self.stepwise = stepwise
+        self.exchange.game_goes_on[:] = self.exchange.reported_lengths[:] = 0  # Of another env.
         self.loop = loop = Loop(self.exchange, source.observations.checker, self.counts)
         loop.purpose, loop.limit = MODE if deterministic else SAMPLE, limit or loop.limit
         if n_episodes is not None:
             self.counts.total_episodes = n_episodes
             loop.owed[:] = (n_episodes + np.arange(n)) // n
+            source.owed = loop.owed
 
     def start(self, seed: int | None) -> None:
         source, loop = self.source, self.loop

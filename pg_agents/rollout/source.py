@@ -37,6 +37,7 @@ class Source(Stepper):
         observation: What to act on next, as the env gave it.
         chosen_actions: Gives the next actions, in the form that the env takes.
         successes: The ``is_success`` of the latest episodes, where the env reports it.
+        owed: In an evaluation, how many more episodes each env must play.
         in_use: An agent is learning on the env.
     """
 
@@ -49,6 +50,7 @@ class Source(Stepper):
         self.observation: Any = None
         self.successes: deque[bool] = deque(maxlen=100)
         self.in_use = False
+        self.owed: np.ndarray | None = None
         self._left_at: list[int] | None = None
 
     def adopt(self, observations: Observations, actions: Actions) -> None:
@@ -150,7 +152,8 @@ class Source(Stepper):
             if asks and (method := mask_method(env)):
                 last_masks[index] = copy.deepcopy(method())
 
-        return careful_step(self.env, keep_mask)
+        bare = len(layers(self.env)) == 1 and not self.masks  # Then nothing else reads its steps.
+        return careful_step(self.env, keep_mask, self.owed if bare else None)
 
 
 def write_last(observations: Observations, last: Any, exchange: Exchange, env: int) -> None:

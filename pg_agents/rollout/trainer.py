@@ -35,6 +35,7 @@ class Trainer:
         config: The settings as they were given; `in_force` has the automatic ones filled in.
         driver: Whose episodes the stream is amid. None if it must start afresh.
         thread: The one that is inside `learn`, if any is.
+        spare_actors: The one that last evaluated, by its rows. Making one takes milliseconds.
         missing_class: The user's class that a loaded agent would need in order to learn.
     """
 
@@ -50,6 +51,7 @@ class Trainer:
         self.missing_class: str | None = None
         self.owner: Any = None
         self.crew = Crew()
+        self.spare_actors: dict[int, Actor] = {}
         self.configure(config)
         self.seed(config.seed)
 

@@ -139,19 +139,27 @@ def restart_vector_statistics(env: gym.vector.VectorEnv) -> None:
             layer.episode_start_times[ended] = time.perf_counter()
 
 
-class _CopiesLastObservation(gym.Wrapper):
-    def __init__(self, index: int, env: gym.Env, on_cut: Callable[[int, gym.Env], None]) -> None:
+class _StandIn(gym.Wrapper):
+    def __init__(self, index: int, env: gym.Env, on_cut: Any, owed: Any) -> None:
         super().__init__(env)
-        self.index, self.on_cut = index, on_cut
+        self.index, self.on_cut, self.owed = index, on_cut, owed
+        self.last: Any = None
 
     def step(self, action: Any) -> Any:
+        if self.last is not None and self.owed is not None and not self.owed[self.index]:
+            return self.last, 0.0, False, False, {}
         result = self.env.step(action)
-        if result[3] and not result[2]:
+        if not (result[2] or result[3]):
+            self.last = result[0]
+            return result
+        if not result[2]:
             self.on_cut(self.index, self.env)
-        return (copy.deepcopy(result[0]), *result[1:]) if result[2] or result[3] else result
+        return copy.deepcopy(result[0]), *result[1:]
 
 
-def careful_step(env: Any, on_cut: Callable[[int, gym.Env], None]) -> Callable[[Any], Any]:
+def careful_step(
+    env: Any, on_cut: Callable[[int, gym.Env], None], owed: Any = None
+) -> Callable[[Any], Any]:
     """The `step` of a vector env that resets within the step.
 
     Both libraries keep an episode's last observation without copying it, so an env that reuses its
@@ -160,6 +168,7 @@ def careful_step(env: Any, on_cut: Callable[[int, gym.Env], None]) -> Callable[[
 
     Args:
         on_cut: Called for such an env as it is truncated, before it is reset.
+        owed: A count for each env. One whose count is 0 is left standing, since nobody needs it.
     """
     holder = layers(env)[-1]
     name = "step_wait" if is_vec_env(holder) else "step"
@@ -174,7 +183,7 @@ def careful_step(env: Any, on_cut: Callable[[int, gym.Env], None]) -> Callable[[
         envs = holder.envs
         if envs != wrapped:
             wrapped[:] = envs
-            stand_ins[:] = [_CopiesLastObservation(*pair, on_cut) for pair in enumerate(envs)]
+            stand_ins[:] = [_StandIn(*pair, on_cut, owed) for pair in enumerate(envs)]
         try:
             holder.envs = stand_ins
             return method(*arguments)  # type: ignore[misc]

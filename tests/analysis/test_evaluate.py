@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from stable_baselines3.common.vec_env import DummyVecEnv
 from toys import Guess, Walk, endless, every_agent, make, state_of
 
 import pg_agents as pg
@@ -73,3 +74,10 @@ def test_bad_arguments_are_refused():
         pg.evaluate(agent, "CartPole-v1")
     with pytest.raises(TypeError, match="agent should be"):
         pg.evaluate(Walk(), agent)
+
+
+def test_an_env_that_has_played_its_share_is_left_standing():
+    envs = [Walk(limit=limit, edge=np.inf) for limit in (3, 50)]
+    vec_env = DummyVecEnv([lambda env=env: env for env in envs])
+    assert sorted(pg.evaluate(make("A2C", Walk()), vec_env, 4).lengths) == [3, 3, 50, 50]
+    assert [env.steps for env in envs] == [6, 100]
