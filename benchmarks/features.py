@@ -101,10 +101,15 @@ ROWS = [
 ]
 
 
+def table(rows: list[Row], options: Options) -> Iterator[str]:
+    measured = []
+    for row in rows:
+        if options.wants(f"{row.work} {row.other}"):
+            measured.append(row.cells(options))
+            progress(" | ".join(measured[-1]))
+    if measured:
+        yield markdown_table(["Work", "Ours", "Beside", "Result"], measured)
+
+
 def measure(options: Options) -> Iterator[str]:
-    rows = []
-    for row in ROWS:
-        if options.wants(row.work):
-            rows.append(row.cells(options))
-            progress(" | ".join(rows[-1]))
-    yield markdown_table(["Work", "Ours", "Beside", "Result"], rows)
+    return table(ROWS, options)

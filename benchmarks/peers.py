@@ -1,10 +1,13 @@
-"""The JAX peers. Run by their own Python, this answers each line of input with one timed rate."""
+"""Run by the peers' own Python, this answers each line of input with one timed rate."""
 
+import os
 import sys
+from functools import partial
 
 from benchmarks.timing import Timer, Work, training
 
 ROLLOUT = 2048
+SEEDS, SEED_STEPS = 32, 16 * ROLLOUT
 # XLA then compiles each inner loop whole. Of the flags that were tried, only this one helped.
 FASTEST_XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
 
@@ -21,7 +24,8 @@ def sbx() -> Work:
     return training(model, ROLLOUT)
 
 
-def rejax() -> Work:
+def rejax(seeds: int = 0) -> Work:
+    """With `seeds`, that many runs under ``vmap``."""
     import gymnax
     import jax
     from gymnax.wrappers import LegacyStepAPIWrapper
@@ -31,7 +35,7 @@ def rejax() -> Work:
         def __deepcopy__(self, memo: dict) -> "Wrapper":
             return self  # rejax copies its settings, and copying this recurses for ever.
 
-    steps = 16 * ROLLOUT
+    steps = SEED_STEPS
     env, parameters = gymnax.make("CartPole-v1")
     algorithm = PPO.create(
         env=Wrapper(env),
@@ -47,12 +51,39 @@ def rejax() -> Work:
         agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
     ).replace(eval_callback=lambda *_: 0)
     train, key = jax.jit(algorithm.train), jax.random.PRNGKey(0)
-    return lambda: int(jax.block_until_ready(train(key))[0].global_step)
+    if seeds:
+        train, key = jax.jit(jax.vmap(algorithm.train)), jax.random.split(key, seeds)
+    return lambda: int(jax.block_until_ready(train(key))[0].global_step.sum())
+
+
+def rltools() -> Work:
+    """With the settings of SB3's PPO."""
+    os.environ["RL_TOOLS_FORCE_MKL"] = "1"  # Without MKL it is several times slower.
+    import gymnasium as gym
+    from rltools import PPO
+
+    module = PPO(
+        lambda: gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), -1, 1),
+        enable_evaluation=False,
+        STEP_LIMIT=10**6,
+        N_ENVIRONMENTS=1,
+        ON_POLICY_RUNNER_STEPS_PER_ENV=ROLLOUT,
+        ACTION_ENTROPY_COEFFICIENT=0.0,
+        INITIAL_ACTION_STD=1.0,
+        OPTIMIZER_ALPHA=3e-4,
+        ACTOR_ACTIVATION_FUNCTION="FAST_TANH",
+        CRITIC_ACTIVATION_FUNCTION="FAST_TANH",
+    )
+    state = module.State(0)
+    return lambda: ROLLOUT * (not state.step())
+
+
+PEERS = {"sbx": sbx, "rejax": rejax, "rejax seeds": partial(rejax, SEEDS), "rltools": rltools}
 
 
 if __name__ == "__main__":
     name, clock = sys.argv[1:]
-    sample = Timer(clock).sampler({"sbx": sbx, "rejax": rejax}[name]())
+    sample = Timer(clock).sampler(PEERS[name]())
     print("ready", flush=True)
     for _ in sys.stdin:
         print(sample(), flush=True)

@@ -1,17 +1,28 @@
-"""What a second thread adds, by the wall clock."""
+"""What more threads add, and the peers when both sides may use every core. By the wall clock."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
+import numpy as np
+import torch
+
 import pg_agents as pg
 from benchmarks.envs import Replay, box
-from benchmarks.features import image_env
+from benchmarks.features import image_env, table
 from benchmarks.options import Options, progress
+from benchmarks.peers import FASTEST_XLA_FLAGS, ROLLOUT, SEED_STEPS, SEEDS
+from benchmarks.processes import peer
+from benchmarks.speed import Row, beside_peer
 from benchmarks.timing import training
+from benchmarks.workloads import sb3_model
 from pg_agents.analysis.comparison import figure, markdown_table
+from pg_agents.rollout.crew import usable_cores
 
 CARTPOLE = "pg_agents/CartPole-v1"
+PENDULUM_STEPS = 50_000
 
 
 def wide(width: int, **settings: Any) -> pg.Agent:
@@ -46,6 +57,69 @@ def row(name: str, options: Options) -> list[str]:
     return cells
 
 
+def many_seeds(options: Options) -> list[float]:
+    """Our side includes starting its workers, and evaluating one episode of each run."""
+
+    def ours() -> int:
+        agents = {"PPO": lambda env, seed: pg.PPO.like_sb3(env=env, seed=seed)}
+        result = pg.compare(agents, CARTPOLE, SEED_STEPS, SEEDS, -1, n_eval_episodes=1)
+        return sum(run.steps for run in result.runs)
+
+    with peer(options, "rejax seeds", FASTEST_XLA_FLAGS) as theirs:
+        return options.timer.medians(options.timer.sampler(ours), theirs)
+
+
+def wide_beside_sb3(options: Options) -> list[float]:
+    """SB3 gets the better of one thread and all."""
+    settings = {"policy_kwargs": {"net_arch": [512, 512]}}
+    ours = training(pg.PPO.like_sb3(env="CartPole-v1", seed=0, **settings), ROLLOUT)
+    theirs = training(sb3_model("PPO", gym.make("CartPole-v1"), **settings), ROLLOUT)
+
+    def with_threads(count: int) -> int:
+        torch.set_num_threads(count)
+        return theirs()
+
+    rate, *rates = options.timer.rates(
+        ours, *(partial(with_threads, n) for n in (1, usable_cores()))
+    )
+    return [rate, max(rates)]
+
+
+def time_to_swing_up(options: Options) -> list[float]:
+    """Until the last 20 training episodes average -200: the median over seeds."""
+
+    def seconds(seed: int) -> float:
+        agent, began = pg.PPO(env="pg_agents/Pendulum-v1", seed=seed), time.perf_counter()
+        history = agent.learn(PENDULUM_STEPS).history
+        elapsed, means = (
+            time.perf_counter() - began,
+            np.convolve(history.returns, [0.05] * 20, "valid"),
+        )
+        steps = history.timesteps[19:][means >= -200]
+        return elapsed * steps[0] / PENDULUM_STEPS if len(steps) else np.inf
+
+    seconds(100)
+    return [float(np.median([seconds(seed) for seed in range(5)]))]
+
+
+PEER_ROWS = [
+    Row(
+        "PPO.like_sb3, compiled CartPole",
+        partial(beside_peer, "rejax", FASTEST_XLA_FLAGS, CARTPOLE),
+        other="rejax, XLA tuned",
+    ),
+    Row(f"{SEEDS} seeds of that through compare", many_seeds, other="rejax under vmap"),
+    Row(
+        "PPO.like_sb3, Pendulum-v1",
+        partial(beside_peer, "rltools", "", "Pendulum-v1"),
+        other="RLtools",
+    ),
+    Row("PPO.like_sb3, 512 x 512", wide_beside_sb3, other="SB3"),
+    Row("PPO, time to -200 on the compiled Pendulum", time_to_swing_up, "s"),
+]
+
+
 def measure(options: Options) -> Iterator[str]:
-    rows = [row(name, options) for name in ROWS if options.wants(name)]
-    yield markdown_table(["Work", "Steps/s, one thread", 'With "auto"', "Gain"], rows)
+    if rows := [row(name, options) for name in ROWS if options.wants(name)]:
+        yield markdown_table(["Work", "Steps/s, one thread", 'With "auto"', "Gain"], rows)
+    yield from table(PEER_ROWS, options)
