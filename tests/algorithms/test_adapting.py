@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from stable_baselines3.common.callbacks import BaseCallback
 from stored.make import FOLDER
-from toys import every_agent
 
 import pg_agents as pg
 from benchmarks import changed_envs as envs
@@ -142,7 +141,7 @@ def test_a_zoomed_agent_is_saved_whole():
     np.testing.assert_array_equal(loaded.learn(make(), 3000).theta, agent.learn(make(), 3000).theta)
 
 
-@every_agent
+@pytest.mark.parametrize("name", [path.stem for path in FOLDER.glob("*.zip")])
 def test_an_agent_of_format_1_keeps_its_recipe(name):
     agent = pg.load(FOLDER / name)
     new = "robust_observations adaptive_rewards adaptive_actions novelty_bonus settling_steps"
