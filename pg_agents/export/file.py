@@ -83,6 +83,7 @@ def _add_model(inputs: Inputs, model: Model) -> None:
         if model.critic_outputs > 1:  # q(s, a), for each action.
             value = graph.sum(graph.op("Mul", value, distribution.probs), keepdims=True)
         value = graph.op("Mul", value, model.reward_scaler.unit())
+        value = graph.op("Add", value, model.reward_scaler.offset())
         graph.output("value", value, inputs.dtype, [])
     if networks.next_state:
         state = graph.join(networks.next_state)
