@@ -43,10 +43,10 @@ PPO_LIKE_SB3 = LIKE_SB3 | {
 class PPOConfig(RolloutConfig):
     learning_rate: kinds.Scheduled = decaying(1.5e-3)
     _: KW_ONLY
-    gamma: kinds.Share = 0.997
+    gamma: kinds.Share = 0.995
     batch_size: Automatic[kinds.Count] = None
     n_epochs: kinds.Count = 10
-    gae_lambda: kinds.Share = 0.9
+    gae_lambda: kinds.Share = 0.92
     clip_range: kinds.Scheduled = 0.2
     clip_range_vf: kinds.MaybeScheduled = None
     normalize_advantage: Automatic[kinds.Flag] = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.algorithms.batched import Batched
-from pg_agents.config.base import Config, Sizes
+from pg_agents.config.base import SETTLING_STEPS, Config, Sizes
 from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
@@ -180,8 +180,13 @@ class RolloutAlgorithm(Batched):
         self.entropy_weight = self.ent_coef
         if self.fading_entropy > 0.0 and len(rows) > 1:
             size = 1.0 if self.normalize_advantage else mean_and_std(steps.advantages, rows)[1]
-            fade = self.stage / (1.0 + self.actor.scaler.count / ENTROPY_STEPS)
-            self.entropy_weight += self.fading_entropy * fade * size
+            self.entropy_weight += self.fading_entropy * self._entropy_left() * size
+
+    def _entropy_left(self) -> float:
+        """Only beside a default rate does it follow the budget. With age it fades in any case."""
+        if self.settling_steps > 0:
+            return self.stage / (1.0 + self.actor.scaler.count / ENTROPY_STEPS)
+        return 1.0 / (1.0 + self.actor.scaler.count / SETTLING_STEPS)
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]

@@ -18,6 +18,7 @@ from pg_agents.algorithms.rollout import (
 )
 from pg_agents.config import kinds
 from pg_agents.config.keywords import keywords_of
+from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.team import Team
 from pg_agents.nn.gradient import Gradient
@@ -52,6 +53,7 @@ class TRPOConfig(RolloutConfig):
     normalize_advantage: kinds.Flag = True
     vf_coef: kinds.Weight = 1.0
     max_grad_norm: kinds.Limit = None
+    novelty_bonus: Fixed[Automatic[kinds.Weight]] = 0.0  # It would take up whole trust regions.
     std_rate_factor: kinds.Weight = 1.0
 
     def step_rule(self) -> PlainAscent:

@@ -135,7 +135,7 @@ def test_a_copy_keeps_what_was_set_on_an_ezpickle_env(env_id):
 def test_a_file_records_the_automatic_values_in_force():
     agent = pg.PPO(env=gym.make_vec("Pendulum-v1", 4))
     header = json.loads(zipfile.ZipFile(saved(agent)).read("agent.json"))
-    for name in "n_steps", "batch_size", "gae_lambda":
+    for name in "n_steps", "batch_size", "fading_entropy":
         assert header["settings"][name] == getattr(agent, name) and name in header["automatic"]
     assert pg.load(saved(agent), "Pendulum-v1").n_steps == pg.PPO(env="Pendulum-v1").n_steps
 

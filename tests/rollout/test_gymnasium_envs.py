@@ -125,7 +125,8 @@ def test_each_env_has_its_own_discount_and_traces():
 
 @every_agent
 def test_learns_on_the_native_cartpole_vector_env(name):
-    agent = make(name, learning_rate=1e-3).learn(gym.make_vec("CartPole-v1", 8), 12_000)
+    rate = {"learning_rate": 1e-4 if name == "AllActionsActorCritic" else 1e-3}
+    agent = make(name, **rate).learn(gym.make_vec("CartPole-v1", 8), 12_000)
     history = agent.history
     assert (history.returns == history.lengths).all() and 12_000 <= agent.num_timesteps < 12_008
     assert history.returns[-30:].mean() > history.returns[:30].mean()
