@@ -13,7 +13,7 @@ WINDOW = 1024  # The fewest steps between changes.
 NARROW, WIDE = 0.8, 1.6  # The spread of actions is held between these multiples of the first.
 PATIENCE = 3.0  # The weight of the mean's drift, beside the spread.
 GAIN = 0.5  # For each e-fold that a radius can shrink.
-FASTEST = math.log(2.0)  # The largest change of a radius, as a logarithm.
+FASTEST = math.log(1.4)  # The largest change of a radius, as a logarithm.
 
 
 class Zoom(Struct):
