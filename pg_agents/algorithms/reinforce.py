@@ -10,7 +10,7 @@ from pg_agents.agent import Agent
 from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
 from pg_agents.algorithms.textbook import as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import Count, Flag, Limit, MaybeScheduled, Scheduled, Weight
+from pg_agents.config.kinds import Count, Flag, Limit, MaybeScheduled, Scheduled
 from pg_agents.config.schedule import decaying
 
 
@@ -20,7 +20,6 @@ class ReinforceConfig(EpisodicConfig):
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = decaying(3e-3)
     batch_size: Count = 64
-    std_rate_factor: Weight = 1.0
     max_importance: Limit = 2.0
     discounted_gradient: Flag = False
 
