@@ -102,6 +102,7 @@ class Agent:
         progress_bar: bool = False,
         *,
         total_episodes: float | None = None,
+        use_masking: bool | None = None,
     ) -> Self:
         """Train, and return the agent.
 
@@ -117,7 +118,10 @@ class Agent:
             reset_num_timesteps: False goes on counting and, without `env`, with the episode.
             progress_bar: Show one.
             total_episodes: Stop after this many episodes, if that comes first.
+            use_masking: sb3-contrib's keyword. It must agree with the agent's `use_masks`.
         """
+        if use_masking not in (None, self.use_masks):
+            raise ValueError(f"use_masking needs an agent made with use_masks={use_masking}")
         steps = checks.budget("total_timesteps", total_timesteps)
         episodes = checks.budget("total_episodes", total_episodes)
         if steps is None:

@@ -3,7 +3,7 @@
 import contextlib
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from pg_agents.config.kinds import Count, Fixed, Flag, Weight
 from pg_agents.errors import Diverged, DivergenceError
 from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.team import Team
-from pg_agents.nn.features import FeatureLayout
+from pg_agents.nn.features import FeatureLayout, Image
 from pg_agents.rollout.actor import Actor
 from pg_agents.rollout.experience import Experience
 from pg_agents.rollout.history import Counts
@@ -75,32 +75,30 @@ class Collector(Episodic):
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        width, n_envs = model.observations.width, len(actor.envs)
-        layout = FeatureLayout(width, np.zeros(0, np.int64), np.arange(width))
-        self.raw = Steps(layout, model.policy.action_size, np.dtype(np.float64), n_envs)
-        self.experience, actor.raw, self.model = (
-            Experience(self.raw),
-            self.raw.features.dense,
-            model,
-        )
+        layout, size = _unscaled(model.observations.layout), model.policy.action_size
+        self.raw = Steps(layout, size, np.dtype(np.float64), len(actor.envs))
+        self.experience, self.model = Experience(self.raw), model
+        actor.raw = np.zeros_like(self.exchange.obs)
 
     def observe(self, env: int) -> None:
         for k in range(self.raw.actions.shape[1]):
             self.raw.actions[env, k] = self.latest.actions[env, k]
         self.raw.rewards[env] = self.latest.rewards[env]
-        self._append(env)
+        self._append(self.actor.raw, env)
 
     def end_episode(self, env: int) -> None:
         if self.experience.open_length(env) > 0:
             exchange, raw = self.exchange, self.raw
-            for k in range(exchange.next_obs.shape[1]):
-                raw.features.dense[env, k] = exchange.next_obs[env, k]
             raw.rewards[env], raw.discounts[env] = exchange.terminated[env], exchange.truncated[env]
-            self._append(env)
+            self._append(exchange.next_obs, env)
             self.experience.close(env, True, 0.0)
             self.episodes += 1
 
-    def _append(self, env: int) -> None:
+    def _append(self, observations: np.ndarray, env: int) -> None:
+        features = self.raw.features
+        for k in range(features.width):
+            features.dense[env, k] = observations[env, k]
+        features.take_rest(observations, env)
         self.experience.append(env, self.raw)
         self.cramped |= self.experience.filled[env] + 2 > self.experience.capacity
 
@@ -118,18 +116,20 @@ class Collector(Episodic):
     def hand_over(self, n_rows: int) -> None:
         agent, steps, model = self.owner(), self.experience, self.model
         rows, episodes, first = steps.rows[:n_rows], [], 0
-        raw = steps.features.dense[rows, : model.observations.width]
+        stored = steps.features.columns()
+        columns = [stored[name] for name in ("dense", "pixels", "masks") if name in stored]
         drawn = model.action_scaler.to_env(steps.actions[rows])
         for last in np.flatnonzero(steps.ends[rows]).tolist():
             actions = model.actions.read(drawn[first:last], as_drawn=True)
-            masks = raw[first:last, model.observations.mask_columns]
+            raw = np.concatenate([part[rows[first : last + 1]] for part in columns], axis=1)
+            masks = raw[:-1, model.observations.mask_columns]
             terminated = bool(steps.rewards[rows[last]])
             episode = Episode(
-                model.observations.read(raw[first:last]),
+                model.observations.read(raw[:-1]),
                 actions,
                 steps.rewards[rows[first:last]],
-                model.observations.read(raw[first + 1 : last + 1]),
-                agent.log_prob(RawRows(raw[first:last]), actions),
+                model.observations.read(raw[1:]),
+                agent.log_prob(RawRows(raw[:-1]), actions),
                 masks != 0 if masks.size else None,
                 terminated,
                 bool(steps.discounts[rows[last]]) or not terminated,
@@ -145,7 +145,14 @@ class Collector(Episodic):
     def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore_in_flight(arrays)
         self.episodes = int(arrays["ends"].sum())
-        self.actor.raw[:, : self.exchange.obs.shape[1]] = self.exchange.obs
+        self.actor.raw[:] = self.exchange.obs
+
+
+def _unscaled(layout: FeatureLayout) -> FeatureLayout:
+    """Holds a raw row as it is, but with bytes for the images that fit in them."""
+    width, pixels = layout.dense + len(layout.sizes), np.arange(layout.pixels)
+    images = (Image((), pixels, 1.0, width),) if layout.images else ()
+    return replace(layout, dense=width, sizes=np.zeros(0, np.int64), images=images)
 
 
 @contextlib.contextmanager
@@ -176,6 +183,7 @@ class CustomAgent(Agent):
     @keywords_of(CustomConfig)
     def __init__(self, **keywords: Any) -> None:
         self.state: dict[str, Any] = {}
+        self._rates: dict[str, float] = {}
         super().__init__(**keywords)
         self._trainer.owner = weakref.ref(self)
 
@@ -193,14 +201,23 @@ class CustomAgent(Agent):
     @contextlib.contextmanager
     def at_rates(self, alpha: float, alpha_w: float) -> Iterator[None]:
         """Within `update`, the two rates are plain numbers: their present values."""
-        config, names = self._trainer.config, ("learning_rate", "critic_learning_rate")
-        shown = {name: vars(self)[name] for name in names}
-        vars(self).update(zip(names, (alpha, alpha_w), strict=True))
+        config = self._trainer.config
+        self._rates = {"learning_rate": alpha, "critic_learning_rate": alpha_w}
+        shown = {name: vars(self)[name] for name in self._rates}
+        vars(self).update(self._rates)
         try:
             yield
         finally:
-            if self._trainer.config is config:  # Or an assignment has shown them anew.
-                vars(self).update(shown)
+            self._rates = {}
+            vars(self).update(shown)
+            if self._trainer.config is not config:
+                self._show_settings()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self.Config.settings():  # Which has shown every setting anew.
+            self._rates.pop(name, None)
+            vars(self).update(self._rates)
 
     def ascend(self, policy_gradient: Any, value_gradient: Any = None) -> None:
         """Take one step of the agent's optimiser up these gradients, at its present rates."""

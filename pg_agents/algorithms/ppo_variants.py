@@ -30,6 +30,11 @@ class MaskablePPO(PPO):
 class RecurrentConfig(PPOConfig):
     policy: Fixed[PolicyName] = "MlpLstmPolicy"
 
+    def check_together(self) -> None:
+        super().check_together()
+        if not self.recurrent:
+            raise ValueError(f"RecurrentPPO needs an LSTM, as in MlpLstmPolicy, not {self.policy}")
+
 
 class RecurrentPPO(PPO):
     """PPO whose policy has an LSTM."""

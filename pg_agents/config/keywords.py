@@ -86,6 +86,6 @@ def steps_may_come_first(learn: Method) -> Method:
     def call(agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
         checks.refuse_unknown(keywords, names, "learn")
         steps_first = bool(arguments) and isinstance(arguments[0], numbers.Number)
-        return learn(agent, **by_name(names[steps_first:-1], arguments, keywords, "learn"))
+        return learn(agent, **by_name(names[steps_first:-2], arguments, keywords, "learn"))
 
     return call  # type: ignore[return-value]

@@ -50,14 +50,14 @@ def read_mdp(env: Any, masked: bool = False) -> TabularEnv:
     table = _rows(core.P, len(observations), core.action_space.n)
     mdp = TabularEnv(table, core.initial_state_distrib, observations, space)
     if masked:
-        mdp.dynamics.masks = _masks(env, core, len(table))
+        mdp.dynamics.masks = tabulate_masks(env, core, len(table))
         mdp.dynamics.mask = mdp.dynamics.masks[0].copy()
     if not known and _overridden(core, gym.Env):
         _try_out(copy.deepcopy(core), mdp)
     return mdp
 
 
-def _masks(env: Any, core: Any, n_states: int) -> np.ndarray:
+def tabulate_masks(env: Any, core: Any, n_states: int) -> np.ndarray:
     twin = copy.deepcopy(single_envs(env)[0])
     method, twin_core = mask_method(twin), twin.unwrapped
     if method:

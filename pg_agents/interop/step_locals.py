@@ -31,7 +31,7 @@ class StepLocals:
         new_obs, self._rewards = self._read_obs(), self._taught.copy()
         self._arrays = new_obs, drawn, dones
         self._as_read = _contents(self._arrays)
-        return {
+        step = {
             "new_obs": new_obs,
             "rewards": self._rewards,
             "dones": dones,
@@ -39,6 +39,9 @@ class StepLocals:
             "actions": drawn,
             "clipped_actions": clipped,
         }
+        if self.source.masks:
+            step["action_masks"] = self.stream.actor.latest.features.columns()["masks"] != 0
+        return step
 
     def _infos(self, dones: np.ndarray) -> list[dict[str, Any]]:
         exchange, infos = self.exchange, self.source.infos()

@@ -72,7 +72,7 @@ class RichCheck(ObservationCheck):
                 allowed += raw[row, k] == 1.0
                 odd += (raw[row, k] != 1.0) & (raw[row, k] != 0.0)
             if odd > 0:
-                raise BadMask("should hold only 0s and 1s")
+                raise BadMask("should hold only 0s and 1s, which no wrapper may scale")
             if allowed == 0:
                 raise BadMask("allows nothing")
 

@@ -9,6 +9,8 @@ from gymnasium import spaces
 from pg_agents.config.base import Config
 from pg_agents.policies.trees import Path, leaves_of
 
+MOST_FRAMES = 4  # A shape of (4, 4, 12) may be a board of 4 x 4, or four frames of 4 x 12.
+
 
 def is_image(space: Any) -> bool:
     """As SB3 decides it."""
@@ -37,6 +39,8 @@ def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndar
             raise ValueError(f"{config.policy} needs an image, and {space} has none: use MlpPolicy")
     else:
         found = {path: one for path, one in leaves if options["conv"] and is_image(one)}
+        if options["conv"] and not found and "MultiInput" not in str(config.policy):
+            raise ValueError(f"conv needs CnnPolicy, or an image of bytes, and {space} has none")
     return {
         path: (_order(part.shape, options["channels"]), _factor(part, config))
         for path, part in found.items()
@@ -55,11 +59,15 @@ def _order(shape: tuple[int, ...], channels: str | None) -> np.ndarray:
 
 
 def _channel_axis(first: int, middle: int, last: int) -> str:
-    """The axis that is not part of a square, or else the one that is shortest."""
+    """The axis that is not part of a square, or else one that is much the shortest."""
     if (middle == last) != (middle == first):
-        return "first" if middle == last else "last"
-    if first != last and min(first, last) < middle:
-        return "first" if first < last else "last"
+        channels = first if middle == last else last
+        if middle > MOST_FRAMES or channels < middle:
+            return "first" if middle == last else "last"
+    elif 2 * first <= min(middle, last):
+        return "first"
+    elif 2 * last <= min(first, middle):
+        return "last"
     raise ValueError(
         f"in an image of shape {first, middle, last}, the channels could come first or last. Say "
         'which with policy_kwargs={"channels": "first"} or {"channels": "last"}'

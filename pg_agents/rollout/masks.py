@@ -1,7 +1,8 @@
 """Finding an env's action masks, and putting them in the rows of its observations."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import gymnasium as gym
@@ -42,8 +43,8 @@ def mask_in(*holders: Any) -> Any:
     return next((one[KEY] for one in holders if isinstance(one, Mapping) and KEY in one), None)
 
 
-def flags(mask: Any, size: int) -> np.ndarray:
-    """A mask as one row. A kernel checks its values."""
+def flags(mask: Any, options: Sequence[int]) -> np.ndarray:
+    """A mask as one row, for choices of these sizes. A kernel checks its values."""
     if mask is None:
         raise BadMask(MISSING)
     try:
@@ -52,14 +53,18 @@ def flags(mask: Any, size: int) -> np.ndarray:
         row = row.astype(np.float64)
     except (TypeError, ValueError):
         raise BadMask(f"should be an array of 0s and 1s, not {mask!r:.100}") from None
-    if len(row) != size:
+    if len(row) != (size := sum(options)):
         raise BadMask(f"has {len(row):,} flags, but the actions need {size:,}")
+    if several and len(options) > 1:
+        sizes = [np.size(part) for part in mask]
+        if not set(accumulate(sizes)) <= set(accumulate(options)):
+            raise BadMask(f"has parts of sizes {sizes}, but the choices have {list(options)}")
     return row
 
 
 class MaskWriter:
-    def __init__(self, env: Any, columns: slice) -> None:
-        self.method, self.columns = mask_method(env), columns
+    def __init__(self, env: Any, columns: slice, options: Sequence[int]) -> None:
+        self.method, self.columns, self.options = mask_method(env), columns, options
         self.shape = (columns.stop - columns.start,)
 
     def find(self, info: Any, observation: Any) -> Any:
@@ -69,7 +74,7 @@ class MaskWriter:
         """No action follows the end of an episode, so there a mask may be anything."""
         try:
             usual = type(mask) is np.ndarray and mask.shape == self.shape and mask.dtype != object
-            rows[env, self.columns] = mask if usual else flags(mask, self.shape[0])
+            rows[env, self.columns] = mask if usual else flags(mask, self.options)
         except BadMask as fault:
             if not ended:
                 raise BadMask(*fault.args, env) from None

@@ -90,6 +90,7 @@ class Observations:
                 sizes, starts = sizes + part_sizes, starts + part_starts
             else:
                 order.append(np.arange(first, first + width))
+        self.options = options
         self.mask_columns = slice(used["image"], used["image"] + sum(options))
         self.width = self.mask_columns.stop + memory
         self.memory_columns = slice(self.mask_columns.stop, self.width)

@@ -86,7 +86,7 @@ class OwnLoop:
         if mask is None and needed:
             raise ValueError("this agent uses masks, and needs one here: pass action_masks=")
         try:
-            row[:] = 1.0 if mask is None else flags(mask, len(row))
+            row[:] = 1.0 if mask is None else flags(mask, self.stream.model.observations.options)
         except BadMask as fault:
             raise ValueError(f"the action mask {fault}") from None
 

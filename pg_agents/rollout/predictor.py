@@ -139,7 +139,7 @@ class Predictor:
         if isinstance(masks, np.ndarray) and masks.shape == (batch.size, size):
             return masks
         try:
-            row = np.ones(size) if masks is None else flags(masks, size)
+            row = np.ones(size) if masks is None else flags(masks, self.model.observations.options)
         except BadMask as fault:
             if batch.length is None or np.isscalar(masks) or len(masks) != batch.length:
                 raise ValueError(f"the action mask {fault}") from None

@@ -68,8 +68,8 @@ class Source(Stepper):
             self.actions.read, exchange.env_actions
         )
         exchange.obs[:, exchange.first_memory :] = 0.0
-        masked, columns = self.observations.layout.masks, self.observations.mask_columns
-        self.masks = MaskWriter(self.env, columns) if masked else None
+        options, columns = self.observations.options, self.observations.mask_columns
+        self.masks = MaskWriter(self.env, columns, options) if options else None
         try:
             self._reset(seed)
         except BadMask as fault:

@@ -11,6 +11,7 @@ from pg_agents.envs.bandit import BOUND, ContinuousBanditEnv
 from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
 from pg_agents.envs.tabular import RIGHT
 from pg_agents.envs.two_action import POSITIONS, TwoActionEnv
+from pg_agents.exact.mdp import tabulate_masks
 from pg_agents.rollout.wrapping import layers
 from pg_agents.viz.grids import GridWorld, plot_grid
 from pg_agents.viz.stage import staged
@@ -43,13 +44,24 @@ def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
                     observation = wrapper.observation(observation)
             return observation
 
+        masks = None
+        if agent.use_masks:
+            if not isinstance(core, GridWorld):
+                raise ValueError("plot_policy draws an agent with masks only on a grid world")
+            masks = tabulate_masks(env, core, len(core.P))
+
+        def asked(observation: Any) -> dict[str, Any]:
+            return {} if masks is None else {"action_masks": masks[observation]}
+
         def policy(observation: Any) -> Any:
-            return agent.distribution(seen(observation))
+            return agent.distribution(seen(observation), **asked(observation))
+
+        def value(observation: Any) -> Any:
+            return agent.value(seen(observation), **asked(observation))
 
         ax = axes_or_new(ax)
         if isinstance(core, GridWorld):
-            has_critic = agent._trainer.model.has_critic
-            plot_grid(ax, core, policy, (lambda s: agent.value(seen(s))) if has_critic else None)
+            plot_grid(ax, core, policy, value if agent._trainer.model.has_critic else None)
             return ax
         if not isinstance(core, ContinuousBanditEnv):
             _plot_cells(ax, core, policy)

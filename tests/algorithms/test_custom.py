@@ -141,3 +141,31 @@ def test_the_average_reward_form_reaches_the_exact_optimum():
         assert agent.average_reward == pytest.approx(2.0, abs=0.05)
         agent.save(file := io.BytesIO())
         assert pg.load(file).average_reward == agent.average_reward
+
+
+def test_assigning_a_setting_in_an_update_keeps_the_present_rates():
+    class Annealing(pg.CustomAgent):
+        def update(self, episodes):
+            rate = self.learning_rate
+            self.gamma *= 0.999
+            assert self.learning_rate == rate < 1
+
+    agent = Annealing(env=CORRIDOR, learning_rate=lambda left: left / 2, seed=0).learn(300)
+    assert agent.gamma < 0.99 and callable(agent.learning_rate)
+
+
+def test_images_wait_as_bytes_and_arrive_as_they_were():
+    class Keeping(pg.CustomAgent):
+        def update(self, episodes):
+            self.state["first"] = self.state.get("first", episodes[0].observations[0])
+
+    class Noting(gym.ObservationWrapper):
+        def observation(self, observation):
+            shown.append(observation.copy())
+            return observation
+
+    shown, space = [], Box(0, 255, (3, 20, 20), np.uint8)
+    agent = Keeping("CnnPolicy", Noting(RandomTask(space, gym.spaces.Discrete(2))), seed=0)
+    np.testing.assert_array_equal(agent.learn(100).state["first"], shown[0], strict=True)
+    tracks = agent._trainer.stream.algorithm.experience.tracks()
+    assert sum(column[0, 0].nbytes for column in tracks.values()) < 1.1 * 3 * 20 * 20

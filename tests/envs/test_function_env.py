@@ -347,3 +347,27 @@ def test_sb3_compare_and_the_recorder_take_it(monkeypatch, tmp_path):
     assert pg.record(agent, path=tmp_path / "pole.gif", panel=False).stat().st_size
     with pytest.raises(ValueError, match="made without draw"):
         pg.record(agent, make_cartpole(), tmp_path / "blind.gif")
+
+
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize(
+    "space, observe, cause",
+    [
+        (spaces.Box(0, 1, (2, 3)), lambda state: np.zeros((3, 2)), r"shape \(3, 2\)"),
+        (spaces.Dict(a=spaces.Box(0, 1, (1,)), b=LINE), lambda state: (state, 0.0), "order"),
+    ],
+)
+def test_an_observation_of_the_right_length_can_still_be_wrong(space, observe, cause, compile):
+    with pytest.raises(ValueError, match=cause):
+        FunctionEnv(origin, wander, space, TWO, observe=observe, compile=compile).reset()
+
+
+def test_recursion_is_refused_since_it_could_crash():
+    def depth(n):
+        return depth(n + 1) + 1.0 if n >= 0 else 0.0
+
+    def step(state, action, rng):
+        return state, depth(action), False
+
+    with pytest.raises(TypeError, match=r"(?s)depth calls itself.*compile=False"):
+        rewards_of(FunctionEnv(origin, step, LINE, TWO))

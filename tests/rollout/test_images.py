@@ -83,6 +83,10 @@ def test_what_is_unclear_or_cannot_fit_is_refused_with_advice():
         pg.PPO.like_sb3("CnnPolicy", Side())
     with pytest.raises(ValueError, match="needs an image"):
         pg.PPO("CnnPolicy", "CartPole-v1")
+    with pytest.raises(ValueError, match="conv needs"):
+        pg.PPO(env="CartPole-v1", policy_kwargs={"conv": [(8, 3, 1)]})
+    with pytest.raises(ValueError, match="needs an LSTM"):
+        pg.RecurrentPPO("CnnPolicy", Side())
     with pytest.raises(ValueError, match="limit"):
         pg.PPO("CnnPolicy", Side(), policy_kwargs={"conv": [(10**6, 1, 1)]})
 
@@ -131,3 +135,9 @@ def test_an_equal_action_space_with_its_keys_in_another_order():
     agent, env = make("A2C", Order()), Order()
     env.action_space = Dict(list(Order.action_space.items())[::-1])
     assert pg.evaluate(agent, env, 50, seed=0).mean == pg.evaluate(agent, Order(), 50, seed=0).mean
+
+
+@pytest.mark.parametrize("shape", [(6, 7, 8), (6, 7, 12), (4, 4, 12), (12, 4, 4)])
+def test_a_board_with_many_planes_must_say_where_they_are(shape):
+    with pytest.raises(ValueError, match="first or last"):
+        pg.PPO("CnnPolicy", RandomTask(Box(0, 1, shape, np.uint8), Discrete(2)))

@@ -195,3 +195,25 @@ def test_the_exact_return_and_the_estimator_honour_taxis_masks():
     env = gym.make("Taxi-v4").unwrapped
     illegal = np.array([env.action_mask(state) == 0 for state in range(500)]).T.ravel()
     assert not report.variance[illegal].any() and report.variance[~illegal].any()
+
+
+def test_the_parts_of_a_mask_must_fit_their_choices():
+    env = Strict()
+    env.action_space = MultiDiscrete([2, 3])
+    agent, obs = pg.MaskablePPO(env=env), np.zeros(1)
+    assert agent.predict(obs, action_masks=[[0, 1], [0, 0, 1]])[0].tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"sizes \[3, 2\]"):
+        agent.predict(obs, action_masks=[[0, 1, 1], [1, 1]])
+
+
+def test_contribs_keyword_and_locals():
+    def on_step(local, _):
+        seen.append(local["action_masks"][0])
+        assert seen[-1][local["actions"][0]]
+        return True
+
+    seen, agent = [], pg.MaskablePPO(env=Strict())
+    agent.learn(50, on_step, use_masking=True)
+    assert len(seen) == 50 and not np.all(seen)
+    with pytest.raises(ValueError, match="use_masks=False"):
+        agent.learn(50, use_masking=False)

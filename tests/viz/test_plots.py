@@ -154,3 +154,10 @@ def test_a_grid_needs_no_critic_and_follows_wrappers():
     env = gym.wrappers.FlattenObservation(gym.make("FrozenLake-v1"))
     ax = pg.plot_policy(pg.REINFORCE.textbook(env=env, learning_rate=0.1))
     assert ax.images[0].get_array().count() == 0 and ax.collections[0].N == 4 * 11
+
+
+def test_a_grid_has_no_arrow_for_a_forbidden_action():
+    env = gym.make("FrozenLake-v1")
+    env.action_masks = lambda: [0, 1, 0, 0]
+    (arrows,) = pg.plot_policy(pg.MaskablePPO(env=env)).collections
+    assert not arrows.U.any() and np.count_nonzero(arrows.V) == 11

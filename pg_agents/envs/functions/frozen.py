@@ -2,13 +2,14 @@
 
 import io
 import marshal
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numba
 from numba.extending import is_jitted
 
+from pg_agents.envs.functions import lines
 from pg_agents.jit.user_code import Snapshot
 
 # For functions that Python never calls: the code for such calls is slow to compile.
@@ -46,6 +47,20 @@ class Jitted(Frozen):
             twin.__defaults__ = function.__defaults__  # Numba reads the signature at once.
             twin = self._copies[function] = numba.njit(boundscheck=True, **WITHOUT_WRAPPERS)(twin)
         return twin
+
+    def _fill(self, twin: FunctionType, function: FunctionType) -> None:
+        super()._fill(twin, function)
+        cells = [cell for cell in twin.__closure__ or () if _is_filled(cell)]
+        read = [*twin.__globals__.values(), *(cell.cell_contents for cell in cells)]
+        if any(value is self._copies[function] for value in read):
+            raise TypeError(
+                f"{function.__name__} calls itself, which can overflow the stack of compiled code"
+                f"{lines.first_line(function)}\nWrite it as a loop, or pass compile=False"
+            )
+
+
+def _is_filled(cell: CellType) -> bool:
+    return cell != CellType()  # An empty cell equals only another, and no contents are compared.
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -6,6 +6,7 @@ step is taken again from the same state and random numbers, for an error with th
 
 import copy
 import itertools
+import math
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from pg_agents.envs.functions.frozen import pickled
 from pg_agents.envs.functions.layout import Layout, limits_of, within
 from pg_agents.errors import LARGEST_INPUT
 from pg_agents.policies.actions import Actions
+from pg_agents.policies.trees import leaves_of
 
 STEP_RESULT = "(next_state, reward, terminated)"
 _FINITE, _FLAG = (-np.finfo(float).max, np.finfo(float).max, 0), (0, 1, 1)
@@ -70,6 +72,7 @@ class Rules:
         self.layout = Layout(*itertools.accumulate([size, 1, 1, observed, self.mask_size]))
         before = [*[_FINITE] * size, (-LARGEST_INPUT, LARGEST_INPUT, 0), _FLAG]
         self.limits = np.column_stack([*before, self.observation_limits, *[_FLAG] * self.mask_size])
+        self.reset(copy.deepcopy(rng))  # Compiled code checks lengths, but not shapes.
 
     def reset(self, rng: np.random.Generator) -> np.ndarray:
         """A row of results."""
@@ -106,8 +109,7 @@ class Rules:
 
     def _observed(self, observation: Any, terminated: np.ndarray) -> np.ndarray:
         space = self.observation_space
-        if getattr(observation, "ndim", 0) > 1 and space.shape not in (None, observation.shape):
-            raise _Refused(f"an observation of shape {observation.shape}, for the space {space}")
+        _check_shapes(observation, space)
         # Nothing reads the observation after a termination, so it may lie outside the space.
         return self._checked(
             "observation", observation, "an observation", f"in {space}", bool(terminated[0])
@@ -158,6 +160,24 @@ class Rules:
             if not hasattr(one, "bit_generator")
         )
         raise ValueError(f"{name} returned {cause}{where}{given}")
+
+
+def _check_shapes(value: Any, space: Any) -> None:
+    """With the right count of numbers, parts may still be swapped, or an array transposed."""
+    if space.shape is not None:
+        if getattr(value, "ndim", 0) > 1 and value.shape != space.shape:
+            raise _Refused(f"an observation of shape {value.shape}, for the space {space}")
+    elif isinstance(value, tuple | list) and len(value) == len(space):
+        parts = space.values() if isinstance(space, gym.spaces.Dict) else space
+        for given, part in zip(value, parts, strict=True):
+            _check_shapes(given, part)
+            leaves = leaves_of(part, "observation")
+            if len(_numbers(given, "an observation")) != sum(
+                math.prod(one.shape) for _, one in leaves
+            ):
+                raise _Refused(
+                    f"{given!r:.100} for the part {part}. The parts go in the order of {space}"
+                )
 
 
 def _first_state(state: Any) -> np.ndarray:
