@@ -39,7 +39,8 @@ def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndar
             raise ValueError(f"{config.policy} needs an image, and {space} has none: use MlpPolicy")
     else:
         found = {path: one for path, one in leaves if options["conv"] and is_image(one)}
-        if options["conv"] and not found and "MultiInput" not in str(config.policy):
+        # For a Dict, like_sb3 gives conv whether or not there is an image.
+        if options["conv"] and not found and not isinstance(space, spaces.Dict):
             raise ValueError(f"conv needs CnnPolicy, or an image of bytes, and {space} has none")
     return {
         path: (_order(part.shape, options["channels"]), _factor(part, config))

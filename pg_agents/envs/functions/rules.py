@@ -72,11 +72,11 @@ class Rules:
         self.layout = Layout(*itertools.accumulate([size, 1, 1, observed, self.mask_size]))
         before = [*[_FINITE] * size, (-LARGEST_INPUT, LARGEST_INPUT, 0), _FLAG]
         self.limits = np.column_stack([*before, self.observation_limits, *[_FLAG] * self.mask_size])
-        self.reset(copy.deepcopy(rng))  # Compiled code checks lengths, but not shapes.
+        self._call("reset", self._first_row, copy.deepcopy(rng))  # Compiled code checks no shapes.
 
     def reset(self, rng: np.random.Generator) -> np.ndarray:
         """A row of results."""
-        return self._call("reset", lambda state: self._row(state, 0.0, False), rng)
+        return self._call("reset", self._first_row, rng)
 
     def step(self, state: np.ndarray, action: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row of results, for the action as a vector of floats."""
@@ -87,9 +87,12 @@ class Rules:
     def enter(self, state: Any) -> np.ndarray:
         """A row of results for a state that was assigned."""
         try:
-            return self._row(state, 0.0, False)
+            return self._first_row(state)
         except _Refused as refusal:
             raise ValueError(f"the env was given {refusal}") from None
+
+    def _first_row(self, state: Any) -> np.ndarray:
+        return self._row(state, 0.0, False)
 
     def _row_of_step(self, result: Any) -> np.ndarray:
         if not (isinstance(result, tuple) and len(result) == 3):
