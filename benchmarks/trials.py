@@ -1,7 +1,7 @@
 """What `benchmarks.score` runs: each trial trains an agent and gives one figure."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,9 @@ import numpy as np
 import pg_agents as pg
 from benchmarks import changed_envs as envs
 from benchmarks.changed_envs import CARTPOLE
+from examples.catch import Catch
+from examples.memory import Cue
+from examples.tic_tac_toe import TicTacToe
 
 Env = str | Callable[[], Any]
 CAR, PENDULUM = "pg_agents/MountainCarContinuous-v0", "pg_agents/Pendulum-v1"
@@ -56,6 +59,7 @@ class Trial:
     floor: float
     _: KW_ONLY
     agent: str = "PPO"
+    keywords: dict[str, Any] = field(default_factory=dict)
     test_env: Env | None = None
     train: Callable[[Any, int], None] = in_one_call
     episodes: int = 20
@@ -68,7 +72,8 @@ class Trial:
         ).mean
 
     def run(self, seed: int, agent_name: str | None, settings: dict[str, Any]) -> float:
-        agent = getattr(pg, agent_name or self.agent)(env=make(self.env), seed=seed, **settings)
+        kind = getattr(pg, agent_name or self.agent)
+        agent = kind(env=make(self.env), seed=seed, **self.keywords | settings)
         self.train(agent, self.steps)
         return self.result(agent)
 
@@ -83,6 +88,13 @@ class Keeping(Trial):
         tenth = (agent.history.timesteps - 1) * 10 // self.steps
         means = [agent.history.returns[tenth == k].mean() for k in range(10)]
         return means[-1] - max(means)
+
+
+class Winning(Trial):
+    def result(self, agent: Any) -> float:
+        """The share of games won."""
+        games = pg.evaluate(agent, make(self.env), self.episodes, seed=EVALUATION_SEED)
+        return float(np.mean(games.returns > 0))
 
 
 SMALL = [
@@ -167,6 +179,30 @@ CHANGED = [
     ),
 ]
 
+
+def _minatar(game: str) -> gym.Env:
+    from minatar.gym import BaseEnv
+
+    return BaseEnv(game, use_minimal_action_set=True)
+
+
+def _blind_cartpole() -> gym.Env:
+    return envs.seen_as(gym.make(CARTPOLE), lambda obs: obs[::2])
+
+
+_MASKS: dict[str, Any] = {"agent": "MaskablePPO", "episodes": 500}
+_IMAGES: dict[str, Any] = {"keywords": {"policy": "CnnPolicy"}, "episodes": 200}
+FEATURES = [
+    Trial("Taxi with masks", "Taxi-v4", 200_000, -190, 7, **_MASKS),
+    Winning("tic-tac-toe", TicTacToe, 100_000, 0.58, 0.9, **_MASKS),
+    Trial("CartPole without velocities", _blind_cartpole, 200_000, 22, 450, agent="RecurrentPPO"),
+    Trial("cue", Cue, 200_000, 0.5, 0.95, agent="RecurrentPPO", episodes=500),
+    Trial("catch", Catch, 200_000, 0.25, 0.95, **_IMAGES),
+    Trial("MinAtar Breakout", partial(_minatar, "breakout"), MILLION, 0.5, 12, **_IMAGES),
+    Trial("TRPO on CartPole", CARTPOLE, 100_000, 22, 475, agent="TRPO"),
+    Trial("TRPO on Pendulum", PENDULUM, 100_000, -1200, -200, agent="TRPO", episodes=100),
+]
+
 # No default was chosen on these. Each floor is the threshold that Gymnasium registers.
 HELD_OUT = [
     Trial("FrozenLake", "FrozenLake-v1", 100_000, 0, 0.7, episodes=500),
@@ -175,4 +211,10 @@ HELD_OUT = [
     Trial("Reacher", "Reacher-v5", 200_000, -43, -3.75, episodes=50),
 ]
 
-GROUPS = {"small": SMALL, "changed": CHANGED, "large": LARGE, "held_out": HELD_OUT}
+GROUPS = {
+    "small": SMALL,
+    "changed": CHANGED,
+    "large": LARGE,
+    "features": FEATURES,
+    "held_out": HELD_OUT,
+}
