@@ -70,7 +70,7 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
         scaling |= {"observations.robust": np.array(False), "rewards.adaptive": np.array(False)}
         if reals := _count_reals(header, arrays):
             scaling |= {"actions.shares": np.ones(reals), "actions.count": np.array(0)}
-            for name in "shifts", "last_means", "drifts", "sums", "squares":
+            for name in "shifts", "last_means", "drifts", "paces", "sums", "squares", "drawn":
                 scaling[f"actions.{name}"] = np.zeros(reals)
     if step := arrays.get("step"):
         step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}

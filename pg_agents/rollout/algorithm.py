@@ -113,7 +113,7 @@ class Algorithm(Learner):
                 latest.rewards[env] = exchange.rewards[env]
                 self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
                 latest.rewards[env] = self.reward_scaler.clipped(latest.rewards[env])
-                self.zoom.add(exchange.env_actions, env)
+                self.zoom.add(latest.actions, exchange.env_actions, env)
                 if self.novelty_bonus > 0.0:
                     novelty = self.novelty.visit(latest.features, env)
                     latest.bonuses[env] = self.novelty_bonus * novelty
