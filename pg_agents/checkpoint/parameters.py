@@ -63,7 +63,10 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
         "rewards.recent": (model.reward_scaler.recent, "count rewards leaks rr rl ll"),
     }
     if model.actions.reals:
-        scalers["actions"] = model.zoom, "shares shifts last_means drifts paces count sums squares drawn"
+        scalers["actions"] = (
+            model.zoom,
+            "shares shifts last_means drifts paces count sums squares drawn",
+        )
     novelty = ("counts", "count", "mean") if model.novelty.counts.size else ()
     return {
         "novelty": {name: (model.novelty, name) for name in novelty},
