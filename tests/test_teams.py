@@ -6,11 +6,12 @@ import threading
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from gymnasium.vector.utils import batch_space
 from reference import RandomTask
 from toys import Walk, make, state_of
 
 import pg_agents as pg
-from pg_agents.rollout import crew
+from pg_agents.rollout import crew, desks
 
 WIDE = {"policy_kwargs": {"net_arch": [250, 200]}}
 IMAGES = Box(0, 255, (20, 20, 2), np.uint8), Discrete(3)
@@ -61,3 +62,41 @@ def test_auto_keeps_to_the_cores_and_to_omp_num_threads(cores, variable, expecte
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(cores)), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     assert crew.usable_cores() == expected
+
+
+@pytest.mark.parametrize("case", ["wide", "images"])
+def test_a_large_batch_gets_the_same_answers_from_any_number_of_threads(case, monkeypatch):
+    def answers(n_threads):
+        agent = CASES[case](n_threads=n_threads)
+        space = batch_space(agent.observation_space, 300)
+        space.seed(0)
+        obs = space.sample()
+        actions, vector = agent.predict(obs)[0], np.ones_like(agent.theta)
+        assert len(agent._trainer.predictor.desks._helpers) == n_threads * shared
+        return actions, [
+            agent.value(obs),
+            agent.log_prob(obs, fixed := agent.predict(obs, deterministic=True)[0]),
+            agent.policy_gradient(obs, fixed, np.arange(300)),
+            agent.value_gradient(obs, np.arange(300)),
+            agent.fisher_product(obs, vector),
+        ]
+
+    monkeypatch.setattr(desks, "BLOCK_WORK", 2**60)
+    shared = False
+    whole = answers(1)[1]
+    monkeypatch.setattr(desks, "BLOCK_WORK", 1)
+    shared = True
+    one, *others = map(answers, (1, 2, 5))
+    for other in others:
+        np.testing.assert_equal(other, one)
+    for found, expected in zip(one[1], whole, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def test_a_bad_row_in_a_shared_batch_is_refused(monkeypatch):
+    monkeypatch.setattr(desks, "BLOCK_WORK", 1)
+    agent, obs = CASES["small"](n_threads=3), np.zeros((300, 2))
+    obs[-1] = np.nan
+    with pytest.raises(ValueError, match=r"NaN|finite"):
+        agent.predict(obs)
+    assert len(agent.predict(obs[:-1])[0]) == 299

@@ -18,7 +18,7 @@ class Objective:
         if not isinstance(agent, Agent):
             raise TypeError(
                 f"agent should be one of pg_agents' agents, not {agent!r:.200}. For an SB3 model, "
-                "give its get_parameters() to the set_parameters of an agent made by like_sb3"
+                "bring it over with pg.from_sb3"
             )
         self.horizon = checks.optional(checks.whole(0))("horizon", horizon)
         if agent._trainer.config.recurrent:

@@ -30,6 +30,10 @@ def usable_cores() -> int:
     return min(_cores_for(affinity), limit or _cores_for(affinity))
 
 
+def thread_count(n_threads: Any) -> int:
+    return usable_cores() if n_threads == "auto" else n_threads
+
+
 class Crew:
     """Runs work that comes again and again, with threads while they pay.
 
@@ -48,7 +52,7 @@ class Crew:
         """`teams` says how to share out a number of threads."""
         count = 1
         if self.pays and not (self.rest or JIT_DISABLED):
-            count = usable_cores() if n_threads == "auto" else n_threads
+            count = thread_count(n_threads)
         sizes = teams(count) if count > 1 else {}
         began, used = time.perf_counter(), time.thread_time()
         if not sizes:

@@ -1,7 +1,6 @@
 """The parts of a policy gradient, for users' own updates. All are in the env's units."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.fisher import add_fisher_product
 from pg_agents.rollout.actor import PREPARE, Actor
-from pg_agents.rollout.predictor import Batch, Predictor
+from pg_agents.rollout.desks import Answer, Batch, Desk
+from pg_agents.rollout.predictor import Predictor
 
 MAX_SCORE_BYTES = 8 * 2**30
-_NOTHING = np.zeros(0)
 
 
 def discounted_returns(rewards: Any, gamma: float) -> np.ndarray:
@@ -76,13 +75,20 @@ class Sweeps(Struct):
         )
 
 
+class _Tools:
+    """A desk's sweeps, and their machine code."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.sweeps = sweeps = Sweeps(desk.actor)
+        self.kernel = functools.cache(lambda name: compiled(getattr(sweeps, name), desk.helper))
+
+
 class Derivatives:
     """Works in the predictor's buffers, so it disturbs no training."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.model, self.actor = predictor, predictor.model, predictor.actor
-        self.sweeps = sweeps = Sweeps(predictor.actor)
-        self._kernel = functools.cache(lambda name: compiled(getattr(sweeps, name)))
+        self.predictor, self.model = predictor, predictor.model
+        self._tools = functools.cache(_Tools)
 
     def log_prob(self, batch: Batch, actions: Any) -> Any:
         rows = self._actions(batch, actions)
@@ -93,21 +99,21 @@ class Derivatives:
         return batch.shaped(self._measure(batch, None) + self.model.action_scaler.log_stretch())
 
     def score(self, batch: Batch, actions: Any) -> np.ndarray:
-        rows, theta = self._actions(batch, actions), self.sweeps.theta
-        if batch.size * theta.network.weights.nbytes > MAX_SCORE_BYTES:
+        rows, network = self._actions(batch, actions), self.model.policy.network
+        if batch.size * network.weights.nbytes > MAX_SCORE_BYTES:
             raise ValueError(
                 f"{batch.size:,} scores would pass {MAX_SCORE_BYTES >> 30} GiB. policy_gradient "
                 "sums them without keeping them"
             )
 
-        def scores(first: int, n: int) -> np.ndarray:
-            self._prepare(first, n, rows)
-            self.sweeps.numbers[:] = 1.0
-            result = np.empty((n, theta.network.size), theta.network.weights.dtype)
+        def scores(desk: Desk, first: int, n: int) -> np.ndarray:
+            tools = self._prepare(desk, first, n, rows)
+            tools.sweeps.numbers[:], theta = 1.0, tools.sweeps.theta
+            result = np.empty((n, network.size), network.weights.dtype)
             for t in range(n):
                 theta.forget_gradient()
-                self._kernel("add_scores")(t, t + 1)
-                result[t] = theta.network.read(theta.gradient.values)
+                tools.kernel("add_scores")(t, t + 1)
+                result[t] = network.read(theta.gradient.values)
             return result
 
         return batch.shaped(self.predictor.answer(batch, scores))
@@ -115,61 +121,67 @@ class Derivatives:
     def policy_gradient(self, batch: Batch, actions: Any, weights: Any) -> np.ndarray:
         rows, weights = self._actions(batch, actions), _weights(batch, weights)
 
-        def add(first: int, n: int) -> None:
-            self._prepare(first, n, rows)
-            self.sweeps.numbers[:n] = weights[first : first + n]
-            self._kernel("add_scores")(0, n)
+        def add(desk: Desk, first: int, n: int) -> None:
+            tools = self._prepare(desk, first, n, rows)
+            tools.sweeps.numbers[:n] = weights[first : first + n]
+            tools.kernel("add_scores")(0, n)
 
-        return self._summed(batch, self.sweeps.theta, add)
+        return self._summed(batch, "theta", add)
 
     def value_gradient(self, batch: Batch, weights: Any) -> np.ndarray:
-        weights, slopes = (
-            _weights(batch, weights) * self.model.reward_scaler.unit(),
-            self.actor.estimates,
-        )
+        weights = _weights(batch, weights) * self.model.reward_scaler.unit()
 
-        def add(first: int, n: int) -> None:
-            self._prepare(first, n, None)
-            shares = 1.0 if slopes.shape[1] == 1 else self.predictor.describe(first, n)
+        def add(desk: Desk, first: int, n: int) -> None:
+            tools, slopes = self._prepare(desk, first, n, None), desk.actor.estimates
+            shares = 1.0 if slopes.shape[1] == 1 else desk.describe(first, n)
             slopes[:n] = weights[first : first + n, None] * shares
-            self._kernel("add_value_gradients")(n)
+            tools.kernel("add_value_gradients")(n)
 
-        return self._summed(batch, self.sweeps.w, add)
+        return self._summed(batch, "w", add)
 
     def fisher_product(self, batch: Batch, vector: Any) -> np.ndarray:
-        network = self.sweeps.theta.network
+        network = self.model.policy.network
         if network.architecture.lstm:
             raise ValueError("fisher_product is not supported for a policy with an LSTM")
         vector = checks.array_like("vector", vector, np.empty(network.size, network.weights.dtype))
+        network.write(vector, stored := np.zeros_like(network.weights))
 
-        def add(first: int, n: int) -> None:
-            network.write(vector, self.sweeps.vector.values)
-            self._prepare(first, n, None)
-            self._kernel("add_fisher_products")(n)
+        def add(desk: Desk, first: int, n: int) -> None:
+            tools = self._prepare(desk, first, n, None)
+            tools.sweeps.vector.values[:] = stored
+            tools.kernel("add_fisher_products")(n)
 
-        return self._summed(batch, self.sweeps.theta, add) / max(batch.size, 1)
+        return self._summed(batch, "theta", add) / max(batch.size, 1)
 
     def _actions(self, batch: Batch, actions: Any) -> np.ndarray:
         return self.model.action_scaler.from_env(self.model.actions.rows(actions, batch.length))
 
-    def _prepare(self, first: int, n: int, actions: np.ndarray | None) -> None:
-        self.predictor.act(n, PREPARE)
+    def _prepare(self, desk: Desk, first: int, n: int, actions: np.ndarray | None) -> _Tools:
+        desk.act(n, PREPARE)
         if actions is not None:
-            self.actor.latest.actions[:n] = actions[first : first + n]
+            desk.actor.latest.actions[:n] = actions[first : first + n]
+        return self._tools(desk)
 
     def _measure(self, batch: Batch, actions: np.ndarray | None) -> np.ndarray:
-        def measure(first: int, n: int) -> np.ndarray:
-            self._prepare(first, n, actions)
-            self._kernel("measure")(n, actions is None)
-            return self.sweeps.numbers[:n].copy()
+        def measure(desk: Desk, first: int, n: int) -> np.ndarray:
+            tools = self._prepare(desk, first, n, actions)
+            tools.kernel("measure")(n, actions is None)
+            return tools.sweeps.numbers[:n].copy()
 
         return self.predictor.answer(batch, measure)
 
-    def _summed(self, batch: Batch, into: Optimiser, add: Callable[[int, int], Any]) -> np.ndarray:
-        with self.predictor.lock:
+    def _summed(self, batch: Batch, optimiser: str, add: Answer) -> np.ndarray:
+        def total(desk: Desk, rows: range) -> np.ndarray:
+            into = getattr(self._tools(desk).sweeps, optimiser)
             into.forget_gradient()
-            self.predictor.answer(batch, lambda first, n: add(first, n) or _NOTHING)
-            return into.network.read(into.gradient.values)
+            desk.walk(batch, rows, add)
+            return into.gradient.values.copy()
+
+        with self.predictor.lock:
+            stored, *others = self.predictor.desks.share(batch.size, total)
+        for other in others:
+            stored += other
+        return getattr(self.model, optimiser).network.read(stored)
 
 
 def _weights(batch: Batch, weights: Any) -> np.ndarray:

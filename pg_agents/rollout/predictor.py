@@ -8,15 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.errors import BadMask, BadObservation, Diverged, DivergenceError, Fault
+from pg_agents.errors import BadMask, Fault
 from pg_agents.jit.random import Random
-from pg_agents.jit.struct import compiled
-from pg_agents.rollout.actor import DESCRIBE, MODE, SAMPLE, VALUE, Actor
-from pg_agents.rollout.faults import describe_refusal
+from pg_agents.rollout.actor import MODE, SAMPLE, VALUE
+from pg_agents.rollout.desks import Answer, Batch, Desk, Desks
 from pg_agents.rollout.masks import flags, mask_in
 from pg_agents.rollout.model import Model
-
-_BUFFER_VALUES = 2**16  # Batches go through in pieces of about this size.
 
 
 class RawRows(NamedTuple):
@@ -25,29 +22,13 @@ class RawRows(NamedTuple):
     rows: np.ndarray
 
 
-class Batch(NamedTuple):
-    """Checked input. `length` is None for one observation."""
-
-    length: int | None
-    parts: list[tuple[slice, np.ndarray]]
-
-    @property
-    def size(self) -> int:
-        return 1 if self.length is None else self.length
-
-    def shaped(self, rows: np.ndarray) -> Any:
-        """An answer for each row, as the caller expects it."""
-        return rows[0] if self.length is None else rows
-
-
 class Predictor:
     """Has its own buffers and generator, and shares the model's weights. Threads take turns."""
 
-    def __init__(self, model: Model, random: Random) -> None:
+    def __init__(self, model: Model, random: Random, n_threads: Callable[[], Any]) -> None:
         self.model, observations = model, model.observations
-        row_values = 16 + observations.width + model.policy.description_size
-        self.actor = Actor(model, random, max(16, _BUFFER_VALUES // row_values), private=True)
-        self.act = compiled(self.actor.act)
+        self.desks = Desks(model, random, n_threads)
+        self.actor, self.act = self.desks.main.actor, self.desks.main.act
         self._write_one = observations.writer(self.actor.exchange.obs)
         self._read_one = model.actions.reader(self.actor.exchange.env_actions)
         self._needs_more = bool(observations.layout.masks or observations.layout.memory)
@@ -75,30 +56,27 @@ class Predictor:
                         return self._read_one(), None
                 except Fault:
                     pass  # The general way explains it.
-        batch, exchange = self.batch(observation, masks, state, starts), self.actor.exchange
+        batch = self.batch(observation, masks, state, starts)
         actions, memory = self.model.actions, self.model.observations.memory_columns
 
-        def answer(first: int, n: int) -> np.ndarray:
-            self.act(n, purpose)
+        def answer(desk: Desk, first: int, n: int) -> np.ndarray:
+            desk.act(n, purpose)
+            exchange = desk.actor.exchange
             return np.concatenate([exchange.env_actions[:n], exchange.next_obs[:n, memory]], axis=1)
 
-        rows = self.answer(batch, answer)
+        rows = self.answer(batch, answer, draws=not deterministic)
         chosen, state = rows[:, : actions.width], self._state(rows[:, actions.width :])
         return actions.read_one(chosen[0]) if batch.length is None else actions.read(chosen), state
 
-    def describe(self, first: int, n: int) -> np.ndarray:
-        self.act(n, DESCRIBE)
-        return self.actor.descriptions[:n].copy()
-
     def distribution(self, batch: Batch) -> Any:
-        rows = batch.shaped(self.answer(batch, self.describe))
+        rows = batch.shaped(self.answer(batch, Desk.describe))
         return self.actor.policy.summarise(rows, self.model.action_scaler)
 
     def value(self, observation: Any, masks: Any) -> Any:
-        def values(first: int, n: int) -> np.ndarray:
-            self.act(n, VALUE)
-            q = self.actor.estimates[:n]
-            v = q[:, 0] if q.shape[1] == 1 else (q * self.describe(first, n)).sum(axis=1)
+        def values(desk: Desk, first: int, n: int) -> np.ndarray:
+            desk.act(n, VALUE)
+            q = desk.actor.estimates[:n]
+            v = q[:, 0] if q.shape[1] == 1 else (q * desk.describe(first, n)).sum(axis=1)
             return self.model.reward_scaler.offset() + v * self.model.reward_scaler.unit()
 
         batch = self.batch_for_critic(observation, masks)
@@ -169,25 +147,11 @@ class Predictor:
             memory[np.broadcast_to(np.ravel(starts).astype(bool), n)] = 0.0
         return memory
 
-    def answer(self, batch: Batch, answer: Callable[[int, int], np.ndarray]) -> np.ndarray:
-        """Put the batch in the actor's rows piece by piece, and join the answers.
-
-        Args:
-            answer: Takes the piece's first row in the batch, and its length.
-        """
-        buffer, pieces = self.actor.exchange.obs, []
+    def answer(self, batch: Batch, answer: Answer, draws: bool = False) -> np.ndarray:
+        """The answers for all the pieces of a batch, joined."""
         with self.lock:
-            for first in range(0, max(batch.size, 1), len(buffer)):
-                n = min(len(buffer), batch.size - first)
-                for columns, values in batch.parts:
-                    buffer[:n, columns] = values[first : first + n]
-                try:
-                    pieces.append(answer(first, n))
-                except BadMask as fault:
-                    raise ValueError(f"an action mask {fault}") from None
-                except BadObservation as fault:
-                    values = buffer[0] if batch.length is None else buffer[:n]
-                    raise ValueError(f"the observation {describe_refusal(fault, values)}") from None
-                except Diverged as fault:
-                    raise DivergenceError(str(fault)) from None
+            blocks = self.desks.share(
+                batch.size, lambda desk, rows: desk.walk(batch, rows, answer), draws
+            )
+        pieces = [piece for block in blocks for piece in block]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -65,7 +66,8 @@ class Trainer:
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.model, self.random["predict"])
+        trainer = weakref.proxy(self)  # A cycle would keep the buffers until the collector runs.
+        return Predictor(self.model, self.random["predict"], lambda: trainer.config.n_threads)
 
     @functools.cached_property
     def derivatives(self) -> Derivatives:
