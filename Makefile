@@ -28,10 +28,13 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
-# The JAX peers, which `make bench` includes once they are there.
+# The other peers, which `make bench` includes once they are there. PufferLib needs NumPy 1.
 bench-peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install -r benchmarks/peers-requirements.txt
+	$(PYTHON) -m venv .venv-peers-puffer
+	.venv-peers-puffer/bin/python -m pip install torch==2.13.0 "numpy<2" setuptools wheel
+	NO_OCEAN=1 .venv-peers-puffer/bin/python -m pip install --no-build-isolation pufferlib==3.0.0
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -23,7 +23,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--only", default="", metavar="REGEX", help="measure only the rows that match")
     add("--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine")
     add("--repeats", type=int, default=Timer.repeats, help="samples for each median in speed")
-    add("--peers", type=Path, default=Options.peers, help="the JAX peers' environment or python")
+    add("--peers", type=Path, default=Options.peers, help="the peers' environment or python")
     add = parser.add_argument_group("learning").add_argument
     tasks, agents = [task.name for task in learning.TASKS], (*pg.AGENTS, *learning.PEERS)
     add("--tasks", nargs="+", choices=tasks, default=(), metavar="TASK", help=", ".join(tasks))

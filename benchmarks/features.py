@@ -1,5 +1,6 @@
 """Masks, memory, images, TRPO and users' own updates, on one core, beside their peers."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -28,13 +29,34 @@ def image_env(*shape: int) -> gym.Env:
     return Replay(gym.spaces.Box(0, 255, shape, np.uint8))
 
 
-def beside_peer(
-    name: str, policy: str, env: Callable[[], gym.Env], options: Options, **settings: Any
-) -> list[float]:
+def both_sides(name: str, policy: str, env: Callable[[], gym.Env], **settings: Any) -> list[Any]:
     theirs = (getattr(sb3, name, None) or getattr(sb3_contrib, name))(policy, env(), **settings)
     theirs.set_logger(Logger(None, []))
-    ours = getattr(pg, name).like_sb3(policy, env(), **settings)
-    return options.timer.rates(*(training(one, one.n_steps) for one in (ours, theirs)))
+    return [getattr(pg, name).like_sb3(policy, env(), **settings), theirs]
+
+
+def learning(sides: Callable[[], list[Any]], options: Options) -> list[float]:
+    return options.timer.rates(*(training(one, one.n_steps) for one in sides()))
+
+
+def predicting(sides: Callable[[], list[Any]], batch: int | None, options: Options) -> list[float]:
+    ours, theirs = sides()
+    space = theirs.get_env().envs[0].observation_space
+    space = space if batch is None else gym.vector.utils.batch_space(space, batch)
+    masks = {"action_masks": np.ones((batch or 1, 2), bool)} if ours.use_masks else {}
+    observations = [space.sample() for _ in range(5)]
+    works = (calling(partial(one.predict, **masks), *observations) for one in (ours, theirs))
+    return options.timer.rates(*works)
+
+
+def converting(options: Options) -> list[float]:
+    model = sb3.PPO("MlpPolicy", CARTPOLE)
+    return options.timer.rates(calling(pg.from_sb3, model))
+
+
+def exporting(options: Options) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return options.timer.rates(calling(pg.PPO(env=CARTPOLE).export, f"{folder}/policy.onnx"))
 
 
 class OwnREINFORCE(pg.CustomAgent):
@@ -70,32 +92,45 @@ def policy_gradient(options: Options) -> list[float]:
     return options.timer.rates(calling(ours, obs), calling(autograd, obs))
 
 
-def _peer_row(work: str, name: str, policy: str, env: Any, **settings: Any) -> Row:
-    other = "SB3" if hasattr(sb3, name) else "sb3-contrib"
-    return Row(
-        f"{name}.like_sb3, {work}", partial(beside_peer, name, policy, env, **settings), other=other
-    )
+def _peer_rows(
+    work: str, name: str, policy: str, env: Any, predicts: bool = True, **settings: Any
+) -> Iterator[Row]:
+    other, work = "SB3" if hasattr(sb3, name) else "sb3-contrib", f"{name}.like_sb3, {work}"
+    sides = partial(both_sides, name, policy, env, **settings)
+    yield Row(work, partial(learning, sides), other=other)
+    for batch in (None, 100) if predicts else ():
+        size = f"{work}: predict on {batch or 'one'}"
+        yield Row(size, partial(predicting, sides, batch), "calls/s", other)
+
+
+def _lstm_rows(units: int) -> Iterator[Row]:
+    env, sizes = partial(Replay, box(8), 50), {"lstm_hidden_size": units}
+    return _peer_rows(f"{units} units", "RecurrentPPO", "MlpLstmPolicy", env, policy_kwargs=sizes)
+
+
+def _image_rows(shape: tuple[int, ...], n_steps: int) -> Iterator[Row]:
+    work = f"CnnPolicy, {' x '.join(map(str, shape))}"
+    return _peer_rows(work, "PPO", "CnnPolicy", partial(image_env, *shape), n_steps=n_steps)
 
 
 ROWS = [
-    _peer_row(CARTPOLE, "TRPO", "MlpPolicy", partial(gym.make, CARTPOLE)),
-    _peer_row("a free env", "MaskablePPO", "MlpPolicy", partial(MaskedReplay, box(8))),
-    *(
-        _peer_row(
-            f"{units} units",
-            "RecurrentPPO",
-            "MlpLstmPolicy",
-            partial(Replay, box(8), 50),
-            policy_kwargs={"lstm_hidden_size": units},
-        )
-        for units in (64, 256)
+    *_peer_rows(CARTPOLE, "TRPO", "MlpPolicy", partial(gym.make, CARTPOLE), False),
+    *_peer_rows("a free env", "MaskablePPO", "MlpPolicy", partial(MaskedReplay, box(8))),
+    *_lstm_rows(64),
+    *_lstm_rows(256),
+    *_image_rows((36, 36, 1), 256),
+    *_image_rows((84, 84, 4), 64),
+    *_peer_rows(
+        "ten times the rollout and batch",
+        "PPO",
+        "MlpPolicy",
+        partial(Replay, box(8)),
+        False,
+        n_steps=20_480,
+        batch_size=640,
     ),
-    _peer_row(
-        "CnnPolicy, 36 x 36 x 1", "PPO", "CnnPolicy", partial(image_env, 36, 36, 1), n_steps=256
-    ),
-    _peer_row(
-        "CnnPolicy, 84 x 84 x 4", "PPO", "CnnPolicy", partial(image_env, 84, 84, 4), n_steps=64
-    ),
+    Row("from_sb3", converting, "calls/s"),
+    Row("export", exporting, "calls/s"),
     Row(f"A CustomAgent's REINFORCE, {CARTPOLE}", own_update, other="built in"),
     Row("policy_gradient, 2,048 steps", policy_gradient, "calls/s", "torch"),
 ]

@@ -3,11 +3,13 @@
 import os
 import sys
 from functools import partial
+from typing import Any
 
 from benchmarks.timing import Timer, Work, training
 
 ROLLOUT = 2048
 SEEDS, SEED_STEPS = 32, 16 * ROLLOUT
+PUFFER_ENVS, PUFFER_STEPS, PUFFER_BATCH = 1024, 64, 8192  # The last two are PufferLib's defaults.
 # XLA then compiles each inner loop whole. Of the flags that were tried, only this one helped.
 FASTEST_XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
 
@@ -78,7 +80,51 @@ def rltools() -> Work:
     return lambda: ROLLOUT * (not state.step())
 
 
-PEERS = {"sbx": sbx, "rejax": rejax, "rejax seeds": partial(rejax, SEEDS), "rltools": rltools}
+def puffer() -> Work:
+    """Its own PPO and default policy, with Adam, on Gymnasium's NumPy CartPoles."""
+    import gymnasium as gym
+    import pufferlib.models
+    from pufferlib import pufferl
+
+    class CartPoles(pufferlib.PufferEnv):
+        def __init__(self) -> None:
+            self.envs = gym.make_vec("CartPole-v1", PUFFER_ENVS, "vector_entry_point")
+            self.single_observation_space = self.envs.single_observation_space
+            self.single_action_space, self.num_agents = self.envs.single_action_space, PUFFER_ENVS
+            super().__init__()
+
+        def reset(self, seed: int | None = None) -> tuple:
+            self.observations[:] = self.envs.reset(seed=seed)[0]
+            return self.observations, []
+
+        def step(self, actions: Any) -> tuple:
+            buffers = self.observations, self.rewards, self.terminals, self.truncations
+            for buffer, values in zip(buffers, self.envs.step(actions), strict=False):
+                buffer[:] = values
+            return *buffers, []
+
+    sys.argv[1:], env = [], CartPoles()  # It reads its settings from the command line too.
+    settings = {"device": "cpu", "optimizer": "adam", "env": "CartPole", "checkpoint_interval": 1e9}
+    config = pufferl.load_config("default")["train"] | settings | {"total_timesteps": 10**10}
+    pufferl.PuffeRL.print_dashboard = lambda *_, **__: None
+    trainer = pufferl.PuffeRL(config, env, pufferlib.models.Default(env))
+    trainer.utilization.stop()
+
+    def work() -> int:
+        trainer.evaluate()  # Its name for collecting a rollout.
+        trainer.train()
+        return PUFFER_ENVS * PUFFER_STEPS
+
+    return work
+
+
+PEERS = {
+    "sbx": sbx,
+    "rejax": rejax,
+    "rejax seeds": partial(rejax, SEEDS),
+    "rltools": rltools,
+    "puffer": puffer,
+}
 
 
 if __name__ == "__main__":

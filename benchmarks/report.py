@@ -39,7 +39,7 @@ def conditions(section: str, options: Options) -> str:
         try:
             text += f" Peers: {_versions(peers_python(options), _PEERS)}."
         except Skipped as reason:
-            text += f" No JAX peers: {reason}."
+            text += f" No other peers: {reason}."
     return text
 
 

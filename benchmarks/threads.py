@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +15,15 @@ import pg_agents as pg
 from benchmarks.envs import Replay, box
 from benchmarks.features import image_env, table
 from benchmarks.options import Options, progress
-from benchmarks.peers import FASTEST_XLA_FLAGS, ROLLOUT, SEED_STEPS, SEEDS
+from benchmarks.peers import (
+    FASTEST_XLA_FLAGS,
+    PUFFER_BATCH,
+    PUFFER_ENVS,
+    PUFFER_STEPS,
+    ROLLOUT,
+    SEED_STEPS,
+    SEEDS,
+)
 from benchmarks.processes import peer
 from benchmarks.speed import Row, beside_peer
 from benchmarks.timing import training
@@ -69,6 +79,16 @@ def many_seeds(options: Options) -> list[float]:
         return options.timer.medians(options.timer.sampler(ours), theirs)
 
 
+def beside_puffer(options: Options) -> list[float]:
+    """Its policy and critic share one layer of 128. Ours have one each."""
+    env = gym.make_vec("CartPole-v1", PUFFER_ENVS, "vector_entry_point")
+    sizes: dict[str, Any] = {"n_steps": PUFFER_STEPS, "batch_size": PUFFER_BATCH, "n_epochs": 1}
+    agent = pg.PPO.like_sb3(env=env, policy_kwargs={"net_arch": [128]}, seed=0, **sizes)
+    ours = options.timer.sampler(training(agent, PUFFER_ENVS * PUFFER_STEPS))
+    with peer(replace(options, peers=Path(f"{options.peers}-puffer")), "puffer", "") as theirs:
+        return options.timer.medians(ours, theirs)
+
+
 def wide_beside_sb3(options: Options) -> list[float]:
     """SB3 gets the better of one thread and all."""
     settings = {"policy_kwargs": {"net_arch": [512, 512]}}
@@ -114,6 +134,7 @@ PEER_ROWS = [
         partial(beside_peer, "rltools", "", "Pendulum-v1"),
         other="RLtools",
     ),
+    Row(f"PPO, {PUFFER_ENVS:,} of Gymnasium's NumPy CartPoles", beside_puffer, other="PufferLib"),
     Row("PPO.like_sb3, 512 x 512", wide_beside_sb3, other="SB3"),
     Row("PPO, time to -200 on the compiled Pendulum", time_to_swing_up, "s"),
 ]

@@ -155,6 +155,7 @@ TABLES = {
         Case("Dict observation", replay(mixed())),
         Case("Discrete(5,000) observation", replay(gym.spaces.Discrete(5000))),
         Case("Linear", net_arch=[]),
+        Case("100 x 37", net_arch=[100, 37]),
         Case("256 x 256", net_arch=[256, 256]),
         Case("512 x 512", net_arch=LARGE),
         Case("act and observe", interface=own_loop),
