@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, zeros
+from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, zeros
 from pg_agents.jit.views import same_place
 from pg_agents.nn.activations import TANH, activate
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.layer import Layer, Named, Shape, fill_uniformly, orthogonal_matrix
 from pg_agents.nn.products import WHOLE, dot_products, product, product_with_transpose
 from pg_agents.nn.rows import add_row, add_rows, zero_rows
+
+WORTH_TRANSPOSING = 8  # With fewer rows, it is quicker to read the matrix as it is stored.
 
 
 class LSTM(Layer):
@@ -21,11 +23,15 @@ class LSTM(Layer):
         c = f c + i g
         h = o tanh(c)
 
+    Runs of rows that follow each other do not depend on other runs. So it takes one row from each
+    run at a time, a wave, whose products are then one matrix product.
+
     Attributes:
         depth: The width of its input. `size` is its own.
         first: Where its h, and then its c, start in a row of `memory`.
         after: Like `memory`, once each row has been read.
         gates: Those of each row. `old_h` and `old_c` are the state that each row met.
+        wave: The rows in the present wave. The `wave_` arrays have a row for each of them.
     """
 
     input_matrix: np.ndarray
@@ -45,9 +51,10 @@ class LSTM(Layer):
     old_h: np.ndarray
     old_c: np.ndarray
     tanh_c: np.ndarray
-    one_gates: np.ndarray
-    one_h: np.ndarray
-    one_c: np.ndarray
+    wave: np.ndarray
+    wave_gates: np.ndarray
+    wave_h: np.ndarray
+    wave_c: np.ndarray
 
     def __init__(self, fan_in: int, width: int, index: int, first: int, dtype: Any) -> None:
         size, self.depth, self.size, self.first = padded(width, dtype), fan_in, width, first
@@ -65,10 +72,11 @@ class LSTM(Layer):
         self.input_matrix, self.matrix, self.bias, self.second_bias = stored
         (rows, size), dtype, self.panel = self.outputs.shape, panel.dtype, panel
         self.memory, self.follows = self.features.memory, self.features.follows
-        self.gates, self.d_gates = zeros((2, rows, 4 * size), dtype)
-        self.old_h, self.old_c, self.tanh_c = zeros((3, rows, size), dtype)
-        self.one_gates = zeros((1, 4 * size), dtype)
-        self.one_h, self.one_c = zeros((2, 1, size), dtype)
+        self.gates, self.d_gates, self.wave_gates = zeros((3, rows, 4 * size), dtype)
+        self.old_h, self.old_c, self.tanh_c, self.wave_h, self.wave_c = zeros(
+            (5, rows, size), dtype
+        )
+        self.wave = np.zeros(rows, np.int64)
         self.zero_row = zeros((1, max(size, self.inputs.shape[1])), dtype)
 
     def views(self, stored: list[np.ndarray]) -> Named:
@@ -92,73 +100,91 @@ class LSTM(Layer):
         bias.reshape(4, -1)[1] = np.linspace(0.0, 3.0, self.width)  # Short and long memories.
 
     def forward(self, rows: int) -> None:
-        gates, n = lanes(self.gates), lanes(self.outputs).shape[1]
-        z, h, c = lanes(self.one_gates), lanes(self.one_h), lanes(self.one_c)
+        inputs, matrix, wave = self.inputs, self.input_matrix, self.wave
+        product(self.gates, self.bias, inputs, matrix, rows, self.depth, self.panel, WHOLE)
+        count = 0
+        for t in range(rows):
+            if not self.follows[t]:
+                wave[count], count = t, count + 1
+        while count > 0:
+            self._forward_wave(count)
+            previous, count = count, 0
+            for w in range(previous):
+                if wave[w] + 1 < rows and self.follows[wave[w] + 1]:
+                    wave[count], count = wave[w] + 1, count + 1
+
+    def _forward_wave(self, count: int) -> None:
+        gates, n, wave = lanes(self.gates), lanes(self.outputs).shape[1], self.wave
+        z, h, c = lanes(self.wave_gates), lanes(self.wave_h), lanes(self.wave_c)
         first = self.first * self.outputs.itemsize // LANE_BYTES
         memory, after = lanes(self.memory), lanes(self.after)
-        product(
-            self.gates,
-            self.bias,
-            self.inputs,
-            self.input_matrix,
-            rows,
-            self.depth,
-            self.panel,
-            WHOLE,
-        )
-        for t in range(rows):
-            state = after if self.follows[t] else memory
-            row = t - self.follows[t]
+        for w in range(count):
+            t = wave[w]
+            state, row = after if self.follows[t] else memory, t - self.follows[t]
             for j in range(n):
-                lanes(self.old_h)[t, j] = h[0, j] = state[row, first + j]
+                lanes(self.old_h)[t, j] = h[w, j] = state[row, first + j]
                 lanes(self.old_c)[t, j] = state[row, first + n + j]
-            product(
-                self.one_gates,
-                self.second_bias,
-                self.one_h,
-                self.matrix,
-                1,
-                self.size,
-                self.panel,
-                WHOLE,
-            )
-            # sigmoid(x) = (1 + tanh(x / 2)) / 2
+        sums, bias = self.wave_gates, self.second_bias
+        product(sums, bias, self.wave_h, self.matrix, count, self.size, self.panel, WHOLE)
+        # sigmoid(x) = (1 + tanh(x / 2)) / 2
+        for w in range(count):
             for j in range(4 * n):
-                z[0, j] = (1.0 if 2 * n <= j < 3 * n else 0.5) * (z[0, j] + gates[t, j])
-            activate(TANH, self.one_gates, 1)
+                z[w, j] = (1.0 if 2 * n <= j < 3 * n else 0.5) * (z[w, j] + gates[wave[w], j])
+        activate(TANH, self.wave_gates, count)
+        for w in range(count):
+            t = wave[w]
             for j in range(n):
-                gates[t, j] = i = 0.5 * z[0, j] + 0.5
-                gates[t, n + j] = f = 0.5 * z[0, n + j] + 0.5
-                gates[t, 2 * n + j] = g = z[0, 2 * n + j]
-                gates[t, 3 * n + j] = 0.5 * z[0, 3 * n + j] + 0.5
-                after[t, first + n + j] = c[0, j] = f * lanes(self.old_c)[t, j] + i * g
-            activate(TANH, self.one_c, 1)
+                gates[t, j] = i = 0.5 * z[w, j] + 0.5
+                gates[t, n + j] = f = 0.5 * z[w, n + j] + 0.5
+                gates[t, 2 * n + j] = g = z[w, 2 * n + j]
+                gates[t, 3 * n + j] = 0.5 * z[w, 3 * n + j] + 0.5
+                after[t, first + n + j] = c[w, j] = f * lanes(self.old_c)[t, j] + i * g
+        activate(TANH, self.wave_c, count)
+        for w in range(count):
+            t = wave[w]
             for j in range(n):
-                lanes(self.tanh_c)[t, j] = c[0, j]
-                after[t, first + j] = lanes(self.outputs)[t, j] = gates[t, 3 * n + j] * c[0, j]
+                lanes(self.tanh_c)[t, j] = c[w, j]
+                after[t, first + j] = lanes(self.outputs)[t, j] = gates[t, 3 * n + j] * c[w, j]
 
     def backward(self, rows: int, gradient: Gradient) -> None:
         """Back through time, as far as the rows follow each other."""
-        gates, n = lanes(self.gates), lanes(self.outputs).shape[1]
-        d_z, d_next_h, d_next_c = lanes(self.one_gates), lanes(self.one_h), lanes(self.one_c)
-        zero_rows(self.d_gates, rows)
-        for t in range(rows - 1, -1, -1):
+        wave, count = self.wave, 0
+        for t in range(rows):
             if t == rows - 1 or not self.follows[t + 1]:
-                for j in range(n):
-                    d_next_h[0, j] = d_next_c[0, j] = spread(self.outputs, 0.0)
+                wave[count], count = t, count + 1
+        zero_rows(self.wave_h, count)
+        zero_rows(self.wave_c, count)
+        zero_rows(self.d_gates, rows)
+        while count > 0:
+            count = self._backward_wave(count)
+            d_h, d_z = self.wave_h, self.wave_gates
+            if count < WORTH_TRANSPOSING:
+                dot_products(d_h, self.zero_row, d_z, self.matrix, count)
+            else:
+                product_with_transpose(
+                    d_h, self.zero_row, d_z, self.matrix, count, self.panel, WHOLE
+                )
+        self._add_gradient(rows, gradient.values)
+
+    def _backward_wave(self, count: int) -> int:
+        """Leaves the wave before this one in its place, and returns that one's size."""
+        gates, n, wave, kept = lanes(self.gates), lanes(self.outputs).shape[1], self.wave, 0
+        d_z, d_next_h, d_next_c = lanes(self.wave_gates), lanes(self.wave_h), lanes(self.wave_c)
+        for w in range(count):
+            t = wave[w]
             for j in range(n):
                 i, f, g, o = gates[t, j], gates[t, n + j], gates[t, 2 * n + j], gates[t, 3 * n + j]
-                tanh_c, d_h = lanes(self.tanh_c)[t, j], lanes(self.d_outputs)[t, j] + d_next_h[0, j]
-                d_c = d_h * o * (1.0 - tanh_c * tanh_c) + d_next_c[0, j]
-                d_z[0, j] = d_c * g * i * (1.0 - i)
-                d_z[0, n + j] = d_c * lanes(self.old_c)[t, j] * f * (1.0 - f)
-                d_z[0, 2 * n + j] = d_c * i * (1.0 - g * g)
-                d_z[0, 3 * n + j] = d_h * tanh_c * o * (1.0 - o)
-                d_next_c[0, j] = d_c * f
-            add_row(self.d_gates, t, self.one_gates, 0)
+                tanh_c, d_h = lanes(self.tanh_c)[t, j], lanes(self.d_outputs)[t, j] + d_next_h[w, j]
+                d_c = d_h * o * (1.0 - tanh_c * tanh_c) + d_next_c[w, j]
+                d_z[kept, j] = d_c * g * i * (1.0 - i)
+                d_z[kept, n + j] = d_c * lanes(self.old_c)[t, j] * f * (1.0 - f)
+                d_z[kept, 2 * n + j] = d_c * i * (1.0 - g * g)
+                d_z[kept, 3 * n + j] = d_h * tanh_c * o * (1.0 - o)
+                d_next_c[kept, j] = d_c * f
+            add_row(self.d_gates, t, self.wave_gates, kept)
             if self.follows[t]:
-                dot_products(self.one_h, self.zero_row, self.one_gates, self.matrix, 1)
-        self._add_gradient(rows, gradient.values)
+                wave[kept], kept = t - 1, kept + 1
+        return kept
 
     def _add_gradient(self, rows: int, values: np.ndarray) -> None:
         d_gates, panel = self.d_gates, self.panel
