@@ -34,7 +34,8 @@ bench-peers:
 	.venv-peers/bin/python -m pip install -r benchmarks/peers-requirements.txt
 	$(PYTHON) -m venv .venv-peers-puffer
 	.venv-peers-puffer/bin/python -m pip install torch==2.13.0 "numpy<2" setuptools wheel
-	NO_OCEAN=1 .venv-peers-puffer/bin/python -m pip install --no-build-isolation pufferlib==3.0.0
+	.venv-peers-puffer/bin/python -m pip install --no-build-isolation pufferlib==3.0.0
+	.venv-peers-puffer/bin/python -m pip install --no-deps gymnasium==1.4.0
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

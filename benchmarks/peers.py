@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from functools import partial
 from typing import Any
 
@@ -82,6 +83,7 @@ def rltools() -> Work:
 
 def puffer() -> Work:
     """Its own PPO and default policy, with Adam, on Gymnasium's NumPy CartPoles."""
+    os.chdir(tempfile.gettempdir())  # Its import leaves a link in the working folder.
     import gymnasium as gym
     import pufferlib.models
     from pufferlib import pufferl
