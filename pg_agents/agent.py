@@ -139,6 +139,7 @@ class Agent:
                 self.set_env(env)
             if self._connection.source is None:
                 raise NoEnvironment("the agent has no env: pass one to learn, or call set_env")
+            self._connection.origin = self._connection.source.origin
             self._logs.open(name := tb_log_name or type(self).__name__, afresh)
             run = Run(self, callbacks, interval, afresh, progress_bar)
             run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})

@@ -19,6 +19,7 @@ from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.team import Team
 from pg_agents.nn.features import FeatureLayout, Image
 from pg_agents.rollout.actor import Actor
+from pg_agents.rollout.derivatives import Sweeps
 from pg_agents.rollout.experience import Experience
 from pg_agents.rollout.history import Counts
 from pg_agents.rollout.model import Model
@@ -141,6 +142,11 @@ class Collector(Episodic):
 
     def teams(self, n_threads: int) -> dict[Team, int]:
         return {}
+
+    def called_from_python(self) -> list[Any]:
+        sweeps = Sweeps(self.actor)
+        parts: list[Any] = [sweeps.measure, sweeps.add_scores, sweeps.add_value_gradients]
+        return [*parts, sweeps.add_fisher_products, self.actor.act, self.theta.clipped_step]
 
     def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore_in_flight(arrays)

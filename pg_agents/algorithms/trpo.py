@@ -94,6 +94,9 @@ class TRPOUpdate(RolloutAlgorithm):
     def teams(self, n_threads: int) -> dict[Team, int]:
         return Algorithm.teams(self, n_threads)  # The two networks take their steps in turn.
 
+    def called_from_python(self) -> list[Any]:
+        return [self._sweep, self._multiply]
+
     def learn_from(self, rows: np.ndarray) -> None:
         self.estimate_advantages(rows)
         self.explain_variance(rows)

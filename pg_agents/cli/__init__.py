@@ -48,7 +48,12 @@ def _explain(error: Exception) -> str:
 def _errors_on_one_line(debug: bool = False) -> Iterator[None]:
     try:
         yield
-    except (click.exceptions.NoArgsIsHelpError, click.exceptions.Exit, click.Abort):
+    except (
+        click.exceptions.NoArgsIsHelpError,
+        click.exceptions.Exit,
+        click.Abort,
+        BrokenPipeError,
+    ):
         raise
     except click.ClickException as error:
         brief = click.ClickException(_one_line(error.format_message()))

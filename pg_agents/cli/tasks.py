@@ -1,6 +1,7 @@
 """The env of a command: what was typed, and otherwise what a saved agent was trained on."""
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,11 +17,25 @@ REMEMBERED = "command_line_wrappers"  # An attribute, which is saved with the ag
 
 
 class Task(NamedTuple):
+    """`trained_behind` names the wrappers that a saved agent had on this same env."""
+
     make_bare: Callable[..., gym.Env]
     wrappers: Sequence[str]
+    trained_behind: Sequence[str] = ()
 
     def make(self, **keywords: Any) -> gym.Env:
-        return wrapped(self.make_bare(**keywords), self.wrappers)
+        from pg_agents.rollout.origin import origin_of
+
+        env = wrapped(self.make_bare(**keywords), self.wrappers)
+        # The first changes no return here, and the agent itself warns of the second.
+        present = {*origin_of(env).wrappers, "NormalizeReward", "VecNormalize"}
+        if missing := [name for name in self.trained_behind if name not in present]:
+            warnings.warn(
+                f"the agent was trained behind {', '.join(missing)}, which this env lacks. "
+                "Add wrappers with --wrapper",
+                stacklevel=1,
+            )
+        return env
 
     def note_in(self, agent: Any) -> None:
         """So that later commands need not be told the wrappers again."""
@@ -49,20 +64,25 @@ def saved_task(
     if env_id is not None:
         kept = (agent.env_kwargs or {}) if same else {}
         make = functools.partial(gym.make, naming.typed_env_id(env_id), **kept | keywords)
-        return Task(make, wrappers)
+        return Task(make, wrappers, agent.env_wrappers if same else ())
 
     def remake(**more: Any) -> gym.Env:
         origin = agent._connection.origin  # It never imports a module that a file names.
         try:
             return (origin._replace(wrappers=()) if wrappers else origin).make(**keywords | more)
         except EnvNotRemakable as error:
+            if "VecNormalize" in origin.wrappers:
+                raise click.ClickException(
+                    f"{file} needs the statistics of its VecNormalize, which are not in the file. "
+                    "Use it from Python, with VecNormalize.load"
+                ) from error
             other = ", or its wrappers with --wrapper" if origin.wrappers and not wrappers else ""
             raise click.ClickException(
                 f"{file}: {error.cause}. Name one with {env_option}ID or {env_option}module:ID"
                 + other
             ) from error
 
-    return Task(remake, wrappers)
+    return Task(remake, wrappers, agent.env_wrappers)
 
 
 def _remembered(agent: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """``--wrapper``: a wrapper of an env, from its name and arguments."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,7 +25,7 @@ wrapper_option = click.option(
 
 def stock_wrapper(name: str) -> Any:
     """The class of Gymnasium's or ours with this name, or None. Nothing else is imported."""
-    name = name.removeprefix("gymnasium.wrappers.")
+    name = re.sub(r"^gym(nasium)?\.wrappers[.:]", "", name)
     if name in _OURS:
         return getattr(pg_agents, name)
     found = vars(gym.wrappers).get(name)
@@ -32,19 +33,19 @@ def stock_wrapper(name: str) -> Any:
 
 
 def _wrapper(name: str) -> Any:
-    if (found := stock_wrapper(name)) is gym.wrappers.NormalizeObservation:
+    if (found := stock_wrapper(name)) is None:
+        module, _, attribute = name.rpartition(":" if ":" in name else ".")
+        if not module:
+            raise click.UsageError(
+                f"gymnasium.wrappers has no {name!r}. For one of your own, write module:{name}"
+            )
+        found = import_own(module, attribute)
+    if isinstance(found, type) and issubclass(found, gym.wrappers.NormalizeObservation):
         raise click.UsageError(
             "the statistics of NormalizeObservation would not be saved. Leave it out: the agent "
             "scales observations itself, with --set normalize=true"
         )
-    if found is not None:
-        return found
-    module, _, attribute = name.rpartition(":" if ":" in name else ".")
-    if not module:
-        raise click.UsageError(
-            f"gymnasium.wrappers has no {name!r}. For one of your own, write module:{name}"
-        )
-    return import_own(module, attribute)
+    return found
 
 
 def wrapped(env: gym.Env, wrappers: Iterable[str]) -> gym.Env:

@@ -19,7 +19,6 @@ from pg_agents.policies.actions import Actions
 from pg_agents.policies.trees import leaves_of
 from pg_agents.rollout.images import is_image
 from pg_agents.rollout.observations import Observations
-from pg_agents.rollout.origin import Origin
 from pg_agents.rollout.sources import open_source
 from pg_agents.rollout.wrapping import find_vec_normalize
 
@@ -39,11 +38,7 @@ def from_sb3(model: Any, env: Any = None) -> Any:
     refuse_custom_parts(model)
     refuse_starts(model)
     given = model.get_env() if env is None else env
-    holder = given if find_vec_normalize(given) else model.get_env()
-    if (normalizer := find_vec_normalize(holder)) and (
-        obstacle := obstacle_to_taking(normalizer, holder)
-    ):
-        refuse(obstacle)
+    normalizer = _normalizer_of_training(model, given)
     source = None if given is None else open_source(_raw_env(given))
     space = _raw_space(model.observation_space, source and source.observations.space)
     transposed = _shapes(space) != _shapes(model.observation_space)
@@ -63,6 +58,28 @@ def from_sb3(model: Any, env: Any = None) -> Any:
     if normalizer is None and model._last_original_obs is not None:
         _note_missing_normalizer(agent)
     return agent
+
+
+def _normalizer_of_training(model: Any, given: Any) -> Any:
+    """The model's `VecNormalize` or the given env's: one may be new, and have seen no step."""
+    found = {one: env for env in (given, model.get_env()) if (one := find_vec_normalize(env))}
+    for normalizer, env in found.items():
+        if obstacle := obstacle_to_taking(normalizer, env):
+            refuse(obstacle)
+    used = [one for one in found if one.ret_rms.count > 1]
+    if len({(one.ret_rms.count, float(one.ret_rms.var)) for one in used}) > 1:
+        refuse("two VecNormalize wrappers with different statistics: the model's and the env's")
+    normalizer = next(iter(used or found), None)
+    if normalizer is not None and model.num_timesteps:
+        if normalizer.training and not used:
+            refuse("a VecNormalize that has seen no step. Pass VecNormalize.load(path, venv)")
+        if not (normalizer.training or normalizer.norm_reward):
+            warnings.warn(
+                "the VecNormalize has training and norm_reward off, as for evaluating. If the "
+                "model was trained with norm_reward, turn it on, or values will be in scaled units",
+                stacklevel=3,
+            )
+    return normalizer
 
 
 def _agent_class(model: Any) -> Any:
@@ -98,10 +115,9 @@ def _shapes(space: Any) -> list[tuple[int, ...]]:
 
 
 def _note_missing_normalizer(agent: Agent) -> None:
-    origin: Origin = agent._connection.origin
-    agent._connection.origin = origin._replace(wrappers=("VecNormalize", *origin.wrappers))
+    agent._connection.origin = agent._connection.origin.behind_vec_normalize()
     warnings.warn(
-        "the model was trained behind a VecNormalize that it no longer has, so the agent does not "
-        "take raw observations. Pass env=VecNormalize.load(path, venv) to from_sb3",
+        "the model was trained behind a VecNormalize that it no longer has, so the agent lacks "
+        "its scaling of observations or rewards. Give from_sb3 env=VecNormalize.load(path, venv)",
         stacklevel=3,
     )

@@ -5,6 +5,8 @@ from typing import Any
 from pg_agents.policies.trees import Path
 from pg_agents.rollout.wrapping import find_vec_normalize, layers, role_of
 
+_SCALING_METHODS = "normalize_obs", "_normalize_obs", "normalize_reward", "step_wait", "reset"
+
 
 def is_transposer(wrapper: Any) -> bool:
     """Whether it is the wrapper that SB3 adds to put an image's channels first."""
@@ -13,6 +15,10 @@ def is_transposer(wrapper: Any) -> bool:
 
 def obstacle_to_taking(normalizer: Any, env: Any) -> str | None:
     """Why the scaling of `normalizer`, a wrapper of `env`, cannot be done after the others."""
+    stock = next(one for one in type(normalizer).__mro__[::-1] if hasattr(one, "normalize_obs"))
+    for name in _SCALING_METHODS:
+        if getattr(type(normalizer), name, None) is not getattr(stock, name, None):
+            return f"a {type(normalizer).__name__}, which has its own {name}"
     wrappers = layers(env)
     for wrapper in wrappers[: wrappers.index(normalizer)]:
         if role_of(type(wrapper)) is None and not is_transposer(wrapper):

@@ -188,6 +188,10 @@ class Algorithm(Learner):
         self.forward_next(self.critic, env)
         return np.float64(self.critic.outputs[0, 0])
 
+    def called_from_python(self) -> list[Any]:
+        """The kernels that an update runs apart from the loop, for those who compile ahead."""
+        return []
+
     def statistics(self) -> dict[str, float]:
         """What the logger shows under ``train/`` after an update."""
         report, network = (

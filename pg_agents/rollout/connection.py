@@ -35,13 +35,14 @@ class Connection:
             source.adopt(model.observations, model.actions)
             if model.scaler.count == 0:
                 model.choose_scaling(find_vec_normalize(source.env))
-            self.origin = source.origin
+            # Until it has trained here, the agent still needs what it was trained behind.
+            lacking = self._lacks_normalizer(source, model)
+            self.origin = source.origin.behind_vec_normalize() if lacking else source.origin
         self.source, self.facade = source, None
 
     def check_fit(self, source: Source, model: Model, exactly: bool = False) -> None:
         """`check_spaces`, and warn of a difference that the spaces do not show."""
         check_spaces(source.observations.space, source.actions.space, model, exactly)
-        relies_on_one = "VecNormalize" in self.origin.wrappers and model.scaler.count > 0
         normalizer = find_vec_normalize(source.env)
         took_one_over = not model.config.normalize and model.scaler.standardised.any()
         if took_one_over and normalizer is not None and normalizer.norm_obs:
@@ -49,12 +50,16 @@ class Connection:
                 "the agent holds the statistics of a VecNormalize and takes raw observations, so "
                 "this env's VecNormalize would scale them twice. Pass the env that it wraps"
             )
-        if relies_on_one and normalizer is None:
+        if self._lacks_normalizer(source, model):
             warnings.warn(
                 "the agent was trained behind a VecNormalize, and this env has none. Its "
                 "statistics are not part of the agent: see VecNormalize.save and VecNormalize.load",
                 stacklevel=4,
             )
+
+    def _lacks_normalizer(self, source: Source, model: Model) -> bool:
+        relies_on_one = "VecNormalize" in self.origin.wrappers and model.scaler.count > 0
+        return relies_on_one and find_vec_normalize(source.env) is None
 
     def note_reset(self, env: Any) -> None:
         """Someone else resets `env`: if it is ours, its episode cannot be continued."""

@@ -10,6 +10,7 @@ from pg_agents.errors import EnvNotRemakable
 from pg_agents.rollout.wrapping import (
     ROLES,
     Role,
+    find_vec_normalize,
     is_envpool,
     is_vec_env,
     layers,
@@ -36,6 +37,9 @@ class Origin(NamedTuple):
     time_limited: bool = False
     monitored: bool = False
 
+    def behind_vec_normalize(self) -> "Origin":
+        return self._replace(wrappers=("VecNormalize", *self.wrappers))
+
     def make(self, **kwargs: Any) -> gym.Env:
         if self.id is None:
             raise EnvNotRemakable("it has no id")
@@ -54,7 +58,8 @@ def origin_of(env: Any) -> Origin:
     if first is not None and first is not env:
         *inner, core = layers(first)
         wrappers += inner
-    names = [type(wrapper).__name__ for wrapper in wrappers]
+    normalizer = find_vec_normalize(env)  # It may be of a subclass.
+    names = ["VecNormalize" if one is normalizer else type(one).__name__ for one in wrappers]
     spec = None if is_envpool(core) else vars(core).get("spec")  # A pool's is not Gymnasium's.
     env_id = getattr(spec, "id", None)
     if first is not None:

@@ -154,6 +154,8 @@ class Trainer:
         loop.use(actor, compiled_stepper(source, actor.exchange))
         compiled(loop.run)
         compile_parts(loop, model.theta.gradient)
+        for method in algorithm.called_from_python():
+            compiled(method)
 
 
 def sizes_of(actions: Actions, n_envs: int) -> Sizes:

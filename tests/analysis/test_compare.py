@@ -101,7 +101,13 @@ def test_a_run_is_what_the_user_would_get_by_hand():
     assert "ours finished" not in result.table()
 
 
-def test_set_up_and_compiling_are_off_the_clock(monkeypatch):
+class Own(pg.CustomAgent):
+    def update(self, episodes):
+        self.ascend(self.policy_gradient(episodes[0].observations, episodes[0].actions, 1.0))
+
+
+@pytest.mark.parametrize("kind", [pg.REINFORCE, pg.TRPO, Own])
+def test_set_up_and_compiling_are_off_the_clock(monkeypatch, kind):
     """A kernel's first use stands for compiling, and moves the clock on by a day."""
     real_clock, real_entry_point, days, seen = time.perf_counter, struct.entry_point, [0], set()
 
@@ -113,7 +119,7 @@ def test_set_up_and_compiling_are_off_the_clock(monkeypatch):
 
     def make_slowly(env, seed):
         days[0] = 1
-        return REINFORCE(env, seed)
+        return kind(env=env, seed=seed)
 
     monkeypatch.setattr(time, "perf_counter", lambda: real_clock() + 86_400 * days[0])
     monkeypatch.setattr(struct, "entry_point", slow_the_first_time)

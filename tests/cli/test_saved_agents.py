@@ -143,3 +143,11 @@ def test_a_mistake_gives_one_line(line, message):
     pg.PPO().save("saved")
     result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
     assert result.exit_code != 0 and result.stderr.count("\n") == 1 and message in result.stderr
+
+
+def test_leaving_out_a_wrapper_of_training_is_pointed_out():
+    run(f"train {SHORT} --wrapper 'gym.wrappers.ClipReward(0, 0.5)'")
+    for more, warned in ("", False), ("--wrapper RecordEpisodeStatistics", True):
+        result = CliRunner().invoke(main, shlex.split(f"evaluate agent.zip {more}"))
+        assert not result.exit_code and ("behind ClipReward" in result.stderr) == warned
+    assert "should name a file" in run("export agent.zip folder/", 2)

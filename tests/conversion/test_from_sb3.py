@@ -261,3 +261,38 @@ def test_what_cannot_be_represented_is_refused_by_name(name):
 def test_only_a_live_model_is_taken():
     with pytest.raises(TypeError, match="load it with SB3 first"):
         pg.from_sb3("model.zip")
+
+
+def pendulums(kind=VecNormalize):
+    return kind(DummyVecEnv([lambda: gym.make("Pendulum-v1")] * 2))
+
+
+def test_the_statistics_are_those_that_the_model_was_trained_with():
+    model, obs = trained(sb3.PPO, "MlpPolicy", own := pendulums()), np.ones((1, 3), np.float32)
+    expected = model.predict(own.normalize_obs(obs), deterministic=True)[0]
+    assert_close(pg.from_sb3(model, pendulums()).predict(obs, deterministic=True)[0], expected)
+    with pytest.raises(ValueError, match="different statistics"):
+        pg.from_sb3(model, trained(sb3.A2C, "MlpPolicy", pendulums(), seed=1).get_env())
+    model.set_env(pendulums())
+    with pytest.raises(ValueError, match="seen no step"):
+        pg.from_sb3(model)
+    own.training = own.norm_reward = False
+    with pytest.warns(UserWarning, match="norm_reward"):
+        pg.from_sb3(model, own)
+
+
+def test_a_vec_normalize_with_its_own_scaling_is_refused(tmp_path):
+    class Squashing(VecNormalize):
+        def _normalize_obs(self, obs, moments):
+            return np.tanh(super()._normalize_obs(obs, moments))
+
+    with pytest.raises(ValueError, match="its own _normalize_obs"):
+        pg.from_sb3(trained(sb3.PPO, "MlpPolicy", pendulums(Squashing)))
+    agent = pg.PPO(env=pendulums(Squashing)).learn(16)
+    with pytest.raises(ValueError, match="its own _normalize_obs"):
+        agent.export(tmp_path / "policy.onnx")
+    with pytest.warns(UserWarning, match="VecNormalize"):
+        agent.set_env("Pendulum-v1")
+    with pytest.raises(ValueError, match="does not have its statistics"):
+        agent.export(tmp_path / "policy.onnx")
+    agent.learn(16).export(tmp_path / "policy.onnx")
