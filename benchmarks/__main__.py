@@ -9,7 +9,7 @@ from benchmarks import learning, report
 from benchmarks.options import ROOT, SIDES, Options
 from benchmarks.timing import Timer
 
-SECTIONS = ("speed", "features", "threads", "wide", "learning")
+SECTIONS = ("targets", "features", "threads", "wide", "learning")
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 
@@ -19,10 +19,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("sections", nargs="*", metavar="section", help=f"{', '.join(SECTIONS)}; by default, all")
     add("--write-docs", action="store_true", help="also rewrite the tables in docs/benchmarks.md")
     add("--output", type=Path, default=ROOT / "output", help="where each section's tables go")
-    add = parser.add_argument_group("speed and wide").add_argument
+    add = parser.add_argument_group("timing").add_argument
     add("--only", default="", metavar="REGEX", help="measure only the rows that match")
     add("--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine")
-    add("--repeats", type=int, default=Timer.repeats, help="samples for each median in speed")
+    add("--repeats", type=int, default=Timer.repeats, help="samples for each median")
     add("--peers", type=Path, default=Options.peers, help="the peers' environment or python")
     add = parser.add_argument_group("learning").add_argument
     tasks, agents = [task.name for task in learning.TASKS], (*pg.AGENTS, *learning.PEERS)
@@ -34,8 +34,6 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--runs", type=Path, default=Options.runs, help="the folder that keeps finished runs")
     add("--resume", action="store_true", help="skip the runs that are kept there already")
     given = parser.parse_args(arguments)
-    # "targets" is the name that 0.1.0 gave it.
-    given.sections = ["speed" if one == "targets" else one for one in given.sections]
     if unknown := set(given.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)!r}: choose from {', '.join(SECTIONS)}")
     if given.only and given.write_docs:

@@ -15,7 +15,7 @@ from stable_baselines3.common.logger import Logger
 import pg_agents as pg
 from benchmarks.envs import Replay, box
 from benchmarks.options import Options, progress
-from benchmarks.speed import CARTPOLE, Row
+from benchmarks.targets import CARTPOLE, Row
 from benchmarks.timing import calling, training
 from pg_agents.analysis.comparison import markdown_table
 

@@ -30,12 +30,12 @@ def conditions(section: str, options: Options) -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", cpu)
     name = (model[1] if model else platform.machine()) + " with AVX-512" * ("avx512f" in cpu)
-    packages = _PACKAGES + ("rl_zoo3", "mujoco") * (section in ("speed", "learning"))
+    packages = _PACKAGES + ("rl_zoo3", "mujoco") * (section in ("targets", "learning"))
     text = f"{name}, {os.cpu_count()} cores, {platform.system()}. "
     if section != "learning":
         text += f"{'CPU' if options.timer.clock == 'cpu' else 'Wall-clock'} time. "
     text += f"Python {platform.python_version()}, {_versions(sys.executable, packages)}."
-    if section == "speed":
+    if section == "targets":
         try:
             text += f" Peers: {_versions(peers_python(options), _PEERS)}."
         except Skipped as reason:
@@ -49,7 +49,7 @@ def _measure(section: str, options: Options) -> str:
 
 
 def measure_section(section: str, options: Options) -> str:
-    if section not in ("speed", "features"):
+    if section not in ("targets", "features"):
         return _measure(section, options)
     # On one core, and in a new process, because libraries size their thread pools as they load.
     cores = os.sched_getaffinity(0)

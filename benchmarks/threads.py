@@ -25,7 +25,7 @@ from benchmarks.peers import (
     SEEDS,
 )
 from benchmarks.processes import peer
-from benchmarks.speed import Row, beside_peer
+from benchmarks.targets import Row, beside_peer
 from benchmarks.timing import training
 from benchmarks.workloads import sb3_model
 from pg_agents.analysis.comparison import figure, markdown_table

@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import features, fresh, learning, report, speed, threads, wide, zoo
+from benchmarks import features, fresh, learning, report, targets, threads, wide, zoo
 from benchmarks.options import Options
 from benchmarks.timing import Timer
 
@@ -86,19 +86,19 @@ def test_a_failure_in_one_cell_is_shown(monkeypatch):
 
 def test_a_row_relates_its_two_sides_and_absent_peers_are_skipped(tmp_path):
     options = Options(ONCE, only="rejax|SBX", peers=tmp_path / "absent")
-    (table,) = speed.measure(options)
+    (table,) = targets.measure(options)
     assert table.count("skipped") == 3
-    cells = speed.Row("work", lambda _: [61, 2], other="peer").cells(options)
+    cells = targets.Row("work", lambda _: [61, 2], other="peer").cells(options)
     assert cells == ["work", "61 steps/s", "peer: 2", "30.5 times"]
 
 
 def test_the_quick_rows_can_be_measured(monkeypatch):
-    monkeypatch.setattr(speed, "ROLLOUT", 5)
-    monkeypatch.setattr(speed, "STEPS", 50)
-    (table,) = speed.measure(Options(ONCE, only="A2C.like_sb3|predict|EvalCallback|--help"))
+    monkeypatch.setattr(targets, "ROLLOUT", 5)
+    monkeypatch.setattr(targets, "STEPS", 50)
+    (table,) = targets.measure(Options(ONCE, only="A2C.like_sb3|predict|EvalCallback|--help"))
     assert len(re.findall(r"\d (?:steps/s|calls/s|µs/step|s) ", table)) == 4
 
 
 def test_the_jobs_for_fresh_processes_run():
     assert fresh.at_scale("cpu", 40, 2, 3, 10)["episodes"] >= 4
-    assert speed.run_fresh("cpu", "first_update", "REINFORCE")["megabytes"] > 10
+    assert targets.run_fresh("cpu", "first_update", "REINFORCE")["megabytes"] > 10

@@ -1,7 +1,7 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from pg_agents.algorithms.rollout import (
 from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Positive, Scheduled, Share, Weight
-from pg_agents.config.schedule import FINAL_SHARE, DefaultRate, Line, decaying
+from pg_agents.config.schedule import decaying
 from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
 
 
@@ -27,7 +27,7 @@ class A2CConfig(RolloutConfig):
     shared_steps: Count = 32
     min_n_steps: Count = 4
     std_rate_factor: Weight = 2.0
-    gae_lambda: Share = 0.9
+    gae_lambda: Share = 0.97
     normalize_advantage: Flag = False
     use_rms_prop: Fixed[Automatic[Flag]] = None
     rms_prop_eps: Fixed[Automatic[Positive]] = None
@@ -36,17 +36,9 @@ class A2CConfig(RolloutConfig):
         written_for_sb3 = self.rms_prop_eps is not None  # Where RMSProp is the default.
         return super().choose(sizes) | {"use_rms_prop": written_for_sb3, "rms_prop_eps": 1e-5}
 
-    def in_force(self, sizes: Sizes) -> Self:
+    def rate_factors(self, excess: float) -> tuple[float, float]:
         """Many envs leave few updates, in which a critic at the policy's rate falls behind."""
-        result = super().in_force(sizes)
-        excess = result.n_steps * sizes.n_envs / result.shared_steps
-        if isinstance(self.learning_rate, DefaultRate) and excess > 1:
-            start = cast(Line, result.learning_rate)
-            slower, faster = start * excess**-0.1, start * min(excess**0.25, 4.0)
-            result.learning_rate = Line(slower, FINAL_SHARE * slower)
-            if self.critic_learning_rate is None:
-                result.critic_learning_rate = Line(faster, FINAL_SHARE * faster)
-        return result
+        return excess**-0.1, min(excess**0.25, 4.0)
 
     def step_rule(self) -> PlainAscent:
         if self.use_rms_prop:

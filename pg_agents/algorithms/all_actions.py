@@ -9,7 +9,7 @@ from pg_agents.agent import Agent
 from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import MaybeScheduled, Scheduled
+from pg_agents.config.kinds import MaybeScheduled, Scheduled, Share
 from pg_agents.config.schedule import decaying
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
@@ -22,9 +22,10 @@ from pg_agents.rollout.model import Model
 
 @dataclass
 class AllActionsConfig(OnlineConfig):
-    learning_rate: Scheduled = decaying(3e-5)
+    learning_rate: Scheduled = decaying(2e-5)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(1e-3)
+    critic_learning_rate: MaybeScheduled = decaying(2e-3)
+    trace_decay: Share = 0.6
 
     def critic_outputs(self, actions: Actions) -> int:
         if not isinstance(actions.space, Discrete):

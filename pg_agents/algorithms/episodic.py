@@ -6,7 +6,7 @@ from typing import Any, Self
 from pg_agents.algorithms.batched import Batched
 from pg_agents.algorithms.textbook import TEXTBOOK, TextbookConfig
 from pg_agents.config.base import Sizes
-from pg_agents.config.kinds import Count, Fixed, Flag, Limit
+from pg_agents.config.kinds import Count, Fixed, Flag, Limit, Share
 from pg_agents.config.schedule import DefaultRate
 from pg_agents.policies.actions import Actions
 
@@ -23,6 +23,7 @@ MONTE_CARLO = TEXTBOOK | {
 
 @dataclass(kw_only=True)
 class EpisodicConfig(TextbookConfig):
+    gamma: Share = 0.99  # Whole returns get noisier the further they reach.
     baseline: Fixed[Flag] = True
     bootstrap: Flag = True
     n_steps: Count = 200

@@ -1,7 +1,7 @@
 """What the two actor-critics share: they learn after every step."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,9 @@ LONGEST_ROLLOUT = 1_000
 
 @dataclass(kw_only=True)
 class OnlineConfig(TextbookConfig):
-    trace_decay: Share = 0.8
+    SETTLING_STEPS: ClassVar[int] = 1_000_000  # Their rates are tiny from the start.
+
+    trace_decay: Share = 0.9
     discounted_gradient: Flag = False
     optimizer: Fixed[OptimizerName] = "rmsprop"
 

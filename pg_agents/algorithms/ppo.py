@@ -43,10 +43,9 @@ PPO_LIKE_SB3 = LIKE_SB3 | {
 class PPOConfig(RolloutConfig):
     learning_rate: kinds.Scheduled = decaying(1.5e-3)
     _: KW_ONLY
-    gamma: kinds.Share = 0.995
     batch_size: Automatic[kinds.Count] = None
     n_epochs: kinds.Count = 10
-    gae_lambda: kinds.Share = 0.92
+    gae_lambda: kinds.Share = 0.9
     clip_range: kinds.Scheduled = 0.2
     clip_range_vf: kinds.MaybeScheduled = None
     normalize_advantage: Automatic[kinds.Flag] = None
@@ -67,6 +66,10 @@ class PPOConfig(RolloutConfig):
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),
         }
+
+    def rate_factors(self, excess: float) -> tuple[float, float]:
+        """A critic that is fitted for ten epochs would learn each rollout's noise."""
+        return 1.0, 0.5
 
     def step_rule(self) -> PlainAscent:
         return Adam(self.adam_eps)

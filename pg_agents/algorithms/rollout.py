@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 
 from pg_agents import checks
 from pg_agents.algorithms.batched import Batched
-from pg_agents.config.base import SETTLING_STEPS, Config, Sizes
+from pg_agents.config.base import Config, Sizes
 from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
+from pg_agents.config.schedule import FINAL_SHARE, DefaultRate, Line
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.team import Team
 from pg_agents.nn.network import Branch
@@ -23,6 +24,7 @@ from pg_agents.rollout.model import Model
 ADD_GRADIENT, STEP = range(2)
 SB3_ADAM_EPS = 1e-5
 ENTROPY_STEPS = 1_000_000  # By this age `fading_entropy` has halved, even with no budget.
+OWN_RATE_ENTROPY_STEPS = 30_000  # The same beside a given rate, where only age makes it fade.
 NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
@@ -108,6 +110,21 @@ class RolloutConfig(Config):
             "fading_entropy": 0.0,
         }
 
+    def rate_factors(self, excess: float) -> tuple[float, float]:
+        """For the policy's and critic's default rates. A rollout is `excess` times the usual."""
+        return 1.0, 1.0
+
+    def in_force(self, sizes: Sizes) -> Self:
+        result = super().in_force(sizes)
+        if isinstance(self.learning_rate, DefaultRate):
+            excess = max(result.n_steps * sizes.n_envs / result.shared_steps, 1.0)
+            start = cast(Line, result.learning_rate)
+            policy, critic = (start * factor for factor in self.rate_factors(excess))
+            result.learning_rate = Line(policy, FINAL_SHARE * policy)
+            if self.critic_learning_rate is None and critic != policy:
+                result.critic_learning_rate = Line(critic, FINAL_SHARE * critic)
+        return result
+
     def distribution(self) -> str | None:
         return "sde" if self.use_sde else super().distribution()
 
@@ -186,7 +203,7 @@ class RolloutAlgorithm(Batched):
         """Only beside a default rate does it follow the budget. With age it fades in any case."""
         if self.settling_steps > 0:
             return self.stage / (1.0 + self.actor.scaler.count / ENTROPY_STEPS)
-        return 1.0 / (1.0 + self.actor.scaler.count / SETTLING_STEPS)
+        return 1.0 / (1.0 + self.actor.scaler.count / OWN_RATE_ENTROPY_STEPS)
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]

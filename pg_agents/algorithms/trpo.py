@@ -38,6 +38,7 @@ class TRPOConfig(RolloutConfig):
 
     learning_rate: kinds.Scheduled = 1e-3  # The critic's. `target_kl` sizes the policy's step.
     _: KW_ONLY
+    gamma: kinds.Share = 0.99
     shared_steps: kinds.Count = 1024
     target_kl: kinds.Positive = 0.01
     kl_per_dimension: kinds.Flag = False

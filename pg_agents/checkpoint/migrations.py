@@ -57,6 +57,7 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
         "robust_observations": False,
         "adaptive_rewards": False,
         "adaptive_actions": False,
+        "adaptive_gamma": False,
         "settling_steps": 0,
         "novelty_bonus": 0.0,
     }
@@ -68,12 +69,14 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
             for name in "rewards", "leaks", "rr", "rl", "ll":
                 scaling[f"{part}.{name}"] = np.array(0.0)
         scaling |= {"observations.robust": np.array(False), "rewards.adaptive": np.array(False)}
+        scaling |= {"horizon.longest": np.array(0), "horizon.limited": np.array(False)}
         if reals := _count_reals(header, arrays):
             scaling |= {"actions.shares": np.ones(reals), "actions.count": np.array(0)}
             for name in "shifts", "last_means", "drifts", "paces", "sums", "squares", "drawn":
                 scaling[f"actions.{name}"] = np.zeros(reals)
     if step := arrays.get("step"):
         step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
+        step["elapsed"] = np.zeros(1, np.int64)
     if header["algorithm"] in ("A2C", "PPO"):
         header["settings"]["fading_entropy"] = 0.0
     if header["algorithm"] == "AllActionsActorCritic":

@@ -13,7 +13,6 @@ from pg_agents.config.schedule import Asked, DefaultRate, Line, decaying
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.actions import Actions
 
-SETTLING_STEPS = 30_000
 LINEAR_RATE_FACTOR = 10  # A linear model has few weights, so each must move further.
 
 
@@ -38,6 +37,7 @@ class Config:
     """
 
     ONE_OBJECTIVE: ClassVar[bool] = False  # The policy and the critic ascend one sum, on rollouts.
+    SETTLING_STEPS: ClassVar[int] = 30_000
     POLICY_KWARGS: ClassVar[dict[str, Any]] = {
         "net_arch": {"pi": [64, 64], "vf": [64, 64]},
         "activation_fn": "tanh",
@@ -66,7 +66,8 @@ class Config:
     _: KW_ONLY
     critic_learning_rate: kinds.MaybeScheduled = None  # None follows `learning_rate`.
     settling_steps: Automatic[kinds.CountOrZero] = None
-    gamma: kinds.Share = 0.99
+    gamma: Automatic[kinds.Share] = None
+    adaptive_gamma: Automatic[kinds.Flag] = None
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
     use_masks: Fixed[kinds.Flag] = False
     normalize: Fixed[kinds.Flag] = True
@@ -125,7 +126,10 @@ class Config:
         """The values of the automatic settings, for those that were left at None."""
         own_rate = not isinstance(self.learning_rate, DefaultRate)
         return {
-            "settling_steps": 0 if own_rate else SETTLING_STEPS,
+            "settling_steps": 0 if own_rate else self.SETTLING_STEPS,
+            # Each real number in an action adds its noise at every step that is looked ahead.
+            "gamma": round(1.0 - 0.003 * max(sizes.reals, 1) ** 0.4, 4),
+            "adaptive_gamma": self.gamma is None,
             "novelty_bonus": float(self.normalize),  # Its size makes sense only in scaled units.
         }
 
@@ -161,7 +165,7 @@ class Config:
             name
             for name, setting in self.settings().items()
             if isinstance(value := getattr(self, name), DefaultRate)
-            or (setting.automatic and value is None)
+            or (value is None and (setting.automatic or name == "critic_learning_rate"))
         ]
 
     def changed(self, name: str, value: Any) -> Self:

@@ -10,6 +10,7 @@ from pg_agents.jit.team import Team
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
+from pg_agents.policies.horizon import Horizon
 from pg_agents.policies.novelty import Novelty
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.reward_scaling import RewardScaler
@@ -29,6 +30,7 @@ class Algorithm(Learner):
         theta: Steps the weights of the policy, at the rate `alpha`.
         w: Steps the weights of the critic, at the rate `alpha_w`.
         latest: Each env's latest step.
+        elapsed: The steps of each env's episode so far.
         progress: The progress remaining at which the schedules are read.
         stage: The share of this call of `learn` that remained when the rollout began.
         bootstraps: The critic's value stands in for the rest of an episode that was cut.
@@ -44,7 +46,9 @@ class Algorithm(Learner):
     reward_scaler: RewardScaler
     novelty: Novelty
     zoom: Zoom
+    horizon: Horizon
     latest: Steps
+    elapsed: np.ndarray
     next_features: Features
     progress: float
     stage: float
@@ -57,6 +61,8 @@ class Algorithm(Learner):
     one_rate: bool
     settling_steps: int
     gamma: float
+    given_gamma: float
+    adaptive_gamma: bool
     novelty_bonus: float
     discounted_gradient: bool
     bootstraps: bool
@@ -70,7 +76,8 @@ class Algorithm(Learner):
             model.w,
         )
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
-        self.novelty, self.zoom = model.novelty, model.zoom
+        self.novelty, self.zoom, self.horizon = model.novelty, model.zoom, model.horizon
+        self.elapsed = np.zeros(n_envs, np.int64)
         self.next_features = self.latest.layout.features(n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
@@ -81,7 +88,9 @@ class Algorithm(Learner):
         """Take the settings in force. Called at every change, so it must replace no array."""
         self.learning_rate.follow(config.learning_rate)
         self.critic_learning_rate.follow(config.critic_learning_rate or 0.0)
-        self.one_rate, self.gamma = config.critic_learning_rate is None, config.gamma
+        self.one_rate = config.critic_learning_rate is None
+        self.given_gamma, self.adaptive_gamma = config.gamma, config.adaptive_gamma
+        self.gamma = self.horizon.fitted(config.gamma) if self.adaptive_gamma else config.gamma
         self.settling_steps, self.novelty_bonus = config.settling_steps, config.novelty_bonus
         self.theta.free_rate_factor = config.std_rate_factor
         self.actor.noise_correlation = config.noise_correlation
@@ -118,6 +127,7 @@ class Algorithm(Learner):
                     novelty = self.novelty.visit(latest.features, env)
                     latest.bonuses[env] = self.novelty_bonus * novelty
                 self.observe(env)
+                self.elapsed[env] += 1
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma
                 if exchange.ended(env):
@@ -128,7 +138,12 @@ class Algorithm(Learner):
         self.end_episode(env)
         self.policy.episode_ended(env)
         self.reward_scaler.episode_ended(env)
-        self.latest.discounts[env] = 1.0
+        if self.adaptive_gamma:
+            exchange = self.exchange
+            cut = exchange.truncated[env] and not exchange.terminated[env]
+            self.horizon.note(self.elapsed[env], cut)
+            self.gamma = self.horizon.fitted(self.given_gamma)
+        self.latest.discounts[env], self.elapsed[env] = 1.0, 0
 
     def learn(self, leftovers: bool) -> None:
         """Leftovers keep the progress from the start of their rollout: by now a rate may be 0."""
@@ -198,6 +213,8 @@ class Algorithm(Learner):
             {"learning_rate": self.alpha, "n_updates": self.updates},
             self.policy.network,
         )
+        if self.adaptive_gamma:
+            report["gamma"] = self.gamma
         if network.free.size:
             report["std"] = float(np.exp(network.free_view(network.free)).mean())
         return report

@@ -18,6 +18,7 @@ from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.policies.actions import Actions
 from pg_agents.policies.catalogue import DISTRIBUTIONS
+from pg_agents.policies.horizon import Horizon
 from pg_agents.policies.novelty import Novelty
 from pg_agents.policies.policy import Policy
 from pg_agents.policies.reward_scaling import RewardScaler
@@ -59,6 +60,7 @@ class Model:
         robust = config.normalize and config.robust_observations
         self.scaler = ObservationScaler(observations.layout, observations.starts, robust)
         centres = self.has_critic and not self.average_reward.size
+        self.horizon = Horizon()
         self.reward_scaler = RewardScaler(config.normalize and config.adaptive_rewards, centres)
         self.action_scaler = actions.scaler(config.normalize)
         zooms = config.adaptive_actions and self.policy.has_free_std()

@@ -146,6 +146,7 @@ class OwnLoop:
             self.exchange: ("obs", "next_obs", "terminated", "live"),
             self.stream.loop: ("returns", "lengths"),
             algorithm.reward_scaler: ("discounted_sums", "discounted_leaks", "spans"),
+            algorithm: ("elapsed",),
             algorithm.policy: ("noise", "noise_age"),
         }
         arrays = {name: getattr(owner, name) for owner, names in owners.items() for name in names}

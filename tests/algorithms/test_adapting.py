@@ -81,16 +81,16 @@ def test_an_enormous_reward_is_forgotten():
     assert 0 < agent.value(np.zeros(4, np.float32)) < 500
 
 
-class Rates(BaseCallback):
-    def __init__(self):
+class Logged(BaseCallback):
+    def __init__(self, key="train/learning_rate"):
         super().__init__()
-        self.seen = []
+        self.key, self.seen = key, []
 
     def _on_step(self):
         return True
 
     def _on_training_end(self):
-        self.seen.append(self.logger.name_to_value["train/learning_rate"])
+        self.seen.append(self.logger.name_to_value[self.key])
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ class Rates(BaseCallback):
     ],
 )
 def test_only_a_default_rate_falls_with_age_and_each_call_starts_it_anew(settings, expected):
-    agent, rates = pg.PPO(env=CARTPOLE, seed=0, **settings), Rates()
+    agent, rates = pg.PPO(env=CARTPOLE, seed=0, **settings), Logged()
     for _ in range(3):
         agent.learn(1024, rates, reset_num_timesteps=False)
     assert rates.seen == pytest.approx(expected)
@@ -130,6 +130,43 @@ def test_fading_entropy_keeps_the_policy_open():
     assert least_probability(2.0) > 5 * least_probability(0.0)
 
 
+def limited(steps):
+    return gym.make("pg_agents/Pendulum-v1", max_episode_steps=steps)
+
+
+@pytest.mark.parametrize("limit, gamma", [(10, 0.95), (150, 0.98), (2000, 0.997)])
+def test_a_default_discount_stays_within_the_time_limit(limit, gamma):
+    agent, seen = pg.PPO(env=limited(limit), seed=0), Logged("train/gamma")
+    agent.learn(3072, seen)
+    assert seen.seen == [pytest.approx(gamma)]
+
+
+def test_the_fitted_discount_is_the_one_that_is_learnt_with():
+    def value(**settings):
+        agent = pg.A2C(env=envs.signs(1000, 0.01), seed=0, **settings).learn(10_000)
+        return agent.value(np.zeros(2, np.float32))
+
+    assert value() == pytest.approx(1000 / 0.05, rel=0.1)
+    assert value(gamma=0.997) == pytest.approx(1000 / 0.003, rel=0.001)
+
+
+def test_episodes_that_end_by_themselves_or_by_a_new_call_leave_the_discount_alone():
+    agent, seen = pg.PPO(env=CARTPOLE, learning_rate=0, seed=0), Logged("train/gamma")
+    agent.learn(1024).learn(1024, seen)
+    assert seen.seen == [0.997]
+
+
+def test_a_loaded_agent_goes_on_choosing_its_discount_and_its_critics_rate():
+    agent = pg.PPO(env=limited(90), seed=0).learn(2048)
+    assert agent.critic_learning_rate == agent.learning_rate / 2
+    agent.save(file := io.BytesIO())
+    file.seek(0)
+    loaded = pg.load(file)
+    np.testing.assert_array_equal(*(one.learn(limited(30), 2048).theta for one in (loaded, agent)))
+    loaded.gamma, loaded.learning_rate = 0.999, 1e-4
+    assert not loaded.adaptive_gamma and loaded.critic_learning_rate is None
+
+
 def test_a_zoomed_agent_is_saved_whole():
     make = partial(envs.tracking, -1e6, 1e6, 0, 1)
     agent, obs = pg.PPO(env=make(), seed=0).learn(20_000), np.float32([0.5, 0])
@@ -146,6 +183,7 @@ def test_an_agent_of_format_1_keeps_its_recipe(name):
     agent = pg.load(FOLDER / name)
     new = "robust_observations adaptive_rewards adaptive_actions novelty_bonus settling_steps"
     assert not any(getattr(agent, key, 0) for key in [*new.split(), "fading_entropy"])
+    assert not agent.adaptive_gamma
     assert name != "AllActionsActorCritic" or agent.trace_decay == 0
 
 
