@@ -203,9 +203,11 @@ FEATURES = [
     Trial("TRPO on Pendulum", PENDULUM, 100_000, -1200, -200, agent="TRPO", episodes=100),
 ]
 
-# No default was chosen on these. Each floor is the threshold that Gymnasium registers.
+# Kept out of the search, though the last three were consulted on the discount. Each floor is the
+# threshold that Gymnasium registers. Blackjack has none, and its best play loses about 0.045.
 HELD_OUT = [
     Trial("FrozenLake", "FrozenLake-v1", 100_000, 0, 0.7, episodes=500),
+    Trial("Blackjack", "Blackjack-v1", 200_000, -0.39, -0.06, episodes=50_000),
     Trial("LunarLanderContinuous", "LunarLanderContinuous-v3", 300_000, -200, 200),
     Trial("InvertedDoublePendulum", "InvertedDoublePendulum-v5", 150_000, 50, 9100, episodes=10),
     Trial("Reacher", "Reacher-v5", 200_000, -43, -3.75, episodes=50),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pg_agents.envs
 import pg_agents.source_files  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 AGENTS = (
     "TrajectoryREINFORCE",

@@ -1,7 +1,7 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class A2CConfig(RolloutConfig):
 
     def step_rule(self) -> PlainAscent:
         if self.use_rms_prop:
-            return RMSProp(0.99, self.rms_prop_eps, debiased=False)
+            return RMSProp(0.99, cast(float, self.rms_prop_eps), debiased=False)
         return Adam(SB3_ADAM_EPS)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.algorithms.textbook import TextbookConfig
+from pg_agents.config.base import Sizes
 from pg_agents.config.kinds import Fixed, Flag, OptimizerName, Share
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
@@ -20,9 +21,13 @@ LONGEST_ROLLOUT = 1_000
 class OnlineConfig(TextbookConfig):
     SETTLING_STEPS: ClassVar[int] = 1_000_000  # Their rates are tiny from the start.
 
-    trace_decay: Share = 0.9
+    trace_decay: Share = 0.8
     discounted_gradient: Flag = False
     optimizer: Fixed[OptimizerName] = "rmsprop"
+
+    def choose(self, sizes: Sizes) -> dict[str, Any]:
+        """Taken step by step, the whole bonus lures a policy that must balance to the edge."""
+        return super().choose(sizes) | {"novelty_bonus": 0.75 * self.normalize}
 
 
 class Online(Algorithm):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, cast
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
@@ -115,11 +115,10 @@ class RolloutConfig(Config):
         return 1.0, 1.0
 
     def in_force(self, sizes: Sizes) -> Self:
-        result = super().in_force(sizes)
+        result: Any = super().in_force(sizes)
         if isinstance(self.learning_rate, DefaultRate):
             excess = max(result.n_steps * sizes.n_envs / result.shared_steps, 1.0)
-            start = cast(Line, result.learning_rate)
-            policy, critic = (start * factor for factor in self.rate_factors(excess))
+            policy, critic = (result.learning_rate * one for one in self.rate_factors(excess))
             result.learning_rate = Line(policy, FINAL_SHARE * policy)
             if self.critic_learning_rate is None and critic != policy:
                 result.critic_learning_rate = Line(critic, FINAL_SHARE * critic)

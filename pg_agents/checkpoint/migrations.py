@@ -74,11 +74,14 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
             scaling |= {"actions.shares": np.ones(reals), "actions.count": np.array(0)}
             for name in "shifts", "last_means", "drifts", "paces", "sums", "squares", "drawn":
                 scaling[f"actions.{name}"] = np.zeros(reals)
+        arrays["optimizer"]["pace"] = np.ones(1)
     if step := arrays.get("step"):
         step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
         step["elapsed"] = np.zeros(1, np.int64)
     if header["algorithm"] in ("A2C", "PPO"):
         header["settings"]["fading_entropy"] = 0.0
+    if header["algorithm"] == "PPO":
+        header["settings"]["braking_kl"] = 0.0
     if header["algorithm"] == "AllActionsActorCritic":
         header["settings"]["trace_decay"] = 0.0
         if step:

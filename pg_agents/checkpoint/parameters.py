@@ -16,7 +16,17 @@ _SB3_NAMES = {
     "policy": {"role": "actor", "body": "policy_net", "head": "action_net", "side": "pi_"},
     "critic": {"role": "critic", "body": "value_net", "head": "value_net", "side": "vf_"},
 }
-_NOT_NEGATIVE = "steps", "count", "counts", "shares", "squares", "mean_square", "limit", "epsilon"
+_NOT_NEGATIVE = (
+    "steps",
+    "pace",
+    "count",
+    "counts",
+    "shares",
+    "squares",
+    "mean_square",
+    "limit",
+    "epsilon",
+)
 
 
 class Parameters(dict[str, Named]):
@@ -73,7 +83,8 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
         "novelty": {name: (model.novelty, name) for name in novelty},
         "optimizer": {
             f"{role}.steps": (one.rule, "steps") for role, one in model.optimisers.items()
-        },
+        }
+        | {"pace": (model, "pace")},
         "scaling": {
             f"{kind}.{name}": (scaler, name)
             for kind, (scaler, names) in scalers.items()

@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 FIXED, AUTOMATIC = "fixed", "automatic"
 Fixed = Annotated[Value, FIXED]  # It shapes the networks, so it cannot be assigned afterwards.
-Automatic = Annotated[Value | Any, AUTOMATIC]  # None leaves it to `Config.choose`.
+Automatic = Annotated[Value | None, AUTOMATIC]  # None leaves it to `Config.choose`.
 
 Flag = Annotated[bool, checks.flag]
 Count = Annotated[int, checks.whole(1)]

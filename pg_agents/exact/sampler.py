@@ -156,8 +156,7 @@ def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     own, config = agent._trainer.model, copy.copy(agent._trainer.in_force)
     # At fixed weights, PPO's further epochs would repeat the first.
     vars(config).update(novelty_bonus=0.0, fading_entropy=0.0)  # No part of the return.
-    if config.adaptive_gamma:
-        config.gamma, config.adaptive_gamma = own.horizon.fitted(config.gamma), False
+    vars(config).update(adaptive_gamma=False, braking_kl=0.0)
     vars(config).update(dtype="float64", max_grad_norm=None, n_epochs=1)
     for name, value in list(vars(config).items()):
         if isinstance(value, Asked):  # Calls could change its state.

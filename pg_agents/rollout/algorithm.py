@@ -139,9 +139,7 @@ class Algorithm(Learner):
         self.policy.episode_ended(env)
         self.reward_scaler.episode_ended(env)
         if self.adaptive_gamma:
-            exchange = self.exchange
-            cut = exchange.truncated[env] and not exchange.terminated[env]
-            self.horizon.note(self.elapsed[env], cut)
+            self.horizon.note(self.elapsed[env], not self.exchange.terminated[env])
             self.gamma = self.horizon.fitted(self.given_gamma)
         self.latest.discounts[env], self.elapsed[env] = 1.0, 0
 

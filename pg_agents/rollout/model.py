@@ -61,11 +61,12 @@ class Model:
         self.scaler = ObservationScaler(observations.layout, observations.starts, robust)
         centres = self.has_critic and not self.average_reward.size
         self.horizon = Horizon()
+        self.pace = np.ones(1)  # The share of its rates that PPO's brake leaves.
         self.reward_scaler = RewardScaler(config.normalize and config.adaptive_rewards, centres)
         self.action_scaler = actions.scaler(config.normalize)
         zooms = config.adaptive_actions and self.policy.has_free_std()
         self.zoom = Zoom(self.action_scaler, math.exp(self.options["log_std_init"]), zooms)
-        self.novelty = Novelty(observations.layout, config.novelty_bonus > 0)
+        self.novelty = Novelty(observations.layout, bool(config.novelty_bonus))
         self.choose_scaling(None)
 
     @property

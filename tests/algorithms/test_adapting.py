@@ -130,6 +130,18 @@ def test_fading_entropy_keeps_the_policy_open():
     assert least_probability(2.0) > 5 * least_probability(0.0)
 
 
+def test_the_brake_holds_updates_near_its_divergence():
+    def divergence(**settings):
+        env = envs.seen_as(envs.tracking(-1, 1, 0, 1), lambda obs: np.cos(np.arange(200) * obs[0]))
+        agent, seen = pg.PPO(env=env, seed=0, **settings), Logged("train/approx_kl")
+        for _ in range(12):
+            agent.learn(1024, seen, reset_num_timesteps=False)
+        return np.mean(seen.seen[-4:])
+
+    assert divergence(braking_kl=0.004) < divergence(braking_kl=0) / 2
+    assert pg.PPO().braking_kl > 0 and pg.PPO(learning_rate=1e-3).braking_kl == 0
+
+
 def limited(steps):
     return gym.make("pg_agents/Pendulum-v1", max_episode_steps=steps)
 
@@ -183,7 +195,7 @@ def test_an_agent_of_format_1_keeps_its_recipe(name):
     agent = pg.load(FOLDER / name)
     new = "robust_observations adaptive_rewards adaptive_actions novelty_bonus settling_steps"
     assert not any(getattr(agent, key, 0) for key in [*new.split(), "fading_entropy"])
-    assert not agent.adaptive_gamma
+    assert not agent.adaptive_gamma and not getattr(agent, "braking_kl", 0)
     assert name != "AllActionsActorCritic" or agent.trace_decay == 0
 
 

@@ -74,7 +74,7 @@ def test_saving_calls_only_a_copy():
 def test_a_schedule_that_reads_its_agent_is_saved():
     agent = make("A2C", Walk())
     agent.learning_rate = lambda progress: progress * agent.gamma / (1 + agent.num_timesteps)
-    assert reloaded(agent).lr_schedule(0.5) == pytest.approx(0.495)
+    assert reloaded(agent).lr_schedule(0.5) == pytest.approx(agent.gamma / 2)
 
 
 def test_what_no_table_can_hold_is_saved_as_its_latest_value():
