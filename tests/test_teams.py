@@ -100,3 +100,11 @@ def test_a_bad_row_in_a_shared_batch_is_refused(monkeypatch):
     with pytest.raises(ValueError, match=r"NaN|finite"):
         agent.predict(obs)
     assert len(agent.predict(obs[:-1])[0]) == 299
+
+
+def test_calls_of_one_rollout_each_still_get_threads(monkeypatch):
+    monkeypatch.setattr(crew, "WORTH_THREADS", 1e-3)
+    agent = pg.PPO(env="pg_agents/CartPole-v1", n_threads=2, n_epochs=40, seed=0)
+    for _ in range(4):
+        agent.learn(agent.n_steps)
+        assert agent._trainer.crew.pays

@@ -142,7 +142,8 @@ class Run:
             self.stream.loop.calls_each_rollout = self._needs_hook
             return self._update(leftovers)
         crew, n_threads = self.trainer.crew, self.trainer.config.n_threads
-        crew.run(lambda: self._update(leftovers), n_threads, self.stream.algorithm.teams)
+        run = crew.run_remainder if leftovers else crew.run
+        run(lambda: self._update(leftovers), n_threads, self.stream.algorithm.teams)
         self._quick_updates = 0 if crew.pays else self._quick_updates + 1
 
     def _show_step(self) -> bool:

@@ -1,11 +1,12 @@
 """Sharing a kernel's work among threads. While they are there, they wait for it by spinning."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,19 @@ class Team(Struct):
 ALONE = Team()
 
 
+def way_to_other_cores() -> Callable[[], None]:
+    """For a helper to call first. Linux may otherwise leave it to share its leader's core."""
+    if not hasattr(os, "sched_setaffinity"):
+        return lambda: None
+    allowed = os.sched_getaffinity(0)
+    return functools.partial(os.sched_setaffinity, 0, allowed - {_libc().sched_getcpu()} or allowed)
+
+
+@functools.cache
+def _libc() -> Any:
+    return ctypes.PyDLL(None)
+
+
 @contextlib.contextmanager
 def staffed(sizes: dict[Team, int]) -> Iterator[list[float]]:
     """Give teams their threads, which end with this block. Kernels in it must be `long`.
@@ -104,9 +118,11 @@ def staffed(sizes: dict[Team, int]) -> Iterator[list[float]]:
     The list then gets the processor time of each helper.
     """
     seconds: list[float] = []
+    move_aside = way_to_other_cores()
 
     def help_out(team: Team, serve: Any, part: int) -> None:
         try:
+            move_aside()
             serve(part)
         except BaseException as error:
             team.errors[part], team.board[part, _STATE] = error, _FAILED

@@ -46,6 +46,14 @@ class Crew:
     def __init__(self) -> None:
         self.pays, self.rest, self._last_rest, self.shared = False, 0, 0, 0
 
+    def run_remainder(self, *arguments: Any) -> Any:
+        """`run`, for what is left at the end. It may be nothing, which says nothing of the next."""
+        pays, rests = self.pays, (self.rest, self._last_rest)
+        result = self.run(*arguments)
+        if not self.pays:
+            self.pays, (self.rest, self._last_rest) = pays, rests
+        return result
+
     def run(
         self, work: Callable[[], Any], n_threads: Any, teams: Callable[[int], dict[Team, int]]
     ) -> Any:
