@@ -63,6 +63,7 @@ class Algorithm(Learner):
     gamma: float
     given_gamma: float
     adaptive_gamma: bool
+    adapts: bool
     novelty_bonus: float
     discounted_gradient: bool
     bootstraps: bool
@@ -92,6 +93,7 @@ class Algorithm(Learner):
         self.given_gamma, self.adaptive_gamma = config.gamma, config.adaptive_gamma
         self.gamma = self.horizon.fitted(config.gamma) if self.adaptive_gamma else config.gamma
         self.settling_steps, self.novelty_bonus = config.settling_steps, config.novelty_bonus
+        self.adapts = config.normalize or config.novelty_bonus > 0 or config.adaptive_gamma
         self.theta.free_rate_factor = config.std_rate_factor
         self.actor.noise_correlation = config.noise_correlation
         self.actor.correlated_steps = config.correlated_steps
@@ -120,19 +122,24 @@ class Algorithm(Learner):
         for env in range(len(exchange.live)):
             if exchange.live[env]:
                 latest.rewards[env] = exchange.rewards[env]
-                self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
-                latest.rewards[env] = self.reward_scaler.clipped(latest.rewards[env])
-                self.zoom.add(latest.actions, exchange.env_actions, env)
-                if self.novelty_bonus > 0.0:
-                    novelty = self.novelty.visit(latest.features, env)
-                    latest.bonuses[env] = self.novelty_bonus * novelty
+                if self.adapts or self.reward_scaler.enabled:  # As after `from_sb3`.
+                    self._adapt(env)
                 self.observe(env)
-                self.elapsed[env] += 1
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma
                 if exchange.ended(env):
                     self.leave_episode(env)
         return self.due()
+
+    def _adapt(self, env: int) -> None:
+        """Show the env's latest step to the mechanisms that fit the agent to its task."""
+        latest = self.latest
+        self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
+        latest.rewards[env] = self.reward_scaler.clipped(latest.rewards[env])
+        self.zoom.add(latest.actions, self.exchange.env_actions, env)
+        if self.novelty_bonus > 0.0:
+            latest.bonuses[env] = self.novelty_bonus * self.novelty.visit(latest.features, env)
+        self.elapsed[env] += 1
 
     def leave_episode(self, env: int) -> None:
         self.end_episode(env)
@@ -152,8 +159,9 @@ class Algorithm(Learner):
         self.update()
         self.stage = self.counts.call_progress()
         self.policy.rollout_ended()
-        self.reward_scaler.review()
-        self.zoom.review(self.policy)
+        if self.adapts:
+            self.reward_scaler.review()
+            self.zoom.review(self.policy)
 
     def teams(self, n_threads: int) -> dict[Team, int]:
         """Share out threads for `learn`. It is empty where they would find no work."""
