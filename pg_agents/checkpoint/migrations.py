@@ -69,7 +69,7 @@ def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
             for name in "rewards", "leaks", "rr", "rl", "ll":
                 scaling[f"{part}.{name}"] = np.array(0.0)
         scaling |= {"observations.robust": np.array(False), "rewards.adaptive": np.array(False)}
-        scaling |= {"horizon.longest": np.array(0), "horizon.limited": np.array(False)}
+        scaling |= {"horizon.longest": np.array(0), "horizon.anchored": np.array(False)}
         if reals := _count_reals(header, arrays):
             scaling |= {"actions.shares": np.ones(reals), "actions.count": np.array(0)}
             for name in "shifts", "last_means", "drifts", "paces", "sums", "squares", "drawn":

@@ -69,7 +69,7 @@ def _fields(model: Model) -> dict[str, dict[str, tuple[Any, str]]]:
             "robust count standardised mean squares factor limit epsilon lowest highest",
         ),
         "rewards": (model.reward_scaler, "enabled adaptive count mean squares limit epsilon"),
-        "horizon": (model.horizon, "longest limited"),
+        "horizon": (model.horizon, "longest anchored"),
         "rewards.kept": (model.reward_scaler.kept, "count rewards leaks rr rl ll"),
         "rewards.recent": (model.reward_scaler.recent, "count rewards leaks rr rl ll"),
     }

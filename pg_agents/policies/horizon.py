@@ -1,4 +1,4 @@
-"""How far ahead it is worth looking, where a time limit ends the episodes."""
+"""How far ahead it is worth looking, where only a time limit ends the episodes."""
 
 from pg_agents.jit.struct import Struct
 
@@ -7,24 +7,24 @@ SHORTEST = 20
 
 
 class Horizon(Struct):
-    """Beyond a time limit a critic only builds on its own guesses, and multiplies their errors.
+    """With no true ending, a critic only builds on its own guesses, and multiplies their errors.
 
     Attributes:
         longest: The most steps that an episode has had.
-        limited: Some episode has been truncated.
+        anchored: Some episode has terminated, and so shown the critic a true value.
     """
 
     longest: int
-    limited: bool
+    anchored: bool
 
-    def note(self, length: int, truncated: bool) -> None:
+    def note(self, length: int, terminated: bool) -> None:
         if length > self.longest:
             self.longest = length
-        if truncated:
-            self.limited = True
+        if terminated:
+            self.anchored = True
 
     def fitted(self, gamma: float) -> float:
         """`gamma`, or less, so that 1 / (1 - gamma) is well within what an episode can last."""
         steps = SHARE * self.longest
         most = 1.0 - 1.0 / (steps if steps > SHORTEST else SHORTEST)
-        return most if self.limited and most < gamma else gamma
+        return gamma if self.anchored or self.longest == 0 or gamma < most else most

@@ -146,7 +146,7 @@ class Algorithm(Learner):
         self.policy.episode_ended(env)
         self.reward_scaler.episode_ended(env)
         if self.adaptive_gamma:
-            self.horizon.note(self.elapsed[env], not self.exchange.terminated[env])
+            self.horizon.note(self.elapsed[env], self.exchange.terminated[env])
             self.gamma = self.horizon.fitted(self.given_gamma)
         self.latest.discounts[env], self.elapsed[env] = 1.0, 0
 
