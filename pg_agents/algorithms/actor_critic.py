@@ -59,6 +59,7 @@ class ActorCriticUpdate(Online):
         self.continuing = config.continuing
         self.reward_learning_rate.follow(config.reward_learning_rate)
         self.discounted_gradient &= not config.continuing
+        self.adaptive_gamma &= not config.continuing
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest

@@ -62,6 +62,8 @@ class CustomConfig(EpisodicConfig):
         super().check_together()
         if self.bootstrap:
             raise ValueError("a CustomAgent gets whole episodes: bootstrap in its update")
+        if self.adaptive_gamma:
+            raise ValueError("adaptive_gamma is not for a CustomAgent, whose update discounts")
 
 
 class Collector(Episodic):

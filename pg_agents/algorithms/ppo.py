@@ -65,12 +65,13 @@ class PPOConfig(RolloutConfig):
         return 128 * round(8 * min(max(sizes.reals, 1), 32) ** 0.4)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
+        own_rate = not isinstance(self.learning_rate, DefaultRate)
         return super().choose(sizes) | {
             "batch_size": min(self.usual_rollout(sizes) // 16, 128),
             "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if sizes.reals else 0.1,
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),
-            "braking_kl": 0.04 if isinstance(self.learning_rate, DefaultRate) else 0.0,
+            "braking_kl": 0.0 if own_rate or self.critic_learning_rate is not None else 0.04,
         }
 
     def rate_factors(self, excess: float) -> tuple[float, float]:

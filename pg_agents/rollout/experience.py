@@ -59,12 +59,17 @@ class Experience(Steps):
         shape = len(self.filled), self.capacity
         return {name: rows.reshape(*shape, *rows.shape[1:]) for name, rows in columns.items()}
 
+    def row_bytes(self) -> int:
+        """The memory that a step takes, with its padding and the update's working space."""
+        fields = [getattr(one, name) for one in (self, self.features) for name in one._fields]
+        arrays = [field for field in fields if isinstance(field, np.ndarray)]
+        return sum(array[0].nbytes for array in arrays if len(array) == len(self.ends))
+
     def reserve(self, steps: int) -> None:
         """Make room for `steps` steps in each track, and one more."""
         if steps >= self.capacity:
             old = self.tracks()
-            step_bytes = sum(column[:, 0].nbytes for column in old.values())
-            if (steps + 1) * step_bytes > MAX_BYTES:
+            if (steps + 1) * len(self.filled) * self.row_bytes() > MAX_BYTES:
                 raise ValueError(
                     f"{steps:,} steps from each of {len(self.filled):,} envs would take more than "
                     f"{MAX_BYTES >> 30} GiB before the next update. Use fewer envs, a smaller "

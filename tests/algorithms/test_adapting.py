@@ -140,6 +140,7 @@ def test_the_brake_holds_updates_near_its_divergence():
 
     assert divergence(braking_kl=0.004) < divergence(braking_kl=0) / 2
     assert pg.PPO().braking_kl > 0 and pg.PPO(learning_rate=1e-3).braking_kl == 0
+    assert pg.PPO(critic_learning_rate=1e-3).braking_kl == 0
 
 
 def limited(steps):
@@ -168,6 +169,14 @@ def test_episodes_that_end_by_themselves_or_by_a_new_call_leave_the_discount_alo
     assert seen.seen == [0.997]
 
 
+def test_the_first_termination_gives_the_whole_horizon_back():
+    agent, obs = pg.A2C(env=CARTPOLE, seed=0), np.zeros(4, np.float32)
+    agent.act(obs), agent.observe(1.0, obs, False, True)
+    assert agent._trainer.model.horizon.fitted(agent.gamma) == 0.95
+    agent.act(obs), agent.observe(1.0, obs, True, False)
+    assert agent._trainer.model.horizon.fitted(agent.gamma) == 0.997
+
+
 def test_a_loaded_agent_goes_on_choosing_its_discount_and_its_critics_rate():
     agent = pg.PPO(env=limited(90), seed=0).learn(2048)
     assert agent.critic_learning_rate == agent.learning_rate / 2
@@ -176,7 +185,7 @@ def test_a_loaded_agent_goes_on_choosing_its_discount_and_its_critics_rate():
     loaded = pg.load(file)
     np.testing.assert_array_equal(*(one.learn(limited(30), 2048).theta for one in (loaded, agent)))
     loaded.gamma, loaded.learning_rate = 0.999, 1e-4
-    assert not loaded.adaptive_gamma and loaded.critic_learning_rate is None
+    assert not (loaded.adaptive_gamma or loaded.braking_kl) and loaded.critic_learning_rate is None
 
 
 def test_a_zoomed_agent_is_saved_whole():
