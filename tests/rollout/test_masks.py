@@ -187,12 +187,12 @@ def test_a_function_envs_masks_hold_in_the_compiled_loop():
 
 
 def test_the_exact_return_and_the_estimator_honour_taxis_masks():
-    agent = pg.REINFORCE.textbook(env="Taxi-v4", learning_rate=0.1, use_masks=True)
+    agent = pg.REINFORCE.textbook(env="Taxi", learning_rate=0.1, use_masks=True)
     # No legal move costs 10, and in five steps none earns 20 more than rarely.
-    assert pg.exact.expected_return(agent, "Taxi-v4", horizon=5) == pytest.approx(-5, abs=0.01)
-    report = pg.exact.measure_estimator(agent, "Taxi-v4", 2000, horizon=5, seed=0)
+    assert pg.exact.expected_return(agent, "Taxi", horizon=5) == pytest.approx(-5, abs=0.01)
+    report = pg.exact.measure_estimator(agent, "Taxi", 2000, horizon=5, seed=0)
     assert np.abs(report.bias).max() < 0.1
-    env = gym.make("Taxi-v4").unwrapped
+    env = gym.make("Taxi").unwrapped
     illegal = np.array([env.action_mask(state) == 0 for state in range(500)]).T.ravel()
     assert not report.variance[illegal].any() and report.variance[~illegal].any()
 
