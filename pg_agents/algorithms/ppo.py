@@ -18,7 +18,7 @@ from pg_agents.config import kinds
 from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Fixed
-from pg_agents.config.schedule import DefaultRate, Line, Schedule, decaying
+from pg_agents.config.schedule import Line, Schedule, decaying
 from pg_agents.jit.numbers import clip
 from pg_agents.jit.struct import Struct
 from pg_agents.nn.step_rules import Adam, PlainAscent
@@ -65,13 +65,13 @@ class PPOConfig(RolloutConfig):
         return 128 * round(8 * min(max(sizes.reals, 1), 32) ** 0.4)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        own_rate = not isinstance(self.learning_rate, DefaultRate)
+        no_rate_given = self.has_default_rate and self.critic_learning_rate is None
         return super().choose(sizes) | {
             "batch_size": min(self.usual_rollout(sizes) // 16, 128),
             "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if sizes.reals else 0.1,
             # The usual values of ent_coef are weights beside standardised advantages.
             "normalize_advantage": bool(self.ent_coef),
-            "braking_kl": 0.0 if own_rate or self.critic_learning_rate is not None else 0.04,
+            "braking_kl": 0.04 if no_rate_given else 0.0,
         }
 
     def rate_factors(self, excess: float) -> tuple[float, float]:
@@ -108,9 +108,12 @@ class Tally(Struct):
         self.policy_gradient_loss = self.value_loss = self.entropy_loss = self.clip_fraction = 0.0
         self.minibatches = 0
 
+    def mean_kl(self) -> float:
+        return self.kl / (self.epoch_minibatches if self.epoch_minibatches > 0 else 1)
+
     def means(self) -> dict[str, float]:
         means = {name: getattr(self, name) / max(self.minibatches, 1) for name in self.MEANS}
-        return means | {"approx_kl": self.kl / max(self.epoch_minibatches, 1)}
+        return means | {"approx_kl": self.mean_kl()}
 
 
 class PPOUpdate(RolloutAlgorithm):
@@ -164,7 +167,7 @@ class PPOUpdate(RolloutAlgorithm):
             if not self._run_epoch(self._mixed(rows), self.batch_size):
                 break
         if self.braking_kl > 0.0:
-            self._adjust_pace(self.tally.kl / self.tally.epoch_minibatches)
+            self._adjust_pace(self.tally.mean_kl())
 
     def _adjust_pace(self, kl: float) -> None:
         """The more inputs and actions a policy has, the further one rate moves it."""

@@ -12,7 +12,7 @@ from pg_agents.config.base import Config, Sizes
 from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
-from pg_agents.config.schedule import FINAL_SHARE, DefaultRate, Line
+from pg_agents.config.schedule import FINAL_SHARE, Line
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.team import Team
 from pg_agents.nn.network import Branch
@@ -116,7 +116,7 @@ class RolloutConfig(Config):
 
     def in_force(self, sizes: Sizes) -> Self:
         result: Any = super().in_force(sizes)
-        if isinstance(self.learning_rate, DefaultRate):
+        if self.has_default_rate:
             excess = max(result.n_steps * sizes.n_envs / result.shared_steps, 1.0)
             policy, critic = (result.learning_rate * one for one in self.rate_factors(excess))
             result.learning_rate = Line(policy, FINAL_SHARE * policy)

@@ -101,6 +101,10 @@ class Config:
     def recurrent(self) -> bool:
         return "Lstm" in str(self.policy)
 
+    @property
+    def has_default_rate(self) -> bool:
+        return isinstance(self.learning_rate, DefaultRate)
+
     def default_policy_kwargs(self) -> dict[str, Any]:
         options = dict(self.POLICY_KWARGS)
         if self.linear or "Cnn" in str(self.policy):
@@ -124,9 +128,8 @@ class Config:
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         """The values of the automatic settings, for those that were left at None."""
-        own_rate = not isinstance(self.learning_rate, DefaultRate)
         return {
-            "settling_steps": 0 if own_rate else self.SETTLING_STEPS,
+            "settling_steps": self.SETTLING_STEPS if self.has_default_rate else 0,
             # Each real number in an action adds its noise at every step that is looked ahead.
             "gamma": round(1.0 - 0.003 * max(sizes.reals, 1) ** 0.4, 4),
             "adaptive_gamma": self.gamma is None,

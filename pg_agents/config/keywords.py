@@ -80,12 +80,14 @@ def construct(cls: Callable[..., Result], keywords: dict[str, Any]) -> Result:
 
 def steps_may_come_first(learn: Method) -> Method:
     """Let `learn` leave out its first argument, the env, as it does in SB3."""
-    names = tuple(inspect.signature(learn).parameters)[1:]
+    _, *parameters = inspect.signature(learn).parameters.values()
+    names = tuple(one.name for one in parameters)
+    positional = tuple(one.name for one in parameters if one.kind is not one.KEYWORD_ONLY)
 
     @functools.wraps(learn)
     def call(agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
         checks.refuse_unknown(keywords, names, "learn")
         steps_first = bool(arguments) and isinstance(arguments[0], numbers.Number)
-        return learn(agent, **by_name(names[steps_first:-2], arguments, keywords, "learn"))
+        return learn(agent, **by_name(positional[steps_first:], arguments, keywords, "learn"))
 
     return call  # type: ignore[return-value]
