@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pg_agents.envs
 import pg_agents.source_files  # noqa: F401
-
-__version__ = "0.2.0"
+from pg_agents.version import __version__ as __version__
 
 AGENTS = (
     "TrajectoryREINFORCE",
@@ -27,28 +26,28 @@ VARIANTS = (
 )  # They need an env with masks, or differ only by default.
 
 _HOMES = {
-    "A2C": "algorithms.a2c",
-    "ActorCritic": "algorithms.actor_critic",
-    "Agent": "agent",
-    "AllActionsActorCritic": "algorithms.all_actions",
+    "A2C": "algorithms",
+    "ActorCritic": "algorithms",
+    "Agent": "algorithms",
+    "AllActionsActorCritic": "algorithms",
     "CheckpointError": "errors",
-    "CustomAgent": "algorithms.custom",
+    "CustomAgent": "algorithms",
     "DivergenceError": "errors",
-    "Episode": "algorithms.custom",
+    "Episode": "algorithms",
     "FourierBasis": "envs.features",
     "LiveView": "viz.live",
-    "MaskablePPO": "algorithms.ppo_variants",
-    "PPO": "algorithms.ppo",
-    "REINFORCE": "algorithms.reinforce",
-    "RecurrentPPO": "algorithms.ppo_variants",
-    "TRPO": "algorithms.trpo",
+    "MaskablePPO": "algorithms",
+    "PPO": "algorithms",
+    "REINFORCE": "algorithms",
+    "RecurrentPPO": "algorithms",
+    "TRPO": "algorithms",
     "TileCoding": "envs.features",
-    "TrajectoryREINFORCE": "algorithms.trajectory_reinforce",
+    "TrajectoryREINFORCE": "algorithms",
     "compare": "analysis.compare",
-    "discounted_returns": "rollout.derivatives",
+    "discounted_returns": "inference.derivatives",
     "evaluate": "analysis.evaluate",
-    "from_sb3": "conversion.sb3_model",
-    "load": "saving",
+    "from_sb3": "algorithms",
+    "load": "algorithms",
     "plot_learning_curves": "analysis.plots",
     "plot_policy": "viz.plots",
     "record": "viz.recording",
@@ -59,6 +58,8 @@ __all__ = [*_HOMES, "exact"]
 
 if TYPE_CHECKING:
     from pg_agents.agent import Agent as Agent
+    from pg_agents.algorithms import from_sb3 as from_sb3
+    from pg_agents.algorithms import load as load
     from pg_agents.algorithms.a2c import A2C as A2C
     from pg_agents.algorithms.actor_critic import ActorCritic as ActorCritic
     from pg_agents.algorithms.all_actions import AllActionsActorCritic as AllActionsActorCritic
@@ -73,13 +74,11 @@ if TYPE_CHECKING:
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves
-    from pg_agents.conversion.sb3_model import from_sb3 as from_sb3
     from pg_agents.envs.features import FourierBasis as FourierBasis
     from pg_agents.envs.features import TileCoding as TileCoding
     from pg_agents.errors import CheckpointError as CheckpointError
     from pg_agents.errors import DivergenceError as DivergenceError
-    from pg_agents.rollout.derivatives import discounted_returns as discounted_returns
-    from pg_agents.saving import load as load
+    from pg_agents.inference.derivatives import discounted_returns as discounted_returns
     from pg_agents.viz.live import LiveView as LiveView
     from pg_agents.viz.plots import plot_policy as plot_policy
     from pg_agents.viz.recording import record as record

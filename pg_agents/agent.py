@@ -10,27 +10,28 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import gymnasium as gym
 import numpy as np
 
-from pg_agents import checks, saving
-from pg_agents.checkpoint import parameters
-from pg_agents.checkpoint.file import File
+from pg_agents import checks
 from pg_agents.config import base
 from pg_agents.config.keywords import steps_may_come_first
 from pg_agents.config.schedule import Line
 from pg_agents.errors import NoCritic, NoEnvironment
-from pg_agents.export.file import export
 from pg_agents.interop import sb3
 from pg_agents.interop.callbacks import Callbacks
 from pg_agents.interop.logs import Logs
 from pg_agents.interop.run import Run
 from pg_agents.interop.weights import from_sb3_parameters
+from pg_agents.loop.history import History
+from pg_agents.model import parameters
 from pg_agents.nn.optimiser import Optimiser
-from pg_agents.rollout.algorithm import Algorithm
-from pg_agents.rollout.connection import Connection, check_spaces
-from pg_agents.rollout.history import History
-from pg_agents.rollout.own_loop import OwnLoop
-from pg_agents.rollout.sources import open_source
-from pg_agents.rollout.trainer import Trainer
-from pg_agents.rollout.wrapping import find_vec_normalize
+from pg_agents.sources.single import open_source
+from pg_agents.sources.wrapping import find_vec_normalize
+from pg_agents.storage import saving
+from pg_agents.storage.export.file import export
+from pg_agents.storage.file import File
+from pg_agents.training.algorithm import Algorithm
+from pg_agents.training.env_slot import EnvSlot, check_spaces
+from pg_agents.training.own_loop import OwnLoop
+from pg_agents.training.trainer import Trainer
 
 DEFAULT_STEPS = 100_000
 
@@ -51,6 +52,7 @@ class Agent:
     Config: ClassVar[type[base.Config]] = base.Config
     algorithm: ClassVar[type[Algorithm]]
     LOG_INTERVAL: ClassVar[int | str] = "auto"
+    _built_in: ClassVar[dict[str, Any]] = {}  # The classes that a checkpoint may name.
 
     def __init__(self, policy: Any = "MlpPolicy", env: Any = None, **keywords: Any) -> None:
         name = type(self).__name__
@@ -58,7 +60,7 @@ class Agent:
             raise TypeError(f"{name} is only a base class: use an algorithm, such as pg.PPO")
         checks.refuse_unknown(keywords, self.Config.settings(), name)
         self._trainer = Trainer(self.Config(policy, **keywords), type(self).algorithm)
-        self._connection, self._logs = Connection(), Logs(self._trainer)
+        self._env_slot, self._logs = EnvSlot(), Logs(self._trainer)
         self._show_settings()
         if env is not None:
             self.set_env(env)
@@ -134,12 +136,12 @@ class Agent:
         if self._trainer.thread is not None:
             raise RuntimeError("learn was called while the agent is learning already")
         with self._trainer.turn:
-            env = sb3.swapped_env(self._connection) if env is None else env
+            env = sb3.swapped_env(self._env_slot) if env is None else env
             if env is not None:
                 self.set_env(env)
-            if self._connection.source is None:
+            if self._env_slot.source is None:
                 raise NoEnvironment("the agent has no env: pass one to learn, or call set_env")
-            self._connection.origin = self._connection.source.origin
+            self._env_slot.recipe = self._env_slot.source.recipe
             self._logs.open(name := tb_log_name or type(self).__name__, afresh)
             run = Run(self, callbacks, interval, afresh, progress_bar)
             run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})
@@ -285,37 +287,37 @@ class Agent:
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Use `env` from now on, from a reset. The first env gives the agent its spaces."""
-        trainer, connection = self._trainer, self._connection
+        trainer, slot = self._trainer, self._env_slot
         if trainer.thread is not None:
             raise RuntimeError("the env cannot be replaced during learn")
         with trainer.turn:
-            if env is not None and env is connection.facade:
-                return connection.note_reset(connection.env)
+            if env is not None and env is slot.facade:
+                return slot.note_reset(slot.env)
             source = open_source(env)
             if trainer.built is None:
                 trainer.build(source.observations, source.actions, initialise=True)
-            connection.connect(source, trainer.model)
+            slot.connect(source, trainer.model)
             trainer.configure(trainer.config, trainer.sizes._replace(n_envs=source.n_envs))
             self._show_settings()
 
     def get_env(self) -> Any:
         """The env. Once SB3 is imported, a plain env comes in a `DummyVecEnv` for its tools."""
-        return sb3.facade_of(self._connection, self.seed) or self._connection.env
+        return sb3.facade_of(self._env_slot, self.seed) or self._env_slot.env
 
     def _assign_env(self, env: Any = None) -> None:
         if env is None:
-            self._connection.connect(None, None)
+            self._env_slot.connect(None, None)
         else:
             self.set_env(env)
 
     env = property(get_env, _assign_env, _assign_env)
 
     def get_vec_normalize_env(self) -> Any:
-        return find_vec_normalize(self._connection.env)
+        return find_vec_normalize(self._env_slot.env)
 
     def make_env(self, **kwargs: Any) -> gym.Env:
         """A new env for the task of the latest one. `kwargs` go to ``gym.make``."""
-        return self._connection.origin.make(**kwargs)
+        return self._env_slot.recipe.make(**kwargs)
 
     def check_spaces(self, observation_space: gym.Space, action_space: gym.Space) -> None:
         """Raise unless these are the spaces that the agent was made for."""
@@ -331,22 +333,22 @@ class Agent:
 
     @property
     def n_envs(self) -> int:
-        return 1 if self._connection.source is None else self._connection.source.n_envs
+        return 1 if self._env_slot.source is None else self._env_slot.source.n_envs
 
     @property
     def env_id(self) -> str | None:
         """The latest env's id, whatever it was wrapped in or made with."""
-        return self._connection.origin.id
+        return self._env_slot.recipe.id
 
     @property
     def env_kwargs(self) -> dict[str, Any] | None:
         """What ``gym.make`` needs besides. None if that is unknown, or is not plain data."""
-        return self._connection.origin.kwargs
+        return self._env_slot.recipe.kwargs
 
     @property
     def env_wrappers(self) -> list[str]:
         """The names of those wrappers that may change the task."""
-        return list(self._connection.origin.wrappers)
+        return list(self._env_slot.recipe.wrappers)
 
     # Saving.
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from gymnasium.vector.utils import batch_space
 
-from pg_agents.policies.trees import leaves_of, nest
+from pg_agents.spaces.trees import leaves_of, nest
 
 
 class Noise(gym.Env):

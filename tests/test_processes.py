@@ -99,7 +99,7 @@ import runpy
 import gymnasium as gym
 from importlib.util import find_spec
 from toys import make, state_of
-from pg_agents.rollout.compiled_envs import compiled_envs
+from pg_agents.sources.compiled_envs import compiled_envs
 
 def limited():
     return gym.make("pg_agents/TwoAction-v0", max_episode_steps=3)

@@ -11,7 +11,8 @@ from reference import RandomTask
 from toys import Walk, make, state_of
 
 import pg_agents as pg
-from pg_agents.rollout import crew, desks
+from pg_agents.inference import desks
+from pg_agents.jit import crew
 
 WIDE = {"policy_kwargs": {"net_arch": [250, 200]}}
 IMAGES = Box(0, 255, (20, 20, 2), np.uint8), Discrete(3)

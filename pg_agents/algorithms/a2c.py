@@ -8,7 +8,6 @@ import numpy as np
 from pg_agents.agent import Agent
 from pg_agents.algorithms.rollout import (
     LIKE_SB3,
-    SB3_ADAM_EPS,
     RolloutAlgorithm,
     RolloutConfig,
     as_in_sb3,
@@ -17,6 +16,7 @@ from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Positive, Scheduled, Share, Weight
 from pg_agents.config.schedule import decaying
+from pg_agents.interop.sb3 import SB3_ADAM_EPS
 from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
 
 

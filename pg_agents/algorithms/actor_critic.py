@@ -11,11 +11,11 @@ from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Fixed, Flag, MaybeScheduled, Scheduled, Weight
 from pg_agents.config.schedule import Schedule, decaying
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.model.model import Model
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
 
 
 @dataclass

@@ -11,13 +11,13 @@ from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import MaybeScheduled, Scheduled, Share
 from pg_agents.config.schedule import decaying
+from pg_agents.distributions.softmax import Softmax
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.model.model import Model
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
-from pg_agents.policies.actions import Actions
-from pg_agents.policies.softmax import Softmax
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
+from pg_agents.spaces.actions import Actions
 
 
 @dataclass
@@ -77,7 +77,7 @@ class AllActionsUpdate(Online):
         return {"z_w": (self.z_w[0], self.critic)}
 
     def next_value(self, env: int) -> float:
-        if self.exchange.terminated[env]:
+        if self.buffer.terminated[env]:
             return self.reward_scaler.end_value()
         self.forward_next(self.critic, env)
         self.forward_next(self.policy.network, env)

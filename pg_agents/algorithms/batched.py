@@ -7,11 +7,11 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.jit.struct import in_python
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.algorithm import Algorithm
-from pg_agents.rollout.experience import Experience
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.model.model import Model
+from pg_agents.training.algorithm import Algorithm
+from pg_agents.training.experience import Experience
 
 
 class Batched(Algorithm):
@@ -48,7 +48,7 @@ class Batched(Algorithm):
 
     def close_segment(self, env: int) -> None:
         if self.experience.open_length(env) > 0:
-            final = self.exchange.terminated[env] or not self.bootstraps
+            final = self.buffer.terminated[env] or not self.bootstraps
             self.experience.close(env, final, 0.0 if final else self.next_value(env))
 
     def close_rollout(self) -> bool:

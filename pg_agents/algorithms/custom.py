@@ -15,16 +15,16 @@ from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Count, Fixed, Flag, Weight
 from pg_agents.errors import Diverged, DivergenceError
+from pg_agents.inference.derivatives import Sweeps
+from pg_agents.inference.predictor import RawRows
 from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.team import Team
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.loop.steps import Steps
+from pg_agents.model.model import Model
 from pg_agents.nn.features import FeatureLayout, Image
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.derivatives import Sweeps
-from pg_agents.rollout.experience import Experience
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
-from pg_agents.rollout.predictor import RawRows
-from pg_agents.rollout.steps import Steps
+from pg_agents.training.experience import Experience
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Collector(Episodic):
         layout, size = _unscaled(model.observations.layout), model.policy.action_size
         self.raw = Steps(layout, size, np.dtype(np.float64), len(actor.envs))
         self.experience, self.model = Experience(self.raw), model
-        actor.raw = np.zeros_like(self.exchange.obs)
+        actor.raw = np.zeros_like(self.buffer.obs)
 
     def observe(self, env: int) -> None:
         for k in range(self.raw.actions.shape[1]):
@@ -91,9 +91,9 @@ class Collector(Episodic):
 
     def end_episode(self, env: int) -> None:
         if self.experience.open_length(env) > 0:
-            exchange, raw = self.exchange, self.raw
-            raw.rewards[env], raw.discounts[env] = exchange.terminated[env], exchange.truncated[env]
-            self._append(exchange.next_obs, env)
+            buffer, raw = self.buffer, self.raw
+            raw.rewards[env], raw.discounts[env] = buffer.terminated[env], buffer.truncated[env]
+            self._append(buffer.next_obs, env)
             self.experience.close(env, True, 0.0)
             self.episodes += 1
 
@@ -153,7 +153,7 @@ class Collector(Episodic):
     def restore_in_flight(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore_in_flight(arrays)
         self.episodes = int(arrays["ends"].sum())
-        self.actor.raw[:] = self.exchange.obs
+        self.actor.raw[:] = self.buffer.obs
 
 
 def _unscaled(layout: FeatureLayout) -> FeatureLayout:

@@ -8,7 +8,7 @@ from pg_agents.algorithms.textbook import TEXTBOOK, TextbookConfig
 from pg_agents.config.base import Sizes
 from pg_agents.config.kinds import Count, Fixed, Flag, Limit, Share
 from pg_agents.config.schedule import DefaultRate
-from pg_agents.policies.actions import Actions
+from pg_agents.spaces.actions import Actions
 
 CUT_LENGTH = 1_000  # With a critic, an episode is cut and bootstrapped after this many steps.
 MAX_EPISODE_LENGTH = 1_000_000  # Without one, a longer episode is an error.

@@ -11,8 +11,8 @@ from pg_agents.config.base import Sizes
 from pg_agents.config.kinds import Fixed, Flag, OptimizerName, Share
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
-from pg_agents.rollout.algorithm import Algorithm
-from pg_agents.rollout.experience import MAX_BYTES
+from pg_agents.training.algorithm import Algorithm
+from pg_agents.training.experience import MAX_BYTES
 
 LONGEST_ROLLOUT = 1_000
 

@@ -9,7 +9,6 @@ import numpy as np
 from pg_agents.agent import Agent
 from pg_agents.algorithms.rollout import (
     LIKE_SB3,
-    SB3_ADAM_EPS,
     RolloutAlgorithm,
     RolloutConfig,
     as_in_sb3,
@@ -19,12 +18,13 @@ from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Line, Schedule, decaying
+from pg_agents.interop.sb3 import SB3_ADAM_EPS
 from pg_agents.jit.numbers import clip
 from pg_agents.jit.struct import Struct
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.model.model import Model
 from pg_agents.nn.step_rules import Adam, PlainAscent
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
 
 SLOWEST_PACE = 0.1
 

@@ -62,13 +62,13 @@ class ReinforceUpdate(Episodic):
             t = batch[i]
             delta = steps.returns[t]
             if self.baseline:
-                row = critic.reach(steps.features, batch, i)
+                row = critic.forward_row(steps.features, batch, i)
                 delta -= critic.outputs[row, 0]
                 critic.d_outputs[row, 0] = delta
-                self.w.leave(batch, i)
-            policy.select(policy.network.reach(steps.features, batch, i))
+                self.w.backward_row(batch, i)
+            policy.select(policy.network.forward_row(steps.features, batch, i))
             policy.add_score(steps.actions, t, self._importance(t) * steps.discounts[t] * delta)
-            self.theta.leave(batch, i)
+            self.theta.backward_row(batch, i)
 
     def _importance(self, t: int) -> float:
         """Without this, steps on stale actions with a negative delta can run away."""

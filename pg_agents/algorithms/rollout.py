@@ -13,19 +13,18 @@ from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
 from pg_agents.config.schedule import FINAL_SHARE, Line
+from pg_agents.interop.sb3 import NATURE_CNN
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.team import Team
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.model.model import Model
 from pg_agents.nn.network import Branch
 from pg_agents.nn.optimiser import clip_factor
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
 
 ADD_GRADIENT, STEP = range(2)
-SB3_ADAM_EPS = 1e-5
 ENTROPY_STEPS = 1_000_000  # By this age `fading_entropy` has halved, even with no budget.
 OWN_RATE_ENTROPY_STEPS = 30_000  # The same beside a given rate, where only age makes it fade.
-NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
@@ -191,7 +190,7 @@ class RolloutAlgorithm(Batched):
     def estimate_advantages(self, rows: np.ndarray) -> None:
         steps, critic = self.experience, self.critic
         for i in range(len(rows)):
-            steps.values[rows[i]] = critic.outputs[critic.reach(steps.features, rows, i), 0]
+            steps.values[rows[i]] = critic.outputs[critic.forward_row(steps.features, rows, i), 0]
         steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
         self.entropy_weight = self.ent_coef
         if self.fading_entropy > 0.0 and len(rows) > 1:
@@ -257,7 +256,7 @@ class RolloutAlgorithm(Batched):
             if of_policy:
                 objectives += self.add_policy_term(batch, i)
                 entropies += self.policy.entropy()
-                self.theta.leave(batch, i)
+                self.theta.backward_row(batch, i)
         if of_critic:
             self.value_loss, self.w_norm = value_loss, self.w.gradient.squared_norm()
         if of_policy:
@@ -273,7 +272,7 @@ class RolloutAlgorithm(Batched):
     def add_policy_term(self, batch: np.ndarray, i: int) -> float:
         """Returns the row's policy objective, and leaves its distribution selected."""
         steps, policy, t, share = self.experience, self.policy, batch[i], 1.0 / len(batch)
-        policy.select(policy.network.reach(steps.features, batch, i))
+        policy.select(policy.network.forward_row(steps.features, batch, i))
         advantage = (steps.advantages[t] - self.centre) / self.spread
         objective, d_log_prob = self.policy_objective(t, advantage)
         policy.add_score(steps.actions, t, share * d_log_prob)
@@ -284,10 +283,10 @@ class RolloutAlgorithm(Batched):
     def add_critic_term(self, batch: np.ndarray, i: int) -> float:
         """Returns the row's share of the value loss."""
         critic, share = self.critic, 1.0 / len(batch)
-        row = critic.reach(self.experience.features, batch, i)
+        row = critic.forward_row(self.experience.features, batch, i)
         error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
         critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
-        self.w.leave(batch, i)
+        self.w.backward_row(batch, i)
         return share * error * error
 
 

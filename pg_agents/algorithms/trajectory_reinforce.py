@@ -53,9 +53,9 @@ class TrajectoryUpdate(Episodic):
             critic.d_outputs[0, 0] = delta
             self.w.backward()
         for i in range(len(episode)):
-            policy.select(policy.network.reach(steps.features, episode, i))
+            policy.select(policy.network.forward_row(steps.features, episode, i))
             policy.add_score(steps.actions, episode[i], delta)
-            self.theta.leave(episode, i)
+            self.theta.backward_row(episode, i)
 
     def _step(self) -> None:
         if self.baseline:

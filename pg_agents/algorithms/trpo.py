@@ -11,7 +11,6 @@ from gymnasium.spaces import Box, MultiBinary
 from pg_agents.agent import Agent
 from pg_agents.algorithms.rollout import (
     LIKE_SB3,
-    SB3_ADAM_EPS,
     RolloutAlgorithm,
     RolloutConfig,
     as_in_sb3,
@@ -19,15 +18,16 @@ from pg_agents.algorithms.rollout import (
 from pg_agents.config import kinds
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Fixed
+from pg_agents.distributions.fisher import add_fisher_product
+from pg_agents.interop.sb3 import SB3_ADAM_EPS
 from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.team import Team
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.model.model import Model
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.step_rules import Adam, PlainAscent
-from pg_agents.policies.fisher import add_fisher_product
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.algorithm import Algorithm
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.model import Model
+from pg_agents.training.algorithm import Algorithm
 
 SOLVED = 1e-10  # The squared residual at which conjugate gradients stop.
 
@@ -159,7 +159,7 @@ class TRPOUpdate(RolloutAlgorithm):
             total += self.add_policy_term(batch, i) + self.entropy_weight * self.policy.entropy()
             self.policy.describe(self.descriptions, i)
             if backward:
-                self.theta.leave(batch, i)
+                self.theta.backward_row(batch, i)
         return total / len(batch)
 
     def _multiply(self) -> None:

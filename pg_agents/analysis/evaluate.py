@@ -14,12 +14,12 @@ from pg_agents.agent import Agent
 from pg_agents.analysis.comparison import figure
 from pg_agents.analysis.html_table import html_table
 from pg_agents.analysis.players import player_for
+from pg_agents.inference.player import Choose, Player
 from pg_agents.jit.random import Random
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.player import Choose, Player
-from pg_agents.rollout.source import Source
-from pg_agents.rollout.sources import open_source
-from pg_agents.rollout.wrapping import frozen_statistics
+from pg_agents.loop.actor import Actor
+from pg_agents.sources.single import open_source
+from pg_agents.sources.source import Source
+from pg_agents.sources.wrapping import frozen_statistics
 
 STEPS_WITHOUT_A_LIMIT = 10_000
 
@@ -81,9 +81,9 @@ def evaluate(
         if isinstance(env, str):
             stack.callback(source.env.close)
         if isinstance(agent, Agent):
-            agent._connection.check_fit(source, agent._trainer.model)
+            agent._env_slot.check_fit(source, agent._trainer.model)
         stack.enter_context(frozen_statistics(source.env))
-        cut_at = limit or (None if source.origin.time_limited else STEPS_WITHOUT_A_LIMIT)
+        cut_at = limit or (None if source.recipe.time_limited else STEPS_WITHOUT_A_LIMIT)
         policy = policy_of(agent, source, deterministic, seed)
         player = Player(policy, source, n_episodes, deterministic, cut_at)
         player.play(seed)
@@ -115,7 +115,7 @@ def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None)
     if not isinstance(agent, Agent):
         return _chooser(player_for(agent, source.env), deterministic)
     model = agent._trainer.model
-    agent._connection.note_reset(source.env)
+    agent._env_slot.note_reset(source.env)
     source.adopt(model.observations, model.actions)
     random = Random(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
     if getattr(agent.predict, "__func__", None) is Agent.predict:
@@ -127,7 +127,7 @@ def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None)
     choose = _chooser(agent, deterministic)
 
     def choose_seeded(obs: Any, starts: np.ndarray) -> Any:
-        masks = source.exchange.obs[:, model.observations.mask_columns]
+        masks = source.buffer.obs[:, model.observations.mask_columns]
         with agent._trainer.predictor.drawing_from(random):
             return choose(obs, starts, **{"action_masks": masks} if masks.size else {})
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from pg_agents.agent import Agent
 from pg_agents.config.schedule import Line
-from pg_agents.rollout.wrapping import layers, single_envs
-from pg_agents.saving import users_attributes
+from pg_agents.sources.wrapping import layers, single_envs
+from pg_agents.storage.saving import users_attributes
 
 _WITHOUT_EFFECT = {"self", "env", "venv", "policy", "verbose", "n_threads", "tensorboard_log"}
 _MAX_DEPTH = 8

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.rollout.masks import mask_method
+from pg_agents.sources.masks import mask_method
 
 
 def player_for(agent: Any, env: Any) -> Any:

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
-from pg_agents.rollout.compiled_envs import compiled_envs
-from pg_agents.rollout.wrapping import is_single_env, is_vec_env, layers, single_envs
+from pg_agents.sources.compiled_envs import compiled_envs
+from pg_agents.sources.wrapping import is_single_env, is_vec_env, layers, single_envs
 
 
 def with_raw_returns(env: Any, task: gym.Env) -> Any:

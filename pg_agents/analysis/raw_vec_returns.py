@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecMonitor
 
-from pg_agents.rollout.wrapping import layers
+from pg_agents.sources.wrapping import layers
 
 
 class _VecTally(VecEnvWrapper):

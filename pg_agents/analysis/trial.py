@@ -20,8 +20,8 @@ from pg_agents.analysis.evaluate import evaluate
 from pg_agents.analysis.facts import facts_of, plain
 from pg_agents.analysis.raw_returns import with_raw_returns
 from pg_agents.analysis.runs import Failure, Run
-from pg_agents.rollout.origin import origin_of
-from pg_agents.rollout.wrapping import frozen_statistics
+from pg_agents.sources.recipe import recipe_of
+from pg_agents.sources.wrapping import frozen_statistics
 
 EVALUATION_SEEDS_FROM = 2**30  # Clear of the seeds that training gives to its envs.
 SECONDS_PER_READING = 0.02
@@ -96,7 +96,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
     if (reporting := with_raw_returns(env, task)) is not env:
         agent.set_env(env := reporting)
     if isinstance(agent, Agent):
-        agent._trainer.compile(agent._connection.source)
+        agent._trainer.compile(agent._env_slot.source)
     else:
         torch = sys.modules["torch"]
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
@@ -146,9 +146,9 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
     if is_baseline(agent):
         return agent, task
     if isinstance(agent, Agent):
-        if agent._connection.env is None:
+        if agent._env_slot.env is None:
             agent.set_env(task)
-        env = agent._connection.env
+        env = agent._env_slot.env
     elif hasattr(agent, "policy_class"):
         env = agent.get_env()
     else:
@@ -162,7 +162,7 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
             f"for {agent.num_timesteps:,} steps. To start from trained weights on purpose, load "
             "them in make_agent and set num_timesteps to 0"
         )
-    used, wanted = origin_of(env), origin_of(task)
+    used, wanted = recipe_of(env), recipe_of(task)
     if used.id not in (None, wanted.id) or used.kwargs not in (None, wanted.kwargs):
         raise ValueError(
             f"the agent would train on {used.id} {used.kwargs}, but the comparison is on "

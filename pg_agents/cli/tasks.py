@@ -24,11 +24,11 @@ class Task(NamedTuple):
     trained_behind: Sequence[str] = ()
 
     def make(self, **keywords: Any) -> gym.Env:
-        from pg_agents.rollout.origin import origin_of
+        from pg_agents.sources.recipe import recipe_of
 
         env = wrapped(self.make_bare(**keywords), self.wrappers)
         # The first changes no return here, and the agent itself warns of the second.
-        present = {*origin_of(env).wrappers, "NormalizeReward", "VecNormalize"}
+        present = {*recipe_of(env).wrappers, "NormalizeReward", "VecNormalize"}
         if missing := [name for name in self.trained_behind if name not in present]:
             warnings.warn(
                 f"the agent was trained behind {', '.join(missing)}, which this env lacks. "
@@ -67,16 +67,16 @@ def saved_task(
         return Task(make, wrappers, agent.env_wrappers if same else ())
 
     def remake(**more: Any) -> gym.Env:
-        origin = agent._connection.origin  # It never imports a module that a file names.
+        recipe = agent._env_slot.recipe  # It never imports a module that a file names.
         try:
-            return (origin._replace(wrappers=()) if wrappers else origin).make(**keywords | more)
+            return (recipe._replace(wrappers=()) if wrappers else recipe).make(**keywords | more)
         except EnvNotRemakable as error:
-            if "VecNormalize" in origin.wrappers:
+            if "VecNormalize" in recipe.wrappers:
                 raise click.ClickException(
                     f"{file} needs the statistics of its VecNormalize, which are not in the file. "
                     "Use it from Python, with VecNormalize.load"
                 ) from error
-            other = ", or its wrappers with --wrapper" if origin.wrappers and not wrappers else ""
+            other = ", or its wrappers with --wrapper" if recipe.wrappers and not wrappers else ""
             raise click.ClickException(
                 f"{file}: {error.cause}. Name one with {env_option}ID or {env_option}module:ID"
                 + other
@@ -94,7 +94,7 @@ def _remembered(agent: Any) -> list[str]:
     kinds = {text: stock_wrapper(parse_call(text)[0]) for text in texts}
     if None in kinds.values():
         return []
-    from pg_agents.rollout.wrapping import Role, role_of
+    from pg_agents.sources.wrapping import Role, role_of
 
     kept = [text for text in texts if role_of(kinds[text]) in (None, Role.SCALES_REWARDS)]
     return kept if [kinds[text].__name__ for text in reversed(kept)] == agent.env_wrappers else []

@@ -139,7 +139,7 @@ def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> Any:
 
 
 def _checked_path(out: str, force: bool) -> Path:
-    from pg_agents.checkpoint.file import checkpoint_path
+    from pg_agents.storage.file import checkpoint_path
 
     if not out or out.endswith(("/", "\\")):
         raise click.UsageError(f"--out should name a file, such as {out}agent.zip")

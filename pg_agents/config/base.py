@@ -11,7 +11,7 @@ from pg_agents.config import kinds
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Asked, DefaultRate, Line, decaying
 from pg_agents.nn.step_rules import PlainAscent
-from pg_agents.policies.actions import Actions
+from pg_agents.spaces.actions import Actions
 
 LINEAR_RATE_FACTOR = 10  # A linear model has few weights, so each must move further.
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pg_agents.checks import Check, flag, number, one_of, optional, refuse_unknown, whole
+from pg_agents.distributions.catalogue import DISTRIBUTIONS
 from pg_agents.nn.activations import ACTIVATIONS
-from pg_agents.policies.catalogue import DISTRIBUTIONS
 
 MAX_LAYERS = 100
 POLICIES = (

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.policies.actions import UNBOUNDED
+from pg_agents.spaces.actions import UNBOUNDED
 
 MAX_FEATURES = 10_000_000
 _count = checks.whole(1)

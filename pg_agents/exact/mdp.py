@@ -9,8 +9,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.spaces import Discrete
 
 from pg_agents.envs.tabular import TabularEnv
-from pg_agents.rollout.masks import mask_method
-from pg_agents.rollout.wrapping import Role, is_vec_env, role_of, single_envs
+from pg_agents.sources.masks import mask_method
+from pg_agents.sources.wrapping import Role, is_vec_env, role_of, single_envs
 
 TRIAL_STEPS = 2_000
 _STEP_BY_THEIR_TABLE = (TabularEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pg_agents.adapt.scaling import ObservationScaler
+from pg_agents.distributions.softmax import Softmax
 from pg_agents.jit.struct import Struct, compiled
+from pg_agents.model.model import Model
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
-from pg_agents.policies.scaling import ObservationScaler
-from pg_agents.policies.softmax import Softmax
-from pg_agents.rollout.model import Model
 
 
 class PolicyTable(Struct):
@@ -58,8 +58,8 @@ class PolicyTable(Struct):
         for s in range(len(states)):
             self.scaler.transform(self.observations, s, self.features)
         for s in range(len(states)):
-            policy.select(policy.network.reach(self.features, states, s))
+            policy.select(policy.network.forward_row(self.features, states, s))
             policy.describe(self.pi, s)
             if backward:
                 policy.add_expectation_gradient(self.d_pi, s, 1.0)
-                self.optimiser.leave(states, s)
+                self.optimiser.backward_row(states, s)

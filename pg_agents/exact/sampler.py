@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
+from pg_agents.adapt.scaling import ObservationScaler
 from pg_agents.agent import Agent
 from pg_agents.algorithms.a2c import A2CUpdate
 from pg_agents.algorithms.custom import CustomAgent
 from pg_agents.algorithms.rollout import RolloutConfig
 from pg_agents.algorithms.trpo import TRPOConfig
-from pg_agents.checkpoint.parameters import get_parameters, set_parameters
 from pg_agents.config.base import Config
 from pg_agents.config.schedule import Asked
 from pg_agents.envs.tabular import TabularEnv
 from pg_agents.jit.lanes import lanes, zeros
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import compiled, in_python
+from pg_agents.loop.actor import Actor
+from pg_agents.loop.history import Counts
+from pg_agents.loop.loop import Learner
+from pg_agents.model.model import Model
+from pg_agents.model.parameters import get_parameters, set_parameters
 from pg_agents.nn.step_rules import PlainAscent
-from pg_agents.policies.scaling import ObservationScaler
-from pg_agents.rollout.actor import Actor
-from pg_agents.rollout.compiled_envs import CompiledEnvs
-from pg_agents.rollout.history import Counts
-from pg_agents.rollout.loop import Learner
-from pg_agents.rollout.model import Model
-from pg_agents.rollout.stream import Stream
+from pg_agents.sources.compiled_envs import CompiledEnvs
+from pg_agents.training.stream import Stream
 
 MIN_BLOCKS = 30  # Fewer would say little about the variance.
 ROLLOUT_BLOCK_EPISODES = 20  # Rollouts cut across episodes. Blocks this long hardly overlap.
@@ -142,9 +142,9 @@ def sample_updates(
     stream, mdp.np_random = _frozen_stream(agent, rng), rng
     env = mdp if horizon is None else TimeLimit(mdp, horizon)
     env.reset()
-    stream.exchange.obs[0] = np.r_[mdp.dynamics.observation, mdp.dynamics.mask]
+    stream.buffer.obs[0] = np.r_[mdp.dynamics.observation, mdp.dynamics.mask]
     stream.loop.learner = sampler = Sampler(agent, stream)
-    stream.loop.use(stream.actor, CompiledEnvs(stream.exchange, [env], stream.model.observations))
+    stream.loop.use(stream.actor, CompiledEnvs(stream.buffer, [env], stream.model.observations))
     sampler.wanted_episodes, run = n_episodes, compiled(stream.loop.run, long=True)
     while not sampler.has_enough():
         run(STEPS_PER_CALL)

@@ -4,7 +4,7 @@ import math
 import time
 from typing import Any, Self
 
-from pg_agents.rollout.history import Counts
+from pg_agents.loop.history import Counts
 
 
 class ProgressBar:

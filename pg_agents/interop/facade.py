@@ -15,8 +15,8 @@ from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from pg_agents.rollout.sources import SingleSource
-from pg_agents.rollout.stream import Stream
+from pg_agents.sources.single import SingleSource
+from pg_agents.training.stream import Stream
 
 _LOCK = threading.RLock()  # Another thread may read a monitor during training.
 
@@ -136,9 +136,9 @@ class Facade(DummyVecEnv):
     def _catch_up(self) -> None:
         if self._is_behind():
             self._seen_steps = self._counts and self._counts.steps
-            self._behind, source, exchange = False, self._source, self._source.exchange
-            self._save_obs(0, source.observations.read_one(exchange.obs[0]))
-            self.buf_rews[0], self.buf_dones[0] = exchange.rewards[0], exchange.ended(0)
+            self._behind, source, buffer = False, self._source, self._source.buffer
+            self._save_obs(0, source.observations.read_one(buffer.obs[0]))
+            self.buf_rews[0], self.buf_dones[0] = buffer.rewards[0], buffer.ended(0)
             self.buf_infos[:], self.reset_infos[:] = source.infos(), [source.reset_info]
 
     def seed(self, seed: int | None = None) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pg_agents.extras import require
 from pg_agents.interop.sb3 import sb3_in_use
-from pg_agents.rollout.trainer import Trainer
+from pg_agents.training.trainer import Trainer
 
 
 class FolderOnDemand:

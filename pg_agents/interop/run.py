@@ -14,10 +14,10 @@ from pg_agents.interop.callbacks import Callbacks
 from pg_agents.interop.logs import Logs
 from pg_agents.interop.step_locals import StepLocals
 from pg_agents.jit.struct import compiled
-from pg_agents.rollout.compiled_envs import compiled_stepper
-from pg_agents.rollout.history import History
-from pg_agents.rollout.source import Source
-from pg_agents.rollout.trainer import Trainer
+from pg_agents.loop.history import History
+from pg_agents.sources.compiled_envs import compiled_stepper
+from pg_agents.sources.source import Source
+from pg_agents.training.trainer import Trainer
 
 SECONDS_PER_STRETCH = 0.02  # How long the loop runs between looks at the progress bar.
 AUTO_LOG_STEPS = 2048
@@ -40,7 +40,7 @@ class Run:
     ) -> None:
         self.agent, self.callbacks, self.log_interval = agent, callbacks, log_interval
         self.trainer: Trainer = agent._trainer
-        self.source: Source = agent._connection.source
+        self.source: Source = agent._env_slot.source
         self.logs: Logs = agent._logs
         self.counts, self.afresh, self.shows_bar = self.trainer.counts, afresh, bar
         logged = log_interval is not None and self.logs.writes_anywhere()
@@ -57,7 +57,7 @@ class Run:
             cleanup.callback(self._leave)
             self._enter(steps, episodes)
             first_step, first_update = counts.steps, trainer.count_updates()
-            cleanup.enter_context(sb3.following(self.agent._connection, self.stream))
+            cleanup.enter_context(sb3.following(self.agent._env_slot, self.stream))
             bar = cleanup.enter_context(ProgressBar(counts)) if self.shows_bar else None
             if self.callbacks:
                 self.callbacks.start(self.agent, arguments | self._first_locals(episodes))
@@ -110,7 +110,7 @@ class Run:
 
     def _collect_and_learn(self, bar: ProgressBar | None) -> None:
         stream, loop, callbacks = self.stream, self.stream.loop, self.callbacks
-        stepper = None if callbacks.reads_locals else compiled_stepper(self.source, stream.exchange)
+        stepper = None if callbacks.reads_locals else compiled_stepper(self.source, stream.buffer)
         on_step = callbacks.on_step if callbacks else None
         if callbacks.reads_locals:
             on_step, self._locals = self._show_step, StepLocals(self.source, stream)

@@ -6,40 +6,41 @@ from typing import Any, Self
 
 import gymnasium as gym
 
-from pg_agents.rollout.connection import Connection
-from pg_agents.rollout.sources import SingleSource
-from pg_agents.rollout.stream import Stream
-from pg_agents.rollout.trainer import Trainer
+from pg_agents.sources.single import SingleSource
+from pg_agents.training.env_slot import EnvSlot
+from pg_agents.training.stream import Stream
+from pg_agents.training.trainer import Trainer
+
+SB3_ADAM_EPS = 1e-5
+NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 
 
 def sb3_in_use() -> bool:
     return sys.modules.get("stable_baselines3") is not None
 
 
-def facade_of(connection: Connection, seed: int | None = None) -> Any:
+def facade_of(slot: EnvSlot, seed: int | None = None) -> Any:
     """A vector env around a plain one, once SB3 is imported. Otherwise None."""
-    source = connection.source
-    if connection.facade is None and isinstance(source, SingleSource) and sb3_in_use():
+    source = slot.source
+    if slot.facade is None and isinstance(source, SingleSource) and sb3_in_use():
         from pg_agents.interop.facade import Facade
 
         try:
-            connection.facade = Facade(source, seed)
+            slot.facade = Facade(source, seed)
         except NotImplementedError:  # SB3 takes no nested spaces, but callbacks want `num_envs`.
-            connection.facade = gym.vector.SyncVectorEnv([lambda: source.env])
-    return connection.facade
+            slot.facade = gym.vector.SyncVectorEnv([lambda: source.env])
+    return slot.facade
 
 
-def swapped_env(connection: Connection) -> gym.Env | None:
+def swapped_env(slot: EnvSlot) -> gym.Env | None:
     """What someone has put in the facade's `envs`, in place of the env."""
-    first = getattr(connection.facade, "first_env", None)
-    return (
-        None if first is None or connection.facade.envs[0] is first else connection.facade.envs[0]
-    )
+    first = getattr(slot.facade, "first_env", None)
+    return None if first is None or slot.facade.envs[0] is first else slot.facade.envs[0]
 
 
-def following(connection: Connection, stream: Stream) -> contextlib.AbstractContextManager[Any]:
+def following(slot: EnvSlot, stream: Stream) -> contextlib.AbstractContextManager[Any]:
     """While this is open, the steps of `stream` count as taken through the facade."""
-    facade = facade_of(connection)
+    facade = facade_of(slot)
     return facade.following(stream) if hasattr(facade, "following") else contextlib.nullcontext()
 
 

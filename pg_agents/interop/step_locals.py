@@ -5,26 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.rollout.source import Source
-from pg_agents.rollout.stream import Stream
+from pg_agents.sources.source import Source
+from pg_agents.training.stream import Stream
 
 
 class StepLocals:
     """As in SB3, what a callback writes into the arrays is learnt from."""
 
     def __init__(self, source: Source, stream: Stream) -> None:
-        self.source, self.stream, self.exchange = source, stream, stream.exchange
+        self.source, self.stream, self.buffer = source, stream, stream.buffer
         self._began = time.time()
         # While an env only resets, what it showed last stays in `next_obs`.
-        exchange = stream.exchange
-        self._obs = exchange.next_obs if exchange.resets_next_step else exchange.obs
+        buffer = stream.buffer
+        self._obs = buffer.next_obs if buffer.resets_next_step else buffer.obs
         self._read_obs = source.observations.batch_reader(self._obs)
-        self._flags, self._taught = (exchange.terminated, exchange.truncated), exchange.rewards
+        self._flags, self._taught = (buffer.terminated, buffer.truncated), buffer.rewards
 
     def read(self) -> dict[str, Any]:
-        exchange, actions = self.exchange, self.source.actions
+        buffer, actions = self.buffer, self.source.actions
         dones = np.bitwise_or(*self._flags)
-        drawn = clipped = actions.read(exchange.env_actions)
+        drawn = clipped = actions.read(buffer.env_actions)
         if actions.reals:
             scaler, latest = self.stream.model.action_scaler, self.stream.actor.latest
             drawn = actions.read(scaler.to_env(latest.actions), as_drawn=True)
@@ -44,15 +44,15 @@ class StepLocals:
         return step
 
     def _infos(self, dones: np.ndarray) -> list[dict[str, Any]]:
-        exchange, infos = self.exchange, self.source.infos()
+        buffer, infos = self.buffer, self.source.infos()
         for info in infos:
             info.setdefault("TimeLimit.truncated", False)
         if ended := dones.nonzero()[0].tolist():
             for env in ended:
-                last = self.source.observations.read_one(exchange.next_obs[env])
-                infos[env]["TimeLimit.truncated"] = not exchange.terminated[env]
+                last = self.source.observations.read_one(buffer.next_obs[env])
+                infos[env]["TimeLimit.truncated"] = not buffer.terminated[env]
                 infos[env].setdefault("terminal_observation", last)
-            counted = [env for env in ended if not exchange.game_goes_on[env]]
+            counted = [env for env in ended if not buffer.game_goes_on[env]]
             episodes = (
                 self.stream.counts.history.table(last=len(counted)).tolist() if counted else []
             )
@@ -76,10 +76,10 @@ class StepLocals:
                 self._write_actions(actions)
 
     def _write_observations(self, new_obs: Any) -> None:
-        exchange = self.exchange
+        buffer = self.buffer
         self.source.observations.write(new_obs, self._obs, self.source.n_envs)
-        going_on = ~(exchange.terminated | exchange.truncated)
-        exchange.obs[going_on] = exchange.next_obs[going_on] = self._obs[going_on]
+        going_on = ~(buffer.terminated | buffer.truncated)
+        buffer.obs[going_on] = buffer.next_obs[going_on] = self._obs[going_on]
 
     def _write_actions(self, actions: Any) -> None:
         model = self.stream.model

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pg_agents.policies.trees import Path
-from pg_agents.rollout.wrapping import find_vec_normalize, layers, role_of
+from pg_agents.sources.wrapping import find_vec_normalize, layers, role_of
+from pg_agents.spaces.trees import Path
 
 _SCALING_METHODS = "normalize_obs", "_normalize_obs", "normalize_reward", "step_wait", "reset"
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.checkpoint.parameters import Parameters, named_weights
+from pg_agents.model.images import is_image
+from pg_agents.model.model import Model
+from pg_agents.model.parameters import Parameters, named_weights
 from pg_agents.nn.layer import Named
 from pg_agents.nn.network import Branch
-from pg_agents.rollout.images import is_image
-from pg_agents.rollout.model import Model
-from pg_agents.rollout.observations import Observations
+from pg_agents.spaces.observations import Observations
 
 
 def from_sb3_parameters(given: Mapping[str, Any], model: Model) -> Mapping[str, Any]:

@@ -162,7 +162,7 @@ class Convolution(Layer):
             for k in range(len(d_matrix)):
                 add_row(d_matrix, k, scratch.d_matrix, k)
 
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         d_matrix = same_place(self.matrix, self.weights, direction.values)
         d_bias, result = same_place(self.bias, self.weights, direction.values), self.d_by_position
         self._convolve(result, self.flat_inputs, d_matrix, d_bias, (0, rows), 0, NONE)

@@ -46,7 +46,7 @@ class Affine(Layer):
     def as_public(self, matrix: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def push_bias(self, rows: int, direction: Gradient) -> None:
+    def bias_jvp(self, rows: int, direction: Gradient) -> None:
         for i in range(rows if self.has_bias else 0):
             add_row(self.d_outputs, i, same_place(self.bias, self.weights, direction.values), 0)
 
@@ -106,9 +106,9 @@ class Dense(Affine):
         if len(self.d_inputs) > 0:
             product_with_transpose(self.d_inputs, self.zero_row, d_out, matrix, rows, panel, share)
 
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         matrix, change, panel = self.matrix, self.d_outputs, self.panel
-        self.push_bias(rows, direction)
+        self.bias_jvp(rows, direction)
         d_matrix = same_place(matrix, self.weights, direction.values)
         product(change, change, self.inputs, d_matrix, rows, len(matrix), panel, WHOLE)
         if len(self.d_inputs) > 0:
@@ -139,9 +139,9 @@ class Head(Affine):
                 self.d_inputs, self.zero_row, d_outputs, matrix, rows, len(matrix), panel, WHOLE
             )
 
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         matrix, change = self.matrix, self.d_outputs
-        self.push_bias(rows, direction)
+        self.bias_jvp(rows, direction)
         d_matrix = same_place(matrix, self.weights, direction.values)
         dot_products(change, change, self.inputs, d_matrix, rows)
         if len(self.d_inputs) > 0:

@@ -23,7 +23,7 @@ class Passive(Layer):
     def backward(self, rows: int, gradient: Gradient) -> None:
         pass
 
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         pass
 
 
@@ -82,7 +82,7 @@ class Insert(Layer):
     def forward(self, rows: int) -> None:
         self._add(self.outputs, self.inputs, rows)
 
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         self._add(self.d_outputs, self.d_inputs, rows)
 
     def _add(self, whole: np.ndarray, part: np.ndarray, rows: int) -> None:

@@ -57,7 +57,7 @@ class Layer(Job):
         raise NotImplementedError
 
     @virtual
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         """Add to `d_outputs` how `outputs` change as the weights move along `direction`.
 
         `d_inputs` holds the change in `inputs`. Only Fisher products need this.

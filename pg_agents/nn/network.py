@@ -117,7 +117,7 @@ class Network(Struct):
             self.rows = n
         zero_rows(self.d_outputs, n)
 
-    def reach(self, features: Features, rows: np.ndarray, i: int) -> int:
+    def forward_row(self, features: Features, rows: np.ndarray, i: int) -> int:
         """The row of `outputs` for ``rows[i]``. Call it with i = 0, 1, ... over any number."""
         row = i & (self.chunk - 1)
         if row == 0:
@@ -147,13 +147,13 @@ class Network(Struct):
             add_row(same_place(self.free, self.weights, gradient.values), k, self.d_free, k)
         zero_rows(self.d_free, len(self.free))
 
-    def push(self, direction: Gradient) -> None:
+    def jvp(self, direction: Gradient) -> None:
         """Fill `d_outputs` with how the outputs change as the weights move along `direction`."""
         for index in range(len(self.layers)):
             if len(self.layers[index].d_outputs) > 0:
                 zero_rows(self.layers[index].d_outputs, self.rows)
         for index in range(len(self.layers)):
-            self.layers[index].push(self.rows, direction)
+            self.layers[index].jvp(self.rows, direction)
 
     def work_with(self, team: Team, gradient: Gradient) -> None:
         for layer in self.layers:

@@ -56,12 +56,12 @@ class OneHot(Layer):
                 add_row(d_table, self.indices[i, k], self.d_outputs, i)
                 gradient.mark(self.indices[i, k])
 
-    def push(self, rows: int, direction: Gradient) -> None:
+    def jvp(self, rows: int, direction: Gradient) -> None:
         d_table = same_place(self.table, self.weights, direction.values)
         for i in range(rows):
             for k in range(self.indices.shape[1]):
                 add_row(self.d_outputs, i, d_table, self.indices[i, k])
-        self.dense.push(rows, direction)
+        self.dense.jvp(rows, direction)
 
     def read(self, stored: list[np.ndarray], public: Named) -> None:
         public["weight"][:, self.hot] = stored[0].T[: self.width]

@@ -40,8 +40,8 @@ class Optimiser(Struct):
     def backward(self) -> None:
         self.network.backward(self.gradient)
 
-    def leave(self, rows: np.ndarray, i: int) -> None:
-        """Follows the network's `reach`, once that row's `d_outputs` are filled."""
+    def backward_row(self, rows: np.ndarray, i: int) -> None:
+        """Follows the network's `forward_row`, once that row's `d_outputs` are filled."""
         if ((i + 1) & (self.network.chunk - 1) == 0) | (i + 1 == len(rows)):
             self.backward()
 

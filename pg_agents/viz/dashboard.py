@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.analysis.curves import trailing_mean
-from pg_agents.rollout.history import History
+from pg_agents.loop.history import History
 from pg_agents.viz.canvas import (
     CARD,
     GREEN,

@@ -13,10 +13,10 @@ import numpy as np
 from pg_agents import checks
 from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import policy_of
-from pg_agents.rollout.player import Player
-from pg_agents.rollout.predictor import RawRows
-from pg_agents.rollout.sources import open_source
-from pg_agents.rollout.wrapping import time_limits
+from pg_agents.inference.player import Player
+from pg_agents.inference.predictor import RawRows
+from pg_agents.sources.single import open_source
+from pg_agents.sources.wrapping import time_limits
 
 STEPS_WITHOUT_A_LIMIT = 1000
 DEFAULT_FPS = 30
@@ -89,7 +89,7 @@ def play(
     player = Player(policy, source, None, deterministic, limit, stepwise=True)
     player.start(seed)
     for episode in itertools.islice(itertools.count(1), n_episodes):
-        scene, step = Scene(env, episode), player.exchange
+        scene, step = Scene(env, episode), player.buffer
         while not scene.ending:
             scene.action = player.choose()
             seen = RawRows(step.obs[0])  # With its mask and its memory.

@@ -12,7 +12,7 @@ from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
 from pg_agents.envs.tabular import RIGHT
 from pg_agents.envs.two_action import POSITIONS, TwoActionEnv
 from pg_agents.exact.mdp import tabulate_masks
-from pg_agents.rollout.wrapping import layers
+from pg_agents.sources.wrapping import layers
 from pg_agents.viz.grids import GridWorld, plot_grid
 from pg_agents.viz.stage import staged
 

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from pg_agents.policies.actions import UNBOUNDED
-from pg_agents.policies.trees import leaves_of
+from pg_agents.spaces.actions import UNBOUNDED
+from pg_agents.spaces.trees import leaves_of
 from pg_agents.viz.canvas import BLUE, INK, TRACK, Box, Canvas, round_limits, short
 from pg_agents.viz.playback import Scene, env_name
 

@@ -15,10 +15,9 @@ from gymnasium.vector import VectorEnv
 
 from pg_agents.agent import Agent
 from pg_agents.extras import require
-from pg_agents.rollout.connection import check_spaces
-from pg_agents.rollout.origin import origin_of
-from pg_agents.rollout.sources import open_source
-from pg_agents.rollout.wrapping import (
+from pg_agents.sources.recipe import recipe_of
+from pg_agents.sources.single import open_source
+from pg_agents.sources.wrapping import (
     ROLES,
     Role,
     find_vec_normalize,
@@ -28,6 +27,7 @@ from pg_agents.rollout.wrapping import (
     layers,
     overlap,
 )
+from pg_agents.training.env_slot import check_spaces
 
 MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
 
@@ -58,8 +58,8 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
         if isinstance(agent, Agent):
             model = agent._trainer.model
             check_spaces(env.observation_space, env.action_space, model, exactly=False)
-            if not origin_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
-                agent._connection.check_fit(open_source(env), model)
+            if not recipe_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
+                agent._env_slot.check_fit(open_source(env), model)
         stack.enter_context(frozen_statistics(env))
         yield env
 
@@ -68,12 +68,12 @@ def _ready(agent: Any, env: Any) -> bool:
     if not (is_single_env(env) and env.render_mode == "rgb_array"):
         return False
     learning = isinstance(agent, Agent) and agent._trainer.thread is not None
-    return not (learning and overlap(env, agent._connection.env))
+    return not (learning and overlap(env, agent._env_slot.env))
 
 
 def _stand_in(agent: Any, env: Any) -> gym.Env:
     if env is None and hasattr(agent, "get_env"):
-        env = agent._connection.env if isinstance(agent, Agent) else agent.get_env()
+        env = agent._env_slot.env if isinstance(agent, Agent) else agent.get_env()
     if env is None and isinstance(agent, Agent):
         return make_drawable(agent.make_env)
     if isinstance(env, str):
@@ -134,19 +134,19 @@ def _one_of_many(env: Any) -> gym.Env:
     if hasattr(core, "envs"):
         one = _copy(core.envs[0])
     else:
-        origin = _single_origin(core)
-        one = make_drawable(functools.partial(gym.make, origin.id, **origin.kwargs))
+        recipe = _single_recipe(core)
+        one = make_drawable(functools.partial(gym.make, recipe.id, **recipe.kwargs))
     if normalizer is None:
         return one
     return wrappers.TransformObservation(one, normalizer.normalize_obs, env.observation_space)
 
 
-def _single_origin(env: Any) -> Any:
+def _single_recipe(env: Any) -> Any:
     """How one env was made, in a vector whose envs are out of reach."""
-    origin = origin_of(env)
-    if origin.kwargs is None or set(origin.wrappers) - _BYSTANDERS:
+    recipe = recipe_of(env)
+    if recipe.kwargs is None or set(recipe.wrappers) - _BYSTANDERS:
         raise ValueError(f"the envs in a {type(env).__name__} cannot be copied. {MAKE_IT_YOURSELF}")
-    return origin
+    return recipe
 
 
 def _close(env: gym.Env) -> None:

@@ -163,7 +163,7 @@ def test_an_env_in_this_folder_is_imported_only_when_the_user_names_it():
     forget_own_env()
     assert "--env" in run("evaluate agent.zip", 1).stderr
     agent = pg.load("agent")
-    agent._connection.origin = agent._connection.origin._replace(id="own_envs:Own-v0")
+    agent._env_slot.recipe = agent._env_slot.recipe._replace(id="own_envs:Own-v0")
     agent.save("named")
     for command in "evaluate named", "watch named --record a.gif":
         assert "--env" in run(command, 1).stderr

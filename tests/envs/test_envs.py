@@ -10,7 +10,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import pg_agents as pg
-from pg_agents.rollout.compiled_envs import compiled_envs
+from pg_agents.sources.compiled_envs import compiled_envs
 
 IDS = [name for name in gym.registry if name.startswith("pg_agents/")]
 TWO_ACTION, CORRIDOR, BANDIT = (

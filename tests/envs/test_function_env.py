@@ -20,7 +20,7 @@ import pg_agents as pg
 from pg_agents.envs import FunctionEnv
 from pg_agents.envs.functions import machine_code
 from pg_agents.envs.functions.rules import Rules
-from pg_agents.rollout.compiled_envs import compiled_envs
+from pg_agents.sources.compiled_envs import compiled_envs
 
 LINE, TWO = spaces.Box(-9, 9, (2,)), spaces.Discrete(2)
 

@@ -7,10 +7,10 @@ from gymnasium import spaces
 from reference import RandomTask, grad, network
 
 import pg_agents as pg
+from pg_agents.distributions.policy import Policy
 from pg_agents.jit.struct import Struct, compiled
+from pg_agents.loop.actor import SAMPLE, Actor
 from pg_agents.nn.optimiser import Optimiser
-from pg_agents.policies.policy import Policy
-from pg_agents.rollout.actor import SAMPLE, Actor
 
 
 class Probe(Struct):
@@ -27,7 +27,7 @@ class Probe(Struct):
         self.policy, self.theta = model.policy, model.theta
         self.actor = Actor(model, agent._trainer.random["training"], len(observations))
         for row, observation in enumerate(observations):
-            model.observations.write(observation, self.actor.exchange.obs[row:], None)
+            model.observations.write(observation, self.actor.buffer.obs[row:], None)
         compiled(self.actor.act)(len(observations), SAMPLE)
         self.actions, self.weights = (
             self.actor.latest.actions,
@@ -38,12 +38,14 @@ class Probe(Struct):
         policy, result = self.policy, 0.0
         self.theta.gradient.clear()
         for t in range(len(self.weights)):
-            policy.select(policy.network.reach(self.actor.latest.features, self.actor.envs, t))
+            policy.select(
+                policy.network.forward_row(self.actor.latest.features, self.actor.envs, t)
+            )
             result += self.weights[t, 0] * policy.log_prob(self.actions, t)
             result += self.weights[t, 1] * policy.entropy()
             policy.add_score(self.actions, t, self.weights[t, 0])
             policy.add_entropy_gradient(self.weights[t, 1])
-            self.theta.leave(self.actor.envs, t)
+            self.theta.backward_row(self.actor.envs, t)
         return result
 
     def gradient(self):

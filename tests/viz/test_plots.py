@@ -6,7 +6,7 @@ from scipy import stats
 from toys import CLIFF
 
 import pg_agents as pg
-from pg_agents.rollout.history import History
+from pg_agents.loop.history import History
 from pg_agents.viz.grids import LONGEST_ARROW
 
 

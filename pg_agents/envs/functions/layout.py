@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from pg_agents.errors import LARGEST_INPUT
-from pg_agents.policies.actions import categories, is_categorical
-from pg_agents.policies.trees import leaves_of, nest
+from pg_agents.spaces.actions import categories, is_categorical
+from pg_agents.spaces.trees import leaves_of, nest
 
 
 class Layout(NamedTuple):

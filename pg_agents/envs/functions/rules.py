@@ -18,8 +18,8 @@ from pg_agents.envs.functions import lines
 from pg_agents.envs.functions.frozen import pickled
 from pg_agents.envs.functions.layout import Layout, limits_of, within
 from pg_agents.errors import LARGEST_INPUT
-from pg_agents.policies.actions import Actions
-from pg_agents.policies.trees import leaves_of
+from pg_agents.spaces.actions import Actions
+from pg_agents.spaces.trees import leaves_of
 
 STEP_RESULT = "(next_state, reward, terminated)"
 _FINITE, _FLAG = (-np.finfo(float).max, np.finfo(float).max, 0), (0, 1, 1)

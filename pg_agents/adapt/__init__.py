@@ -1,0 +1,1 @@
+"""Scaling, and whatever else fits an agent to its task."""

@@ -1,1 +1,0 @@
-"""The checkpoint file, its format versions, and the migrations between them."""

@@ -1,0 +1,1 @@
+"""Policies: distributions over actions, computed from a network's outputs."""

@@ -1,0 +1,128 @@
+"""What every policy offers, whatever its distribution."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pg_agents.jit.random import Random
+from pg_agents.jit.struct import Struct
+from pg_agents.nn.architecture import Architecture
+from pg_agents.nn.layer import Named
+from pg_agents.nn.network import Network
+from pg_agents.spaces.action_scaler import ActionScaler
+from pg_agents.spaces.actions import Actions
+
+Options = Mapping[str, Any]  # An agent's `policy_kwargs`.
+
+
+class Policy(Struct):
+    """A distribution over actions, computed from a network's outputs.
+
+    After ``network.forward``, `select` picks one row, and the other methods speak of that row's
+    distribution. An action is row `t` of `actions`. The ``add_`` methods add `weight` times a
+    gradient to the network's `d_outputs`, ready for ``network.backward``.
+
+    The methods pass the selected distribution through fields, so that it is computed only once.
+
+    Attributes:
+        NEEDS: The action spaces that `suits` accepts, in words.
+        description_size: How many numbers `describe` writes.
+        noise_size: How many numbers `explore` remembers for each env.
+        noise: Those numbers, a row per env.
+        noise_age: For how many steps each env has used its noise; 0 asks for new noise.
+        noise_period: The steps between new draws, for noise that is held; -1 for a whole rollout.
+    """
+
+    NEEDS: ClassVar[str]
+
+    network: Network
+    action_size: int
+    row: int
+    noise: np.ndarray
+    noise_age: np.ndarray
+    noise_period: int
+
+    @staticmethod
+    def suits(actions: Actions) -> bool:
+        raise NotImplementedError
+
+    @staticmethod
+    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+        """`body`, with the `outputs` and the `free` parameters that this distribution needs."""
+        raise NotImplementedError
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        self.network, self.action_size = network, actions.width
+        self.space, self.options = actions.space, options
+        self.description_size = self.noise_size = 0
+        self.restart(1)
+
+    def initialise(self, head: Named, free: np.ndarray) -> None:
+        """Change the first values of the last layer's arrays, or of the free parameters."""
+
+    def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Any:
+        """What users see of one row that `describe` wrote, or of several, in the env's units."""
+        raise NotImplementedError
+
+    def divergence(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        """KL(new || old) for rows that `describe` wrote. Only TRPO needs it."""
+        raise NotImplementedError(f"TRPO needs a divergence method in {type(self).__name__}")
+
+    def restart(self, n_envs: int) -> None:
+        self.noise = np.zeros((n_envs, self.noise_size))
+        self.noise_age = np.zeros(n_envs, np.int64)
+
+    def check_actions(self, actions: np.ndarray) -> None:
+        """Refuse actions from outside that the kernels could not handle."""
+
+    def select(self, row: int) -> None:
+        raise NotImplementedError
+
+    def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
+        raise NotImplementedError
+
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        """Sample for training, where continuous noise has a `correlation` with the last step's."""
+        self.sample(actions, env, random)
+
+    def episode_ended(self, env: int) -> None:
+        pass
+
+    def rollout_ended(self) -> None:
+        pass
+
+    def has_free_std(self) -> bool:
+        """Whether each value of an action has one deviation, which `add_log_std` can change."""
+        return False
+
+    def add_log_std(self, k: int, change: float) -> None:
+        pass
+
+    def mode(self, actions: np.ndarray, t: int) -> None:
+        raise NotImplementedError
+
+    def describe(self, descriptions: np.ndarray, t: int) -> None:
+        """Write the probabilities, or the means and then the deviations."""
+        raise NotImplementedError
+
+    def log_prob(self, actions: np.ndarray, t: int) -> float:
+        raise NotImplementedError
+
+    def entropy(self) -> float:
+        raise NotImplementedError
+
+    def add_score(self, actions: np.ndarray, t: int, weight: float) -> None:
+        """The score is psi, the gradient of ln pi(action)."""
+        raise NotImplementedError
+
+    def add_entropy_gradient(self, weight: float) -> None:
+        raise NotImplementedError
+
+    def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
+        """Only Fisher products need this.
+
+        The row of `d_outputs` holds a change in the outputs, and `free_change` one in the free
+        parameters. Replace it with the distribution's Fisher matrix times that change.
+        """
+        raise NotImplementedError("this distribution has no Fisher product")

@@ -1,0 +1,157 @@
+"""Questions to a model, which never disturb its training."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pg_agents import checks
+from pg_agents.errors import BadMask, Fault
+from pg_agents.inference.desks import Answer, Batch, Desk, Desks
+from pg_agents.jit.random import Random
+from pg_agents.loop.actor import MODE, SAMPLE, VALUE
+from pg_agents.model.model import Model
+from pg_agents.sources.masks import flags, mask_in
+
+
+class RawRows(NamedTuple):
+    """In place of observations: rows as a step buffer has them, with their masks and memory."""
+
+    rows: np.ndarray
+
+
+class Predictor:
+    """Has its own buffers and generator, and shares the model's weights. Threads take turns."""
+
+    def __init__(self, model: Model, random: Random, n_threads: Callable[[], Any]) -> None:
+        self.model, observations = model, model.observations
+        self.desks = Desks(model, random, n_threads)
+        self.actor, self.act = self.desks.main.actor, self.desks.main.act
+        self._write_one = observations.writer(self.actor.buffer.obs)
+        self._read_one = model.actions.reader(self.actor.buffer.env_actions)
+        self._needs_more = bool(observations.layout.masks or observations.layout.memory)
+        self.lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def drawing_from(self, random: Random) -> Iterator[None]:
+        """Let this thread's `predict` use another generator. Other threads wait meanwhile."""
+        with self.lock:
+            own, self.actor.random = self.actor.random, random
+            try:
+                yield
+            finally:
+                self.actor.random = own
+
+    def predict(
+        self, observation: Any, state: Any, starts: Any, deterministic: bool, masks: Any
+    ) -> tuple[Any, Any]:
+        purpose = MODE if deterministic else SAMPLE
+        if masks is None and not self._needs_more:
+            with self.lock:
+                try:
+                    if self._write_one(observation):
+                        self.act(1, purpose)
+                        return self._read_one(), None
+                except Fault:
+                    pass  # The general way explains it.
+        batch = self.batch(observation, masks, state, starts)
+        actions, memory = self.model.actions, self.model.observations.memory_columns
+
+        def answer(desk: Desk, first: int, n: int) -> np.ndarray:
+            desk.act(n, purpose)
+            buffer = desk.actor.buffer
+            return np.concatenate([buffer.env_actions[:n], buffer.next_obs[:n, memory]], axis=1)
+
+        rows = self.answer(batch, answer, draws=not deterministic)
+        chosen, state = rows[:, : actions.width], self._state(rows[:, actions.width :])
+        return actions.read_one(chosen[0]) if batch.length is None else actions.read(chosen), state
+
+    def distribution(self, batch: Batch) -> Any:
+        rows = batch.shaped(self.answer(batch, Desk.describe))
+        return self.actor.policy.summarise(rows, self.model.action_scaler)
+
+    def value(self, observation: Any, masks: Any) -> Any:
+        def values(desk: Desk, first: int, n: int) -> np.ndarray:
+            desk.act(n, VALUE)
+            q = desk.actor.estimates[:n]
+            v = q[:, 0] if q.shape[1] == 1 else (q * desk.describe(first, n)).sum(axis=1)
+            return self.model.reward_scaler.offset() + v * self.model.reward_scaler.unit()
+
+        batch = self.batch_for_critic(observation, masks)
+        return batch.shaped(self.answer(batch, values))
+
+    def batch_for_critic(self, observation: Any, masks: Any) -> Batch:
+        return self.batch(observation, masks, needs_masks=self.actor.estimates.shape[1] > 1)
+
+    def batch(
+        self,
+        observation: Any,
+        masks: Any = None,
+        state: Any = None,
+        starts: Any = None,
+        needs_masks: bool = True,
+    ) -> Batch:
+        if isinstance(observation, RawRows):
+            rows = observation.rows
+            return Batch(len(rows) if rows.ndim > 1 else None, [(slice(None), np.atleast_2d(rows))])
+        observations = self.model.observations
+        count = observations.count(observation)
+        batch = Batch(count, observations.arrays(observation, count))
+        if observations.layout.masks:
+            masks = mask_in(observation) if masks is None else masks
+            batch.parts.append((observations.mask_columns, self._masks(masks, batch, needs_masks)))
+        elif masks is not None:
+            raise ValueError("action_masks needs an agent that was made with use_masks=True")
+        if observations.layout.memory:
+            batch.parts.append(
+                (observations.memory_columns, self._memory(state, starts, batch.size))
+            )
+        return batch
+
+    def _masks(self, masks: Any, batch: Batch, needed: bool) -> np.ndarray:
+        size = self.model.observations.layout.masks
+        if masks is None and needed:
+            raise ValueError("this agent uses masks: pass action_masks=")
+        if isinstance(masks, np.ndarray) and masks.shape == (batch.size, size):
+            return masks
+        try:
+            row = np.ones(size) if masks is None else flags(masks, self.model.observations.options)
+        except BadMask as fault:
+            if batch.length is None or np.isscalar(masks) or len(masks) != batch.length:
+                raise ValueError(f"the action mask {fault}") from None
+            return np.concatenate([self._masks(one, Batch(None, []), True) for one in masks])
+        return np.broadcast_to(row, (batch.size, size))
+
+    def _policys_state(self, memory: np.ndarray) -> np.ndarray:
+        """A view of rows of memory, by h or c, layer, row and unit."""
+        network = self.actor.policy.network
+        lstm = network.architecture.lstm
+        by_layer = memory[:, : network.memory].reshape(len(memory), len(lstm), 2, -1)
+        return by_layer.transpose(2, 1, 0, 3)[..., : lstm[0]]
+
+    def _state(self, memory: np.ndarray) -> Any:
+        if not memory.shape[1]:
+            return None
+        return tuple(self._policys_state(memory).astype(self.actor.policy.network.weights.dtype))
+
+    def _memory(self, state: Any, starts: Any, n: int) -> np.ndarray:
+        memory = np.zeros((n, self.model.observations.layout.memory))
+        if state is not None:
+            view = self._policys_state(memory)
+            view[...] = checks.array_like("state, the pair (h, c),", state, view)
+        if starts is not None:
+            if np.size(starts) not in (1, n):
+                raise ValueError(f"episode_start should have {n} flags, not {np.size(starts)}")
+            memory[np.broadcast_to(np.ravel(starts).astype(bool), n)] = 0.0
+        return memory
+
+    def answer(self, batch: Batch, answer: Answer, draws: bool = False) -> np.ndarray:
+        """The answers for all the pieces of a batch, joined."""
+        with self.lock:
+            blocks = self.desks.share(
+                batch.size, lambda desk, rows: desk.walk(batch, rows, answer), draws
+            )
+        pieces = [piece for block in blocks for piece in block]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

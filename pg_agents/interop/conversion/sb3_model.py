@@ -1,0 +1,114 @@
+"""``from_sb3``."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pg_agents.interop.conversion.learnt import take_statistics, take_weights
+from pg_agents.interop.conversion.refusals import (
+    refuse,
+    refuse_custom_parts,
+    refuse_starts,
+    stock_class,
+)
+from pg_agents.interop.conversion.settings import convolved, settings_of
+from pg_agents.interop.vec_normalize import is_transposer, obstacle_to_taking
+from pg_agents.model.images import is_image
+from pg_agents.sources.single import open_source
+from pg_agents.sources.wrapping import find_vec_normalize
+from pg_agents.spaces.actions import Actions
+from pg_agents.spaces.observations import Observations
+from pg_agents.spaces.trees import leaves_of
+
+
+def convert(model: Any, env: Any, kinds: dict[str, Any]) -> Any:
+    """`kinds` has our class for each of SB3's, by name."""
+    kind = _agent_class(model, kinds)
+    refuse_custom_parts(model)
+    refuse_starts(model)
+    given = model.get_env() if env is None else env
+    normalizer = _normalizer_of_training(model, given)
+    source = None if given is None else open_source(_raw_env(given))
+    space = _raw_space(model.observation_space, source and source.observations.space)
+    transposed = _shapes(space) != _shapes(model.observation_space)
+
+    agent = kind.like_sb3(**settings_of(model, kind.Config, "last" if transposed else "first"))
+    trainer = agent._trainer
+    trainer.build(Observations(space), Actions(model.action_space), initialise=False)
+    images = {image.path for image in trainer.model.observations.layout.images}
+    if odd := images ^ convolved(model.policy).keys():
+        refuse(f"a policy that convolves some grids and flattens others: see {min(odd)}")
+    take_weights(trainer.model, model.policy, transposed)
+    agent.num_timesteps, trainer.updates = model.num_timesteps, model._n_updates
+    if normalizer is not None:
+        take_statistics(trainer.model, normalizer)
+    if source is not None:
+        agent.set_env(source.env)
+    if normalizer is None and model._last_original_obs is not None:
+        _note_missing_normalizer(agent)
+    return agent
+
+
+def _normalizer_of_training(model: Any, given: Any) -> Any:
+    """The model's `VecNormalize` or the given env's: one may be new, and have seen no step."""
+    found = {one: env for env in (given, model.get_env()) if (one := find_vec_normalize(env))}
+    for normalizer, env in found.items():
+        if obstacle := obstacle_to_taking(normalizer, env):
+            refuse(obstacle)
+    used = [one for one in found if one.ret_rms.count > 1]
+    if len({(one.ret_rms.count, float(one.ret_rms.var)) for one in used}) > 1:
+        refuse("two VecNormalize wrappers with different statistics: the model's and the env's")
+    normalizer = next(iter(used or found), None)
+    if normalizer is not None and model.num_timesteps:
+        if normalizer.training and not used:
+            refuse("a VecNormalize that has seen no step. Pass VecNormalize.load(path, venv)")
+        if not (normalizer.training or normalizer.norm_reward):
+            warnings.warn(
+                "the VecNormalize has training and norm_reward off, as for evaluating. If the "
+                "model was trained with norm_reward, turn it on, or values will be in scaled units",
+                stacklevel=4,
+            )
+    return normalizer
+
+
+def _agent_class(model: Any, kinds: dict[str, Any]) -> Any:
+    stock = stock_class(model)
+    if stock is None or not hasattr(model, "num_timesteps"):
+        raise TypeError(
+            f"from_sb3 takes a live model of Stable-Baselines3, not {model!r:.200}. For a file, "
+            "load it with SB3 first"
+        )
+    if stock.__name__ not in kinds:
+        refuse(f"{stock.__name__}: it takes {', '.join(kinds)}")
+    return kinds[stock.__name__]
+
+
+def _raw_env(env: Any) -> Any:
+    """Without the wrappers whose work the agent takes over."""
+    if (normalizer := find_vec_normalize(env)) is not None:
+        return normalizer.venv
+    return env.venv if is_transposer(env) else env
+
+
+def _raw_space(theirs: Any, given: Any) -> Any:
+    """The model's observation space, with its images as the env gives them."""
+    if isinstance(theirs, spaces.Dict) and isinstance(given, spaces.Dict):
+        parts = theirs.spaces.items()
+        return spaces.Dict([(key, _raw_space(part, given.spaces.get(key))) for key, part in parts])
+    same_image = is_image(given) and theirs.shape in (given.shape, tuple(np.roll(given.shape, 1)))
+    return given if same_image else theirs
+
+
+def _shapes(space: Any) -> list[tuple[int, ...]]:
+    return [part.shape for _, part in leaves_of(space, "observation")]
+
+
+def _note_missing_normalizer(agent: Any) -> None:
+    agent._env_slot.recipe = agent._env_slot.recipe.behind_vec_normalize()
+    warnings.warn(
+        "the model was trained behind a VecNormalize that it no longer has, so the agent lacks "
+        "its scaling of observations or rewards. Give from_sb3 env=VecNormalize.load(path, venv)",
+        stacklevel=4,
+    )

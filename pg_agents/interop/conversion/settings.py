@@ -1,0 +1,107 @@
+"""An SB3 model's settings, as keywords for `like_sb3`."""
+
+import inspect
+from typing import Any
+
+from pg_agents.config.base import Config
+from pg_agents.interop.conversion.refusals import refuse, refuse_other_values, stock_class
+from pg_agents.interop.sb3 import NATURE_CNN, SB3_ADAM_EPS
+from pg_agents.model.images import is_image
+from pg_agents.spaces.trees import Path, leaves_of
+
+_READ_ELSEWHERE = {
+    *("policy", "policy_kwargs", "device"),
+    *("use_rms_prop", "rms_prop_eps", "stats_window_size"),
+}
+_PLAIN_STEPS = {"weight_decay": 0, "maximize": False}
+_ADAM = _PLAIN_STEPS | {"betas": (0.9, 0.999), "amsgrad": False}
+_RMSPROP = _PLAIN_STEPS | {"alpha": 0.99, "momentum": 0, "centered": False}
+_SDE = {"full_std": True, "use_expln": False, "squash_output": False}
+
+
+def settings_of(model: Any, config: type[Config], channels: str) -> dict[str, Any]:
+    known = config.settings().keys()
+    shared = known & inspect.signature(stock_class(model) or type(model)).parameters.keys()
+    settings = {name: getattr(model, name) for name in shared - _READ_ELSEWHERE}
+    settings["stats_window_size"] = model._stats_window_size
+    for name in shared & {"clip_range", "clip_range_vf"}:
+        settings[name] = _unwrapped(settings[name])
+    rate = model.learning_rate  # SB3 follows `lr_schedule`, even where the two disagree.
+    if callable(rate) or not model.lr_schedule(1.0) == model.lr_schedule(0.0) == rate:
+        settings["learning_rate"] = _unwrapped(model.lr_schedule)
+    options = _network_options(model.policy) | _image_options(model.policy, channels)
+    return (
+        settings
+        | _optimiser_settings(model, known)
+        | {"policy": _policy_name(model.policy), "policy_kwargs": options}
+    )
+
+
+def _unwrapped(schedule: Any) -> Any:
+    """SB3 makes a function of every number, and a number is quicker to follow."""
+    schedule = getattr(schedule, "value_schedule", schedule)
+    return schedule.val if type(schedule).__name__ == "ConstantSchedule" else schedule
+
+
+def _optimiser_settings(model: Any, known: Any) -> dict[str, Any]:
+    optimiser = model.policy.optimizer
+    kind, (group, *others) = type(optimiser), optimiser.param_groups
+    name = kind.__name__ if kind.__module__.startswith("torch.") else None
+    if others:
+        refuse("an optimiser with several groups of parameters")
+    if name == "RMSprop" and "use_rms_prop" in known:
+        refuse_other_values(group, _RMSPROP, name)
+        return {"use_rms_prop": True, "rms_prop_eps": group["eps"]}
+    if name != "Adam":
+        refuse(f"the optimiser {kind.__name__} in {type(model).__name__}")
+    if "adam_eps" in known:
+        refuse_other_values(group, _ADAM, name)
+        return {"adam_eps": group["eps"]}
+    refuse_other_values(group, _ADAM | {"eps": SB3_ADAM_EPS}, name)
+    return {"use_rms_prop": False} if "use_rms_prop" in known else {}
+
+
+def convolved(policy: Any) -> dict[Path, Any]:
+    """The `NatureCNN` of each part of the observation that has one."""
+    extractor = policy.features_extractor
+    parts = {(key,): one for key, one in getattr(extractor, "extractors", {}).items()}
+    return {path: one for path, one in (parts or {(): extractor}).items() if hasattr(one, "cnn")}
+
+
+def _policy_name(policy: Any) -> str:
+    """Within a Dict, our "MlpPolicy" convolves images of bytes, and "CnnPolicy" any grid."""
+    leaves = dict(leaves_of(policy.observation_space, "observation"))
+    cnn = any(not (path and is_image(leaves[path])) for path in convolved(policy))
+    return ("Cnn" if cnn else "Mlp") + "Lstm" * hasattr(policy, "lstm_actor") + "Policy"
+
+
+def _image_options(policy: Any, channels: str) -> dict[str, Any]:
+    options = {
+        "normalize_images": policy.normalize_images,
+        "share_features_extractor": policy.share_features_extractor,
+    }
+    if (first := next(iter(convolved(policy).values()), None)) is None:
+        return options
+    return options | {"conv": NATURE_CNN, "features_dim": first.features_dim, "channels": channels}
+
+
+def _network_options(policy: Any) -> dict[str, Any]:
+    refuse_other_values(getattr(policy, "dist_kwargs", None) or {}, _SDE, "gSDE")
+    bodies = {"pi": policy.mlp_extractor.policy_net, "vf": policy.mlp_extractor.value_net}
+    sizes = {role: [layer.out_features for layer in body[::2]] for role, body in bodies.items()}
+    options = {
+        "net_arch": sizes,
+        "activation_fn": policy.activation_fn if any(sizes.values()) else "tanh",
+        "ortho_init": policy.ortho_init,
+        "log_std_init": getattr(policy, "log_std_init", 0.0),
+    }
+    if (lstm := getattr(policy, "lstm_actor", None)) is None:
+        return options
+    if policy.lstm_kwargs:
+        refuse(f"lstm_kwargs={policy.lstm_kwargs}")
+    return options | {
+        "lstm_hidden_size": lstm.hidden_size,
+        "n_lstm_layers": lstm.num_layers,
+        "shared_lstm": policy.shared_lstm,
+        "enable_critic_lstm": policy.enable_critic_lstm,
+    }

@@ -1,0 +1,1 @@
+"""The one loop that acts, steps and counts, for training and for playing alike."""

@@ -1,0 +1,114 @@
+"""From observations to actions, for training and for `predict` alike."""
+
+import numpy as np
+
+from pg_agents.adapt.scaling import ObservationScaler
+from pg_agents.distributions.policy import Policy
+from pg_agents.jit.random import Random
+from pg_agents.loop.loop import Chooser
+from pg_agents.loop.steps import Steps
+from pg_agents.model.model import Model
+from pg_agents.nn.network import Network
+from pg_agents.sources.step_buffer import StepBuffer
+from pg_agents.spaces.action_scaler import ActionScaler
+from pg_agents.spaces.checking import ObservationCheck
+
+EXPLORE, SAMPLE, MODE, DESCRIBE, VALUE, PREPARE = range(6)
+
+
+class Actor(Chooser):
+    """Acts for the rows of a step buffer, and keeps what an update needs to know of it.
+
+    Args:
+        private: Work in buffers of its own, on the model's weights, so as not to disturb training.
+
+    Attributes:
+        latest: Each row's latest step.
+        descriptions: What `DESCRIBE` finds; `estimates` is what `VALUE` finds.
+        raw: If it has rows, it gets those that were last explored from.
+        steps_critic: Acting must also advance the recurrent state of the critic.
+        envs: 0, 1, 2, ..., to be sliced into lists of rows.
+    """
+
+    policy: Policy
+    critic: Network
+    checker: ObservationCheck
+    scaler: ObservationScaler
+    action_scaler: ActionScaler
+    random: Random
+    buffer: StepBuffer
+    latest: Steps
+    descriptions: np.ndarray
+    estimates: np.ndarray
+    raw: np.ndarray
+    steps_critic: bool
+    envs: np.ndarray
+    noise_correlation: float
+    correlated_steps: int
+
+    def __init__(self, model: Model, random: Random, rows: int, private: bool = False) -> None:
+        self.policy, self.critic = (
+            model.networks(private) if private else (model.policy, model.critic)
+        )
+        self.checker, self.random = model.observations.checker, random
+        self.scaler, self.action_scaler = model.scaler, model.action_scaler
+        size, critic = self.policy.action_size, self.critic.architecture
+        self.buffer = StepBuffer(rows, model.observations.width, size)
+        self.buffer.first_memory = model.observations.memory_columns.start
+        self.raw, self.steps_critic = np.zeros((0, 0)), self.critic.memory > 0 and not private
+        self.latest = Steps(critic.inputs, size, critic.dtype, rows)
+        self.descriptions = np.zeros((rows, self.policy.description_size))
+        self.estimates, self.envs = np.zeros((rows, critic.outputs)), np.arange(rows)
+
+    def act(self, rows: int, purpose: int) -> None:
+        """Answer the first `rows` observations. Only `EXPLORE` moves the running statistics."""
+        buffer, scaler, features = self.buffer, self.scaler, self.latest.features
+        for env in range(rows):
+            if buffer.live[env]:
+                self.checker.check(buffer.obs, env)
+        if purpose == EXPLORE:
+            for env in range(rows):
+                if buffer.live[env]:
+                    scaler.add(buffer.obs, env)
+                    for k in range(buffer.obs.shape[1] if len(self.raw) else 0):
+                        self.raw[env, k] = buffer.obs[env, k]
+            scaler.refresh()
+        for env in range(rows):
+            if buffer.live[env]:
+                scaler.transform(buffer.obs, env, features)
+        envs, network = self.envs[:rows], self.policy.network
+        for env in range(rows if purpose == VALUE else 0):
+            row = self.critic.forward_row(features, envs, env)
+            for k in range(self.estimates.shape[1]):
+                self.estimates[env, k] = self.critic.outputs[row, k]
+        for env in range(rows if purpose < VALUE else 0):
+            row = network.forward_row(features, envs, env)
+            if network.memory > 0 and purpose != DESCRIBE:
+                network.keep_memory(row, buffer.next_obs, env)
+                if self.steps_critic:
+                    self.critic.keep_memory(
+                        self.critic.forward_row(features, envs, env), buffer.next_obs, env
+                    )
+            if buffer.live[env]:
+                self.policy.select(row)
+                self._choose(env, purpose)
+
+    def _choose(self, env: int, purpose: int) -> None:
+        policy, actions = self.policy, self.latest.actions
+        if purpose == EXPLORE:
+            policy.explore(actions, env, self.random, self._correlation())
+            self.latest.log_probs[env] = policy.log_prob(actions, env)
+        elif purpose == SAMPLE:
+            policy.sample(actions, env, self.random)
+        elif purpose == MODE:
+            policy.mode(actions, env)
+        else:
+            policy.describe(self.descriptions, env)
+        self.action_scaler.transform(actions, env, self.buffer.env_actions)
+
+    def _correlation(self) -> float:
+        """Fades over the agent's first `correlated_steps`, however they are split into runs."""
+        if self.scaler.count >= self.correlated_steps:
+            return 0.0
+        used = self.scaler.count / self.correlated_steps
+        return self.noise_correlation * (1.0 - used * used)

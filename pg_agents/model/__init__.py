@@ -1,0 +1,1 @@
+"""All that an agent learns, put together for its spaces and settings."""

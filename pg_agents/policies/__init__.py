@@ -1,1 +1,0 @@
-"""Distributions over actions, and the scaling of observations, rewards and actions."""

@@ -1,0 +1,1 @@
+"""Gymnasium's and SB3's envs, and our compiled ones, as sources of steps."""

@@ -1,0 +1,92 @@
+"""From the policy network's outputs to the file's: the action, and its distribution."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, MultiBinary
+
+from pg_agents.distributions.gaussian import Gaussian, StateDependentExploration
+from pg_agents.distributions.product import Product
+from pg_agents.distributions.softmax import FORBIDDEN, ZERO, Logistic, Softmax
+from pg_agents.spaces.trees import Path
+from pg_agents.storage.export.graph import Value, name_of
+from pg_agents.storage.export.inputs import Inputs
+
+_KINDS = Softmax, Logistic, Gaussian, StateDependentExploration, Product
+
+
+class Distribution:
+    """In float64, as in the agent.
+
+    Attributes:
+        probs: Those of the latest discrete part.
+    """
+
+    def __init__(self, inputs: Inputs, outputs: Value, latent: Value) -> None:
+        self.inputs, self.graph, self.model = inputs, inputs.graph, inputs.model
+        self.outputs, self.latent = self.graph.cast(outputs, np.float64), latent
+        self.probs: Any = None
+
+    def add_outputs(self) -> None:
+        policy: Any = self.model.policy
+        if type(policy) not in _KINDS:
+            raise ValueError(f"cannot export the custom distribution {type(policy).__name__}")
+        for path, space, columns in self.model.actions.leaves:
+            if isinstance(space, Box):
+                action = self._normal(getattr(policy, "real", policy), path, space, columns)
+            else:
+                action = self._choices(getattr(policy, "discrete", policy), path, space, columns)
+            self.graph.output(name_of("action", path), action, space.dtype, space.shape)
+
+    def _normal(self, policy: Any, path: Path, space: Box, columns: slice) -> Value:
+        graph, scaler = self.graph, self.model.action_scaler
+        own = graph.columns(self.outputs, columns.start, columns.stop)
+        mean = graph.op("Add", graph.op("Mul", own, scaler.radius[columns]), scaler.centre[columns])
+        std = graph.op("Sqrt", self._variance(policy, columns, own))
+        std = graph.op("Mul", std, scaler.radius[columns])
+        graph.output(name_of("mean", path), mean, self.inputs.dtype, space.shape)
+        graph.output(name_of("std", path), std, self.inputs.dtype, space.shape)
+        action = graph.clip(mean, scaler.low[columns], scaler.high[columns])
+        return action if np.dtype(space.dtype).kind == "f" else graph.op("Round", action)
+
+    def _variance(self, policy: Any, columns: slice, mean: Value) -> Value:
+        op, network = self.graph.op, policy.network
+        variances = np.exp(2.0 * network.free_view(network.free).astype(np.float64))
+        if isinstance(policy, StateDependentExploration):
+            latent = self.graph.cast(self.latent, np.float64)
+            return op("Add", op("MatMul", op("Mul", latent, latent), variances), 1e-6)
+        if policy.state_dependent:
+            size = policy.action_size
+            s = self.graph.columns(self.outputs, size + columns.start, size + columns.stop)
+            learnt = op("Exp", op("Mul", s, 2.0))
+        else:
+            learnt = op("Expand", variances[columns], op("Shape", mean))
+        return op("Add", learnt, policy.floor**2)
+
+    def _choices(self, policy: Softmax, path: Path, space: Any, columns: slice) -> Value:
+        graph = self.graph
+        bounds = policy.bounds[columns.start - policy.first : columns.stop - policy.first + 1]
+        sizes, count = np.diff(bounds), bounds[-1] - bounds[0]
+        # A row for each choice, filled up to the longest with an option that is forbidden.
+        real = np.arange(sizes.max()) < sizes[:, None]
+        table = np.where(real, real.cumsum().reshape(real.shape) - 1, count)
+        preferences = self._preferences(policy, bounds[0], bounds[-1])
+        rows = graph.take(graph.append(preferences, np.float64(FORBIDDEN)), table)
+        self.probs = graph.take(
+            graph.reshape(graph.op("Softmax", rows), real.size), np.flatnonzero(real)
+        )
+        bits = isinstance(space, MultiBinary)
+        probs = graph.take(self.probs, np.arange(1, count, 2)) if bits else self.probs
+        shape = space.shape if bits else [count]
+        graph.output(name_of("probs", path), probs, self.inputs.dtype, shape)
+        first_values = self.model.action_scaler.centre[columns].astype(np.int64)
+        return graph.op("Add", graph.op("ArgMax", rows, axis=2, keepdims=0), first_values)
+
+    def _preferences(self, policy: Softmax, start: int, stop: int) -> Value:
+        graph, sources = self.graph, policy.sources[start:stop]
+        sources = np.where(sources == ZERO, policy.network.architecture.outputs, sources)
+        preferences = graph.take(graph.append(self.outputs, np.float64(0)), sources)
+        if self.inputs.masks is None:
+            return preferences
+        allowed = graph.columns(self.inputs.masks, start, stop)
+        return graph.op("Where", allowed, preferences, FORBIDDEN)

@@ -1,0 +1,90 @@
+"""The whole file: what goes into it, and what cannot."""
+
+import json
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pg_agents.files import replacing
+from pg_agents.interop.vec_normalize import obstacle_to_taking
+from pg_agents.model.model import Model
+from pg_agents.sources.wrapping import find_vec_normalize
+from pg_agents.storage.export.distributions import Distribution
+from pg_agents.storage.export.graph import Graph
+from pg_agents.storage.export.inputs import Inputs
+from pg_agents.storage.export.layers import Networks
+from pg_agents.storage.export.metadata import space_as_json
+from pg_agents.training.env_slot import EnvSlot
+
+if TYPE_CHECKING:
+    from pg_agents.agent import Agent
+
+
+def export(agent: "Agent", file: Any) -> None:
+    path, graph, model = _checked_path(file), Graph(), agent._trainer.model
+    normalizer, wrappers = _normalizer(agent._env_slot), agent.env_wrappers
+    space = model.observations.space if normalizer is None else normalizer.venv.observation_space
+    if normalizer is not None and "VecNormalize" in wrappers:
+        wrappers = wrappers[wrappers.index("VecNormalize") + 1 :]
+    if "NormalizeObservation" in wrappers:
+        warnings.warn(
+            "the statistics of the env's NormalizeObservation are not in the exported file, which "
+            "takes observations as that wrapper gives them",
+            stacklevel=3,
+        )
+    with agent._trainer.turn_for("export"):
+        _add_model(Inputs(graph, model, space, normalizer), model)
+    metadata = {
+        "observation_space": space_as_json(space),
+        "action_space": space_as_json(model.actions.space),
+        "algorithm": type(agent).__name__,
+        "env_id": agent.env_id or "",
+        "env_wrappers": json.dumps(wrappers),
+        "num_timesteps": str(agent.num_timesteps),
+    }
+    with replacing(path) as partial:
+        partial.write_bytes(graph.serialised(type(agent).__name__, metadata))
+
+
+def _checked_path(file: Any) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise TypeError(f"export takes a path, such as policy.onnx, not {file!r:.200}")
+    path = Path(file).expanduser()
+    if path.suffix == ".zip":
+        raise ValueError(f"{path} is a checkpoint's name. Export to one such as policy.onnx")
+    return path
+
+
+def _normalizer(slot: EnvSlot) -> Any:
+    """The `VecNormalize` that scales the agent's observations, if one does."""
+    normalizer = find_vec_normalize(slot.env)
+    if normalizer is None and "VecNormalize" in slot.recipe.wrappers:
+        raise ValueError(
+            "cannot export: the agent was trained behind a VecNormalize, and does not have its "
+            "statistics. In Python, first call agent.set_env(VecNormalize.load(path, venv))"
+        )
+    if normalizer is None or not (normalizer.norm_obs or find_vec_normalize(normalizer.venv)):
+        return None
+    if obstacle := obstacle_to_taking(normalizer, slot.env):
+        raise ValueError(f"cannot export the statistics of an env with {obstacle}")
+    return normalizer
+
+
+def _add_model(inputs: Inputs, model: Model) -> None:
+    graph, networks = inputs.graph, Networks(inputs)
+    outputs = networks.add(model.policy.network)
+    distribution = Distribution(inputs, outputs, networks.latent)
+    distribution.add_outputs()
+    if model.has_critic:
+        value = graph.cast(networks.add(model.critic), np.float64)
+        if model.critic_outputs > 1:  # q(s, a), for each action.
+            value = graph.sum(graph.op("Mul", value, distribution.probs), keepdims=True)
+        value = graph.op("Mul", value, model.reward_scaler.unit())
+        value = graph.op("Add", value, model.reward_scaler.offset())
+        graph.output("value", value, inputs.dtype, [])
+    if networks.next_state:
+        state = graph.join(networks.next_state)
+        graph.output("next_state", state, inputs.dtype, [inputs.state_size])
