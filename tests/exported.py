@@ -3,6 +3,7 @@
 import functools
 import operator
 
+import cv2
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -56,6 +57,13 @@ def run(path, inputs):
     session = onnxruntime.InferenceSession(path, options)
     names = [one.name for one in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def run_in_opencv(path, inputs, names):
+    net = cv2.dnn.readNetFromONNX(str(path))
+    for name, array in inputs.items():
+        net.setInput(array, name)
+    return dict(zip(names, net.forward(list(names)), strict=True))
 
 
 def assert_close(found, expected, name=""):

@@ -1,4 +1,4 @@
-"""Exported files against `predict`, `distribution` and `value`, in the real onnxruntime."""
+"""Exported files against `predict`, `distribution` and `value`, in onnxruntime and OpenCV."""
 
 import json
 import subprocess
@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import onnx
 import pytest
-from exported import Noise, assert_close, by_name, observations, run
+from exported import Noise, assert_close, by_name, observations, run, run_in_opencv
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
@@ -59,11 +59,12 @@ def answers(agent, obs, masks=None, state=None):
     return expected
 
 
-def check(agent, path, obs, masks=None, raw=None, runner=run):
+def check(agent, path, obs, masks=None, raw=None, runner=run, wide=False):
     agent.export(path)
     onnx.checker.check_model(path, full_check=True)
     inputs = by_name("obs", agent.observation_space, obs if raw is None else raw)
-    found = runner(path, inputs | ({} if masks is None else {"action_masks": masks}))
+    inputs |= {} if masks is None else {"action_masks": masks}
+    found = runner(path, inputs)
     expected = answers(agent, obs, masks)
     if getattr(agent, "baseline", True):
         expected["value"] = agent.value(obs, masks)
@@ -71,6 +72,17 @@ def check(agent, path, obs, masks=None, raw=None, runner=run):
     for name, array in expected.items():
         assert_close(found[name], array, name)
         assert found[name].dtype == array.dtype or not name.startswith("action")
+    assert has_float64(path) == wide
+    if not wide:
+        for name, array in run_in_opencv(path, inputs, found).items():
+            assert_close(array, expected[name], f"{name} in OpenCV")
+
+
+def has_float64(path):
+    """Anywhere but in an input, whose type is the observation space's."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    types = {one.type.tensor_type.elem_type for one in (*graph.value_info, *graph.output)}
+    return onnx.TensorProto.DOUBLE in types | {one.data_type for one in graph.initializer}
 
 
 def shaken(agent):
@@ -94,10 +106,29 @@ def test_a_trained_default_agent_matches_in_a_process_without_the_package(kind, 
 
 def test_scaling_keeps_its_digits_and_bounds_hold(path):
     agent = shaken(pg.PPO(env=Noise(OFFSET, REALS), seed=0).learn(3000))
-    check(agent, path, obs := observations(OFFSET, 1000, EXTREMES))
+    check(agent, path, obs := observations(OFFSET, 1000, EXTREMES), wide=True)
     found = run(path, {"obs": obs})
     assert (found["action"] != found["mean"]).any()
     assert all(action in REALS for action in found["action"])
+
+
+@pytest.mark.parametrize(
+    "space",
+    [Box(1e5, 1e5 + 1, (3,)), Box(-2, 3, (3,), np.float64), Box(-50, 90, (3,), np.int64)],
+    ids=["float32 far from 0", "float64", "int64"],
+)
+def test_float32_is_used_wherever_it_holds_the_observations(space, path):
+    agent = shaken(pg.PPO(env=Noise(space, THREE), seed=0).learn(300))
+    check(agent, path, observations(space, 1000, EXTREMES))
+
+
+@pytest.mark.parametrize(("low", "wide"), [(-0.1, False), (1e7, True)])
+def test_float64_actions_stay_in_their_space_and_keep_their_digits(low, wide, path):
+    actions, obs = Box(low, low + 0.2, (2,), np.float64), observations(VECTOR, 1000)
+    (agent := shaken(shaken(pg.PPO(env=Noise(VECTOR, actions), seed=0)))).export(path)
+    found = run(path, {"obs": obs})["action"]
+    assert has_float64(path) == wide and all(action in actions for action in found)
+    assert_close(found - low, agent.predict(obs, deterministic=True)[0] - low)
 
 
 CASES = {
@@ -160,7 +191,9 @@ def test_the_state_carries_an_lstm_through_time(space, options, path):
     size = model.graph.input[-1].type.tensor_type.shape.dim[1].dim_value
     obs, ours, theirs = observations(space, 1000), None, np.zeros((1000, size), np.float32)
     for step in range(3):
-        found = run(path, by_name("obs", space, obs) | {"state": theirs})
+        found = run(path, inputs := by_name("obs", space, obs) | {"state": theirs})
+        for name, array in run_in_opencv(path, inputs, found).items():
+            assert_close(array, found[name], f"{name} in OpenCV")
         for name, array in answers(agent, obs, state=ours).items():
             assert_close(found[name], array, name)
         if step == 0:  # `value` has no state.
@@ -193,14 +226,14 @@ def test_the_statistics_of_a_vec_normalize_go_into_the_file(path, tmp_path):
     env = normalised(space, clip_obs=1.5, epsilon=0.01, norm_obs_keys=["a"])
     agent = shaken(pg.PPO(env=env, seed=0).learn(200))
     raw = observations(space, 1000, EXTREMES)
-    check(agent, path, env.normalize_obs(raw), raw=raw)
+    check(agent, path, env.normalize_obs(raw), raw=raw, wide=True)
 
     agent.save(tmp_path / "agent")
     before = path.read_bytes()
     with pytest.raises(ValueError, match="behind a VecNormalize"):
         pg.load(tmp_path / "agent").export(path)
     assert path.read_bytes() == before
-    check(pg.load(tmp_path / "agent", env), path, env.normalize_obs(raw), raw=raw)
+    check(pg.load(tmp_path / "agent", env), path, env.normalize_obs(raw), raw=raw, wide=True)
 
 
 def test_what_cannot_go_into_the_file_is_named(path, monkeypatch):

@@ -1,5 +1,6 @@
 """From the policy network's outputs to the file's: the action, and its distribution."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ from pg_agents.distributions.gaussian import Gaussian, StateDependentExploration
 from pg_agents.distributions.product import Product
 from pg_agents.distributions.softmax import FORBIDDEN, ZERO, Logistic, Softmax
 from pg_agents.spaces.trees import Path
-from pg_agents.storage.export.graph import Value, name_of
+from pg_agents.storage.export.graph import Value, name_of, precision_for
 from pg_agents.storage.export.inputs import Inputs
 
 _KINDS = Softmax, Logistic, Gaussian, StateDependentExploration, Product
 
 
 class Distribution:
-    """In float64, as in the agent.
+    """Adds the outputs of the policy to a graph.
 
     Attributes:
         probs: Those of the latest discrete part.
@@ -24,7 +25,7 @@ class Distribution:
 
     def __init__(self, inputs: Inputs, outputs: Value, latent: Value) -> None:
         self.inputs, self.graph, self.model = inputs, inputs.graph, inputs.model
-        self.outputs, self.latent = self.graph.cast(outputs, np.float64), latent
+        self.outputs, self.latent = outputs, latent
         self.probs: Any = None
 
     def add_outputs(self) -> None:
@@ -33,28 +34,36 @@ class Distribution:
             raise ValueError(f"cannot export the custom distribution {type(policy).__name__}")
         for path, space, columns in self.model.actions.leaves:
             if isinstance(space, Box):
-                action = self._normal(getattr(policy, "real", policy), path, space, columns)
+                self._normal(getattr(policy, "real", policy), path, space, columns)
             else:
-                action = self._choices(getattr(policy, "discrete", policy), path, space, columns)
-            self.graph.output(name_of("action", path), action, space.dtype, space.shape)
+                self._choices(getattr(policy, "discrete", policy), path, space, columns)
 
-    def _normal(self, policy: Any, path: Path, space: Box, columns: slice) -> Value:
+    def _normal(self, policy: Any, path: Path, space: Box, columns: slice) -> None:
         graph, scaler = self.graph, self.model.action_scaler
+        centre, radius = scaler.centre[columns], scaler.radius[columns]
+        precision = precision_for(space.dtype, centre[radius > 0], radius[radius > 0])
+        constant = functools.partial(graph.constant, precision=precision)
         own = graph.columns(self.outputs, columns.start, columns.stop)
-        mean = graph.op("Add", graph.op("Mul", own, scaler.radius[columns]), scaler.centre[columns])
-        std = graph.op("Sqrt", self._variance(policy, columns, own))
-        std = graph.op("Mul", std, scaler.radius[columns])
-        graph.output(name_of("mean", path), mean, self.inputs.dtype, space.shape)
-        graph.output(name_of("std", path), std, self.inputs.dtype, space.shape)
-        action = graph.clip(mean, scaler.low[columns], scaler.high[columns])
-        return action if np.dtype(space.dtype).kind == "f" else graph.op("Round", action)
+        mean = graph.op("Mul", graph.cast(own, precision), constant(radius))
+        mean = graph.op("Add", mean, constant(centre))
+        std = graph.op("Mul", graph.op("Sqrt", self._variance(policy, columns, own)), radius)
+        graph.output(name_of("mean", path), mean, precision, space.shape)
+        graph.output(name_of("std", path), std, np.float32, space.shape)
+        low, high = (
+            -_at_most(-scaler.low[columns], precision),
+            _at_most(scaler.high[columns], precision),
+        )
+        action, dtype = graph.clip(mean, constant(low), constant(high)), np.dtype(space.dtype)
+        if dtype.kind != "f":
+            action = graph.op("Round", action)
+        dtype = np.dtype(precision) if dtype == np.float64 else dtype
+        graph.output(name_of("action", path), action, dtype, space.shape)
 
     def _variance(self, policy: Any, columns: slice, mean: Value) -> Value:
         op, network = self.graph.op, policy.network
         variances = np.exp(2.0 * network.free_view(network.free).astype(np.float64))
         if isinstance(policy, StateDependentExploration):
-            latent = self.graph.cast(self.latent, np.float64)
-            return op("Add", op("MatMul", op("Mul", latent, latent), variances), 1e-6)
+            return op("Add", op("MatMul", op("Mul", self.latent, self.latent), variances), 1e-6)
         if policy.state_dependent:
             size = policy.action_size
             s = self.graph.columns(self.outputs, size + columns.start, size + columns.stop)
@@ -63,7 +72,7 @@ class Distribution:
             learnt = op("Expand", variances[columns], op("Shape", mean))
         return op("Add", learnt, policy.floor**2)
 
-    def _choices(self, policy: Softmax, path: Path, space: Any, columns: slice) -> Value:
+    def _choices(self, policy: Softmax, path: Path, space: Any, columns: slice) -> None:
         graph = self.graph
         bounds = policy.bounds[columns.start - policy.first : columns.stop - policy.first + 1]
         sizes, count = np.diff(bounds), bounds[-1] - bounds[0]
@@ -71,22 +80,30 @@ class Distribution:
         real = np.arange(sizes.max()) < sizes[:, None]
         table = np.where(real, real.cumsum().reshape(real.shape) - 1, count)
         preferences = self._preferences(policy, bounds[0], bounds[-1])
-        rows = graph.take(graph.append(preferences, np.float64(FORBIDDEN)), table)
+        rows = graph.take(graph.append(preferences, FORBIDDEN), table)
         self.probs = graph.take(
             graph.reshape(graph.op("Softmax", rows), real.size), np.flatnonzero(real)
         )
         bits = isinstance(space, MultiBinary)
         probs = graph.take(self.probs, np.arange(1, count, 2)) if bits else self.probs
         shape = space.shape if bits else [count]
-        graph.output(name_of("probs", path), probs, self.inputs.dtype, shape)
+        graph.output(name_of("probs", path), probs, np.float32, shape)
         first_values = self.model.action_scaler.centre[columns].astype(np.int64)
-        return graph.op("Add", graph.op("ArgMax", rows, axis=2, keepdims=0), first_values)
+        action = graph.op("Add", graph.op("ArgMax", rows, axis=2, keepdims=0), first_values)
+        graph.output(name_of("action", path), action, space.dtype, space.shape)
 
     def _preferences(self, policy: Softmax, start: int, stop: int) -> Value:
         graph, sources = self.graph, policy.sources[start:stop]
         sources = np.where(sources == ZERO, policy.network.architecture.outputs, sources)
-        preferences = graph.take(graph.append(self.outputs, np.float64(0)), sources)
+        preferences = graph.take(graph.append(self.outputs, 0.0), sources)
         if self.inputs.masks is None:
             return preferences
         allowed = graph.columns(self.inputs.masks, start, stop)
         return graph.op("Where", allowed, preferences, FORBIDDEN)
+
+
+def _at_most(bound: np.ndarray, precision: type) -> np.ndarray:
+    """`bound` rounded down to this precision, so that a clipped action is within its space."""
+    with np.errstate(over="ignore"):
+        rounded: np.ndarray = bound.astype(precision)
+    return np.where(rounded > bound, np.nextafter(rounded, -np.inf), rounded)

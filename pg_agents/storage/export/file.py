@@ -79,12 +79,12 @@ def _add_model(inputs: Inputs, model: Model) -> None:
     distribution = Distribution(inputs, outputs, networks.latent)
     distribution.add_outputs()
     if model.has_critic:
-        value = graph.cast(networks.add(model.critic), np.float64)
+        value = networks.add(model.critic)
         if model.critic_outputs > 1:  # q(s, a), for each action.
             value = graph.sum(graph.op("Mul", value, distribution.probs), keepdims=True)
         value = graph.op("Mul", value, model.reward_scaler.unit())
         value = graph.op("Add", value, model.reward_scaler.offset())
-        graph.output("value", value, inputs.dtype, [])
+        graph.output("value", value, np.float32, [])
     if networks.next_state:
         state = graph.join(networks.next_state)
-        graph.output("next_state", state, inputs.dtype, [inputs.state_size])
+        graph.output("next_state", state, np.float32, [inputs.state_size])

@@ -10,12 +10,23 @@ from pg_agents.version import __version__
 
 OPSET, IR_VERSION = 17, 8  # Those of ONNX 1.12, so that older runtimes open the file too.
 
+MOST_SPREADS = 100  # This far from 0, float32 still resolves 1e-5 of a number's spread.
+
 Value = str  # The name of a tensor, whose first axis is the batch.
 
 
 def name_of(stem: str, path: Sequence[Any]) -> str:
     """The input or output for one leaf of a space, such as ``obs.key.0``."""
     return ".".join(map(str, (stem, *path)))
+
+
+def precision_for(dtype: Any, centre: np.ndarray, spread: np.ndarray) -> type:
+    """The float type for numbers of this `dtype` that vary by `spread` around `centre`.
+
+    It is float32 wherever that will do, since some runtimes have no float64.
+    """
+    resolved = (np.abs(centre) <= MOST_SPREADS * spread) & (spread > 1e-30)
+    return np.float32 if np.can_cast(dtype, np.float32) or resolved.all() else np.float64
 
 
 class Graph:
@@ -27,14 +38,18 @@ class Graph:
         self.outputs: dict[str, Any] = {}
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
-        """Apply an operator. An operand that is no `Value` becomes a constant."""
-        names = [one if isinstance(one, str) else self._constant(one) for one in operands]
+        """Apply an operator. An operand that is no `Value` becomes a `constant`."""
+        names = [one if isinstance(one, str) else self.constant(one) for one in operands]
         result = f"{kind}_{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(kind, names, [result], **attributes))
         return result
 
-    def _constant(self, array: Any) -> Value:
+    def constant(self, array: Any, precision: type = np.float32) -> Value:
+        """Floats get this precision, and stay finite. Other types are kept."""
         name = f"constant_{len(self.constants)}"
+        if np.asarray(array).dtype.kind == "f":
+            largest = np.finfo(precision).max
+            array = np.clip(array, -largest, largest).astype(precision)
         self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(array), name))
         return name
 
@@ -58,7 +73,7 @@ class Graph:
     def join(self, values: Sequence[Value]) -> Value:
         return values[0] if len(values) == 1 else self.op("Concat", *values, axis=1)
 
-    def append(self, value: Value, number: np.generic) -> Value:
+    def append(self, value: Value, number: float) -> Value:
         """Add a last column that holds `number`."""
         return self.op("Pad", value, _indices([0, 0, 0, 1]), number)
 
@@ -66,7 +81,7 @@ class Graph:
         """Over the axis after the batch."""
         return self.op("ReduceSum", value, _indices([1]), keepdims=int(keepdims))
 
-    def clip(self, value: Value, low: np.ndarray, high: np.ndarray) -> Value:
+    def clip(self, value: Value, low: Value, high: Value) -> Value:
         """ONNX's own Clip takes only one pair of bounds."""
         return self.op("Min", self.op("Max", value, low), high)
 

@@ -72,7 +72,7 @@ class Networks:
             sizes = inputs.model.observations.layout.sizes
             owners = graph.take(inputs.indices, np.repeat(np.arange(len(sizes)), sizes))
             hot = graph.op("Equal", owners, np.arange(sizes.sum(), dtype=np.int64))
-            self._parts.append(graph.cast(hot, inputs.dtype))
+            self._parts.append(graph.cast(hot, np.float32))
         return self._vector(layer)
 
     def insert(self, layer: Insert, weights: Named, x: Value) -> Value | None:
@@ -90,10 +90,8 @@ class Networks:
         return next(self._images)
 
     def convolution(self, layer: Convolution, weights: Named, x: Value) -> Value:
-        """In float32, since onnxruntime has no other."""
-        graph, arrays = self.graph, (one.astype(np.float32) for one in weights.values())
-        x = graph.op("Conv", graph.cast(x, np.float32), *arrays, strides=[layer.stride] * 2)
-        return graph.cast(graph.op("Relu", x), self.inputs.dtype)
+        x = self.graph.op("Conv", x, *weights.values(), strides=[layer.stride] * 2)
+        return self.graph.op("Relu", x)
 
     def tap(self, layer: Tap, weights: Named, x: Value | None) -> Value:
         return self._results[id(layer.source)]
