@@ -34,30 +34,36 @@ def test_a_read_only_file_is_not_replaced(tmp_path, attempt, name):
     assert path.read_text() == "old" and sorted(os.listdir(tmp_path)) == ["best", "link"]
 
 
-def test_a_killed_writers_file_is_removed_and_a_live_ones_is_not(tmp_path):
-    def start(name):
-        command = [sys.executable, "-c", WRITER, tmp_path / name]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    with start("live") as live, start("killed") as killed:
-        in_use, left = (tmp_path / one.stdout.readline().strip() for one in (live, killed))
-        os.utime(in_use, (0, 0))  # However long it has been stopped.
-        killed.kill()
-        killed.wait()
-        assert left.exists()
-        write(tmp_path / "ours")
-        assert in_use.exists() and not left.exists()
-        live.communicate("\n")
-    assert sorted(os.listdir(tmp_path)) == ["live", "ours"]
-
-
-@pytest.mark.parametrize("writer", ["", "00000000-999999999-"], ids=["0.1.0", "another machine"])
-def test_an_unknown_writers_file_is_removed_only_when_old(tmp_path, writer):
-    recent, old = (tmp_path / f".{writer}{digit * 12}.partial" for digit in "ab")
-    unrelated, long_ago = tmp_path / ".download.partial", time.time() - 2 * ABANDONED_AFTER_SECONDS
-    for path in recent, old, unrelated:
-        path.touch()
-    for path in old, unrelated:
-        os.utime(path, (long_ago, long_ago))
+def test_what_a_killed_writer_left_is_removed_once_it_is_old(tmp_path):
+    command = [sys.executable, "-c", WRITER, tmp_path / "theirs"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as writer:
+        left = tmp_path / writer.stdout.readline().strip()
+        writer.kill()
     write(tmp_path / "ours")
-    assert set(tmp_path.iterdir()) == {recent, unrelated, tmp_path / "ours"}
+    assert left.exists()
+    (unrelated := tmp_path / ".download.partial").touch()
+    for path in left, unrelated:
+        os.utime(path, (time.time() - 2 * ABANDONED_AFTER_SECONDS,) * 2)
+    write(tmp_path / "ours")
+    assert set(tmp_path.iterdir()) == {unrelated, tmp_path / "ours"}
+
+
+def test_a_finished_file_is_kept_if_it_cannot_take_its_place(tmp_path):
+    with (
+        pytest.raises(OSError, match=r"kept as .*best-2\.zip"),
+        replacing(tmp_path / "best.zip") as partial,
+    ):
+        partial.write_text("new")
+        (tmp_path / "best.zip").mkdir()
+    assert sorted(os.listdir(tmp_path)) == ["best-2.zip", "best.zip"]
+    assert (tmp_path / "best-2.zip").read_text() == "new"
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace an open file")
+def test_a_file_that_is_open_elsewhere_costs_neither_version(tmp_path):
+    (path := tmp_path / "best.zip").write_text("old")
+    with path.open(), pytest.raises(PermissionError, match="open in another program"):
+        write(path)
+    assert (path.read_text(), (tmp_path / "best-2.zip").read_text()) == ("old", "new")
