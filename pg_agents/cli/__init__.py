@@ -68,6 +68,10 @@ def _errors_on_one_line(debug: bool = False) -> Iterator[None]:
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        """On Windows, click would otherwise expand $, % and [...] in values that are as typed."""
+        return super().main(*arguments, windows_expand_args=False, **keywords)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _errors_on_one_line():
             return super().parse_args(ctx, args)

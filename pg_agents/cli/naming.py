@@ -2,8 +2,10 @@
 
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -27,6 +29,7 @@ ALGORITHMS = {
 _LIKE_SB3 = ("ppo", "maskable-ppo", "recurrent-ppo", "trpo", "a2c")
 _PRESETS = {"likesb3": "like_sb3", "textbook": "textbook"}
 SB3_ALGORITHMS = {"sb3-ppo": "PPO", "sb3-a2c": "A2C"}
+_COLON = re.compile(r":(?![\\/])")  # Not a drive's, as in C:\envs.
 _POLICY_KEYWORDS = (
     *("net_arch", "activation_fn", "log_std_init", "ortho_init", "conv", "channels"),
     *("lstm_hidden_size", "n_lstm_layers", "shared_lstm", "enable_critic_lstm"),
@@ -66,7 +69,8 @@ def algorithm_name(text: str, known: dict[str, str]) -> str:
 
     The name of one of our classes will do too.
     """
-    name, _, preset = text.partition(":")
+    name, *rest = _COLON.split(text)
+    preset = ":".join(rest)
     found = next((key for key in known if _letters(name) in map(_letters, (key, known[key]))), None)
     is_class = preset and _letters(preset) not in _PRESETS
     if is_class and (found is None or importlib.util.find_spec(_importable(name))):
@@ -86,13 +90,17 @@ def algorithm_name(text: str, known: dict[str, str]) -> str:
 
 def agent_settings(assignments: Iterable[str]) -> dict[str, Any]:
     """The keywords of ``--set``. The best-known policy_kwargs need no prefix."""
-    settings = parse_settings(assignments)
+    # Widths are always a list, so 64 and 256,256 need no brackets.
+    listed = (re.sub(r"(\bnet[_-]arch[.\w]*)=([\d, ]+)$", r"\1=[\2]", one) for one in assignments)
+    settings = parse_settings(listed, yes_is_true=True)
     if "env" in settings:
         raise click.UsageError("env is not a setting: it is the command's first argument")
     inner = {key: settings.pop(key) for key in _POLICY_KEYWORDS if key in settings}
-    if type(inner.get("net_arch")) is int:  # One layer, as 64,64 is two.
-        inner["net_arch"] = [inner["net_arch"]]
-    return merged(settings, {"policy_kwargs": inner}) if inner else settings
+    settings = merged(settings, {"policy_kwargs": inner}) if inner else settings
+    match settings:
+        case {"policy_kwargs": {"activation_fn": str(name)} as options}:
+            options["activation_fn"] = name.rpartition("nn.")[2]  # SB3's users write nn.ReLU.
+    return settings
 
 
 def make_agent(algorithm: str, settings: dict[str, Any], env: Any, seed: int | None) -> Any:
@@ -106,7 +114,7 @@ def make_agent(algorithm: str, settings: dict[str, Any], env: Any, seed: int | N
 
 def agent_class(algorithm: str) -> tuple[Any, str | None]:
     """The class for a result of `algorithm_name`, and the name of its preset's method."""
-    *names, last = parts = algorithm.split(":")
+    *names, last = parts = _COLON.split(algorithm)
     preset = _PRESETS.get(_letters(last)) if names else None
     name, *own = names if preset else parts
     if not own:
@@ -146,15 +154,24 @@ def typed_env_id(text: str) -> str:
 
 
 def _importable(typed: str) -> str:
-    """A module's name, from its name or its path. From now on this folder is searched too."""
-    module = typed.removeprefix("./").removesuffix(".py").replace("/", ".")
-    if not all(module.split(".")) or ":" in module:
+    """A module's name, from its name or its file's path. Its folder is added to `sys.path`."""
+    folder, parts = Path.cwd(), typed.split(".")
+    if re.search(r"[\\/]|\.py$", typed):
+        file = Path(typed.replace("\\", "/").removesuffix(".py")).expanduser()
+        if not (file.is_dir() or Path(f"{file}.py").is_file()):
+            raise click.UsageError(f"there is no file {typed}")
+        file = Path(os.path.abspath(file))
+        # A file below this folder may be part of a package, so it keeps its full name.
+        if not file.is_relative_to(folder) or "." in str(file.relative_to(folder)):
+            folder = file.parent
+        parts = list(file.relative_to(folder).parts)
+    if not (parts and all(re.fullmatch(r"[^.:]+", part) for part in parts)):
         raise click.UsageError(
-            f"{typed!r} should be a module in this folder, as in module:id or module:Class"
+            f"{typed!r} should be a module or its file, as in module:id or module:Class"
         )
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    return module
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    return ".".join(parts)
 
 
 def import_own(module: str, name: str) -> Any:

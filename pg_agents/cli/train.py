@@ -1,7 +1,6 @@
 """``pg-agents train``."""
 
 import contextlib
-import itertools
 import signal
 import time
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from pg_agents.cli.info import RECENT_EPISODES
 from pg_agents.cli.tasks import new_task, saved_task
 from pg_agents.cli.values import Count
 from pg_agents.cli.wrappers import wrapper_option
-from pg_agents.files import check_writable
+from pg_agents.files import check_writable, unused_name
 
 
 @click.command(short_help="Train an agent and save it.")
@@ -115,14 +114,16 @@ def train(
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt)
             if agent.num_timesteps > first_step and interrupted:
-                _save(agent, path if force else _unused(path), "Interrupted", began)
+                _save(agent, path if force else unused_name(path), "Interrupted", began)
             elif agent.num_timesteps > first_step:
-                _save(agent, _unused(path.with_stem(f"{path.stem}-unfinished")), "Failed", began)
+                _save(
+                    agent, unused_name(path.with_stem(f"{path.stem}-unfinished")), "Failed", began
+                )
             elif interrupted:
                 click.echo("Interrupted before the first step, so nothing was saved", err=True)
             raise
         # Another run may have taken the name in the meantime.
-        _save(agent, path if force else _unused(path), "Finished", began)
+        _save(agent, path if force else unused_name(path), "Finished", began)
 
 
 def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> Any:
@@ -150,11 +151,6 @@ def _checked_path(out: str, force: bool) -> Path:
             f"{path} exists. Choose another --out, or replace it with --force"
         )
     return path
-
-
-def _unused(path: Path) -> Path:
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    return next(one for one in itertools.chain([path], numbered) if not one.exists())
 
 
 @contextlib.contextmanager

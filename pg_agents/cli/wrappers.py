@@ -19,7 +19,7 @@ wrapper_option = click.option(
     multiple=True,
     metavar="NAME",
     help="One of gymnasium.wrappers, TileCoding, FourierBasis or module:Class, with any arguments, "
-    "as in 'FrameStackObservation(4)'. Repeatable, from the inside out.",
+    'as in "FrameStackObservation(4)". Repeatable, from the inside out.',
 )
 
 

@@ -121,8 +121,20 @@ def test_presets_and_real_sb3_models_can_be_named():
         ("1e3", 1000),
         ("1.0", 1.0),
         ("-.5", -0.5),
-        ("2**-13", 2**-13),
-        ("1/4", 0.25),
+        ("+5", 5),
+        ("1_000", 1000),
+        ("1e30", 1e30),
+        ("12345678901234567891", 12345678901234567891),
+        ("-inf", -math.inf),
+        ("(3, 4)", (3, 4)),
+        ("1,2,3", [1, 2, 3]),
+        ("0.1,0.2", [0.1, 0.2]),
+        ("['S#', '.G']", ["S#", ".G"]),
+        ("[2020/10/12, 0x10, a.csv]", ["2020/10/12", "0x10", "a.csv"]),
+        (r"'C:\Users\new'", r"C:\Users\new"),
+        ("'10,000'", "10,000"),
+        *((text, text) for text in ["2020/10/12", "2020-10-12", "2020_10_12", "007", "00", "1j"]),
+        *((text, text) for text in [r"C:\new", "--5", "...", "0x10", "Hello, world", "nn.csv"]),
         ("inf", math.inf),
         ("True", True),
         ("false", False),
@@ -133,7 +145,6 @@ def test_presets_and_real_sb3_models_can_be_named():
         ("{pi: [8], 'vf': []}", {"pi": [8], "vf": []}),
         ('{"ortho_init": false}', {"ortho_init": False}),
         ("dict(net_arch=[8], activation_fn=relu)", {"net_arch": [8], "activation_fn": "relu"}),
-        ("dict(activation_fn=nn.ReLU)", {"activation_fn": "ReLU"}),
         ("'2024'", "2024"),
         *((text, text) for text in ["8x8", "runs/a", "2026-11-12", "a#b", "", "exit(1)", "a=b"]),
     ],
@@ -142,20 +153,62 @@ def test_values_are_read_as_people_type_them(text, value):
     assert repr(parse_value(text)) == repr(value)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["10,000", "0,5", "1,000,000", "1.000,5", "1,000.5", "1,5e-3", "2,5k", "a,b", "NO", "off"],
+)
+def test_an_ambiguous_value_is_named(text):
+    with pytest.raises(click.UsageError, match=f"'{text}' is ambiguous"):
+        parse_value(text)
+
+
+@pytest.mark.parametrize("text", ["1/4", "2**-13", "10^5", "[1, 2*3]"])
+def test_no_arithmetic_is_evaluated(text):
+    with pytest.raises(click.UsageError, match="arithmetic"):
+        parse_value(text)
+
+
 def test_settings_nest_and_merge():
     typed = ["policy_kwargs={bias: no}", "policy-kwargs.net_arch.pi=[8]", "log_std_init=-1"]
     expected = {"bias": False, "net_arch": {"pi": [8]}, "log_std_init": -1}
     assert naming.agent_settings(typed) == {"policy_kwargs": expected}
-    assert naming.agent_settings(["net_arch=8"]) == {"policy_kwargs": {"net_arch": [8]}}
+    for text, options in {
+        "net_arch=8": {"net_arch": [8]},
+        "net_arch=256,256": {"net_arch": [256, 256]},
+        "policy_kwargs.net_arch.pi=64,64": {"net_arch": {"pi": [64, 64]}},
+        "policy_kwargs=dict(activation_fn=th.nn.ReLU)": {"activation_fn": "ReLU"},
+    }.items():
+        assert naming.agent_settings([text]) == {"policy_kwargs": options}
     assert parse_settings(["a=1", "a = 2"]) == {"a": 2}
 
 
 def test_counts_are_read_as_people_type_them():
-    for text in "100000", "100_000", "100,000", "1e5", "100k", "0.1M":
+    for text in "100000", "100_000", "100,000", "100 000", "1e5", "100k", "0.1M":
         assert Count().convert(text, None, None) == 100_000
-    for text in "0", "-5", "1.5", "1,5", "nan", "inf", "1e999", "lots", "":
+    for text in "0", "-5", "1.5", "nan", "inf", "1e999", "lots", "":
         with pytest.raises(click.BadParameter):
             Count().convert(text, None, None)
+
+
+@pytest.mark.parametrize("text", ["1,5", "1,5M", "2,5k", "1,500k", "0,500", "100.000", "1,0e3"])
+def test_an_ambiguous_count_is_named(text):
+    assert f"'{text}' is ambiguous" in run(f"train CartPole-v1 --steps {text}", 2).stderr
+
+
+@pytest.mark.parametrize(
+    "file", [r".\own_envs.py", "./own_envs", "{}/My (x86)/own_envs.py", r"..\My (x86)\own_envs.py"]
+)
+def test_a_module_can_be_named_by_its_path(file, tmp_path, monkeypatch):
+    source = OWN_ENV + "from gymnasium.wrappers import ClipReward\nfrom pg_agents import A2C\n"
+    for name in "here", "My (x86)":
+        (tmp_path / name).mkdir()
+    (tmp_path / ("My (x86)" if "My" in file else "here") / "own_envs.py").write_text(source)
+    monkeypatch.chdir("here")
+    file = shlex.quote(file.format(tmp_path))
+    own = f"--algo {file}:A2C:like-sb3 --wrapper {file}:'ClipReward(0, 0.5)'"
+    run(f"train {file}:Own-v0 {own} --steps 5")
+    agent = pg.load("agent")
+    assert (type(agent), agent.env_id, agent.env_wrappers) == (pg.A2C, "Own-v0", ["ClipReward"])
 
 
 def test_an_env_in_this_folder_is_imported_only_when_the_user_names_it():
@@ -212,6 +265,9 @@ def test_a_file_that_appears_during_training_is_kept():
         ("train Pendulum-v0", "Pendulum-v1"),
         ("train missing:Own-v0", "missing"),
         ("train a:b:c", "module:id"),
+        (r"train 'C:\missing\envs.py:Own-v0'", r"no file C:\missing\envs.py"),
+        (r"train CartPole-v1 --algo 'C:\missing.py:Own'", r"no file C:\missing.py"),
+        ("train CartPole-v1 --set gamma=0,99", "ambiguous"),
         ("train CartPole-v1 --algo dqn", "actor-critic"),
         ("train CartPole-v1 --algo ppo:textbook", "ppo:like-sb3"),
         ("train CartPole-v1 --algo reinforce:textbook", "--set learning_rate"),
