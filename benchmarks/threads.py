@@ -29,7 +29,7 @@ from benchmarks.targets import Row, beside_peer
 from benchmarks.timing import training
 from benchmarks.workloads import sb3_model
 from pg_agents.analysis.comparison import figure, markdown_table
-from pg_agents.jit.crew import usable_cores
+from pg_agents.jit.thread_count import usable_cores
 
 CARTPOLE = "pg_agents/CartPole-v1"
 PENDULUM_STEPS = 50_000

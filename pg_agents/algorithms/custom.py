@@ -18,7 +18,7 @@ from pg_agents.errors import Diverged, DivergenceError
 from pg_agents.inference.derivatives import Sweeps
 from pg_agents.inference.predictor import RawRows
 from pg_agents.jit.struct import compiled, in_python
-from pg_agents.jit.team import Team
+from pg_agents.jit.threads import ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.loop.steps import Steps
@@ -142,7 +142,7 @@ class Collector(Episodic):
         with _undone_on_error(model), agent.at_rates(self.alpha, self.alpha_w):
             agent.update(episodes)
 
-    def teams(self, n_threads: int) -> dict[Team, int]:
+    def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
         return {}
 
     def called_from_python(self) -> list[Any]:

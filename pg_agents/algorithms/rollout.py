@@ -1,6 +1,7 @@
 """What A2C and PPO share: fixed-length rollouts, GAE, and one objective with three terms."""
 
 import math
+import weakref
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
@@ -15,7 +16,7 @@ from pg_agents.config.policy import spelling
 from pg_agents.config.schedule import FINAL_SHARE, Line
 from pg_agents.interop.sb3 import NATURE_CNN
 from pg_agents.jit.compiler import kernel
-from pg_agents.jit.team import Team
+from pg_agents.jit.threads import Job, ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
@@ -134,7 +135,7 @@ class RolloutAlgorithm(Batched):
 
     Attributes:
         entropy_weight: `ent_coef`, plus what is left of `fading_entropy`.
-        pair: With two threads, one has the policy and the other the critic.
+        pair: Two threads, which run the job `side_by_side`.
         theta_norm: The squared length of its gradient; likewise `w_norm`.
         centre: With `spread`, what standardises the advantages of the latest batch.
         policy_loss: With `value_loss` and `entropy_loss`, the terms of the latest batch as SB3
@@ -148,7 +149,8 @@ class RolloutAlgorithm(Batched):
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
-    pair: Team
+    pair: ThreadPool
+    side_by_side: Job
     theta_norm: float
     w_norm: float
     centre: float
@@ -160,7 +162,7 @@ class RolloutAlgorithm(Batched):
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        self.pair = Team()
+        self.pair, self.side_by_side = ThreadPool(), SideBySide(self)
 
     def configure(self, config: Any) -> None:
         super().configure(config)
@@ -211,15 +213,15 @@ class RolloutAlgorithm(Batched):
     def ratio(self, log_ratio: float) -> float:
         return math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
 
-    def teams(self, n_threads: int) -> dict[Team, int]:
+    def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
         """Unless they share layers, the policy and the critic each take half of the threads."""
         if isinstance(self.critic, Branch):
-            return super().teams(n_threads)
-        sizes: dict[Team, int] = {}
+            return super().thread_pools(n_threads)
+        sizes: dict[ThreadPool, int] = {}
         for optimiser, size in (self.theta, n_threads - n_threads // 2), (self.w, n_threads // 2):
-            optimiser.network.work_with(team := Team(), optimiser.gradient)
-            sizes |= {team: size} if size > 1 and optimiser.network.gains_from_a_team else {}
-        return sizes | {self.pair: 2}  # Last, so that it ends before the teams that it leads.
+            optimiser.network.work_with(pool := ThreadPool(), optimiser.gradient)
+            sizes |= {pool: size} if size > 1 and optimiser.network.gains_from_threads else {}
+        return sizes | {self.pair: 2}  # Last, so that it ends before the pools that it leads.
 
     def add_gradients(self, batch: np.ndarray) -> None:
         self.begin_batch(batch)
@@ -234,12 +236,11 @@ class RolloutAlgorithm(Batched):
 
     def _for_both(self, task: int, rows: int) -> None:
         if self.pair.size > 1:
-            self.pair.share(self, task, rows)
+            self.pair.share(self.side_by_side, task, rows)
         else:
-            self.work(task, rows, 0, 1)
+            self.do(task, rows, True, True)
 
-    def work(self, task: int, rows: int, part: int, parts: int) -> None:
-        of_policy, of_critic = part == 0, part == parts - 1
+    def do(self, task: int, rows: int, of_policy: bool, of_critic: bool) -> None:
         if task == ADD_GRADIENT:
             self._add_terms(self.experience.batch[:rows], of_policy, of_critic)
         if task == STEP and of_policy:
@@ -288,6 +289,18 @@ class RolloutAlgorithm(Batched):
         critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
         self.w.backward_row(batch, i)
         return share * error * error
+
+
+class SideBySide(Job):
+    """One thread does the policy's half of an algorithm's task, and another the critic's."""
+
+    algorithm: RolloutAlgorithm
+
+    def __init__(self, algorithm: RolloutAlgorithm) -> None:
+        self.algorithm = weakref.proxy(algorithm)  # Or a cycle would keep its buffers alive.
+
+    def work(self, task: int, rows: int, part: int, parts: int) -> None:
+        self.algorithm.do(task, rows, part == 0, part == 1)
 
 
 @kernel

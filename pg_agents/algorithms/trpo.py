@@ -21,7 +21,7 @@ from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.distributions.fisher import add_fisher_product
 from pg_agents.interop.sb3 import SB3_ADAM_EPS
 from pg_agents.jit.struct import compiled, in_python
-from pg_agents.jit.team import Team
+from pg_agents.jit.threads import ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
@@ -92,8 +92,8 @@ class TRPOUpdate(RolloutAlgorithm):
         self.config, self.sub_sampling_factor = config, config.sub_sampling_factor
         self.n_critic_updates, self.batch_size = config.n_critic_updates, config.batch_size
 
-    def teams(self, n_threads: int) -> dict[Team, int]:
-        return Algorithm.teams(self, n_threads)  # The two networks take their steps in turn.
+    def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
+        return Algorithm.thread_pools(self, n_threads)  # The two networks take their steps in turn.
 
     def called_from_python(self) -> list[Any]:
         return [self._sweep, self._multiply]

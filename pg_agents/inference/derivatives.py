@@ -7,8 +7,8 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.distributions.fisher import add_fisher_product
-from pg_agents.inference.desks import Answer, Batch, Desk
 from pg_agents.inference.predictor import Predictor
+from pg_agents.inference.workspaces import Answer, Batch, Workspace
 from pg_agents.jit.struct import Struct, compiled
 from pg_agents.loop.actor import PREPARE, Actor
 from pg_agents.nn.gradient import Gradient
@@ -76,11 +76,13 @@ class Sweeps(Struct):
 
 
 class _Tools:
-    """A desk's sweeps, and their machine code."""
+    """A workspace's sweeps, and their machine code."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.sweeps = sweeps = Sweeps(desk.actor)
-        self.kernel = functools.cache(lambda name: compiled(getattr(sweeps, name), desk.helper))
+    def __init__(self, workspace: Workspace) -> None:
+        self.sweeps = sweeps = Sweeps(workspace.actor)
+        self.kernel = functools.cache(
+            lambda name: compiled(getattr(sweeps, name), workspace.helper)
+        )
 
 
 class Derivatives:
@@ -106,8 +108,8 @@ class Derivatives:
                 "sums them without keeping them"
             )
 
-        def scores(desk: Desk, first: int, n: int) -> np.ndarray:
-            tools = self._prepare(desk, first, n, rows)
+        def scores(workspace: Workspace, first: int, n: int) -> np.ndarray:
+            tools = self._prepare(workspace, first, n, rows)
             tools.sweeps.numbers[:], theta = 1.0, tools.sweeps.theta
             result = np.empty((n, network.size), network.weights.dtype)
             for t in range(n):
@@ -121,8 +123,8 @@ class Derivatives:
     def policy_gradient(self, batch: Batch, actions: Any, weights: Any) -> np.ndarray:
         rows, weights = self._actions(batch, actions), _weights(batch, weights)
 
-        def add(desk: Desk, first: int, n: int) -> None:
-            tools = self._prepare(desk, first, n, rows)
+        def add(workspace: Workspace, first: int, n: int) -> None:
+            tools = self._prepare(workspace, first, n, rows)
             tools.sweeps.numbers[:n] = weights[first : first + n]
             tools.kernel("add_scores")(0, n)
 
@@ -131,9 +133,9 @@ class Derivatives:
     def value_gradient(self, batch: Batch, weights: Any) -> np.ndarray:
         weights = _weights(batch, weights) * self.model.reward_scaler.unit()
 
-        def add(desk: Desk, first: int, n: int) -> None:
-            tools, slopes = self._prepare(desk, first, n, None), desk.actor.estimates
-            shares = 1.0 if slopes.shape[1] == 1 else desk.describe(first, n)
+        def add(workspace: Workspace, first: int, n: int) -> None:
+            tools, slopes = self._prepare(workspace, first, n, None), workspace.actor.estimates
+            shares = 1.0 if slopes.shape[1] == 1 else workspace.describe(first, n)
             slopes[:n] = weights[first : first + n, None] * shares
             tools.kernel("add_value_gradients")(n)
 
@@ -146,8 +148,8 @@ class Derivatives:
         vector = checks.array_like("vector", vector, np.empty(network.size, network.weights.dtype))
         network.write(vector, stored := np.zeros_like(network.weights))
 
-        def add(desk: Desk, first: int, n: int) -> None:
-            tools = self._prepare(desk, first, n, None)
+        def add(workspace: Workspace, first: int, n: int) -> None:
+            tools = self._prepare(workspace, first, n, None)
             tools.sweeps.vector.values[:] = stored
             tools.kernel("add_fisher_products")(n)
 
@@ -156,29 +158,31 @@ class Derivatives:
     def _actions(self, batch: Batch, actions: Any) -> np.ndarray:
         return self.model.action_scaler.from_env(self.model.actions.rows(actions, batch.length))
 
-    def _prepare(self, desk: Desk, first: int, n: int, actions: np.ndarray | None) -> _Tools:
-        desk.act(n, PREPARE)
+    def _prepare(
+        self, workspace: Workspace, first: int, n: int, actions: np.ndarray | None
+    ) -> _Tools:
+        workspace.act(n, PREPARE)
         if actions is not None:
-            desk.actor.latest.actions[:n] = actions[first : first + n]
-        return self._tools(desk)
+            workspace.actor.latest.actions[:n] = actions[first : first + n]
+        return self._tools(workspace)
 
     def _measure(self, batch: Batch, actions: np.ndarray | None) -> np.ndarray:
-        def measure(desk: Desk, first: int, n: int) -> np.ndarray:
-            tools = self._prepare(desk, first, n, actions)
+        def measure(workspace: Workspace, first: int, n: int) -> np.ndarray:
+            tools = self._prepare(workspace, first, n, actions)
             tools.kernel("measure")(n, actions is None)
             return tools.sweeps.numbers[:n].copy()
 
         return self.predictor.answer(batch, measure)
 
     def _summed(self, batch: Batch, optimiser: str, add: Answer) -> np.ndarray:
-        def total(desk: Desk, rows: range) -> np.ndarray:
-            into = getattr(self._tools(desk).sweeps, optimiser)
+        def total(workspace: Workspace, rows: range) -> np.ndarray:
+            into = getattr(self._tools(workspace).sweeps, optimiser)
             into.forget_gradient()
-            desk.walk(batch, rows, add)
+            workspace.walk(batch, rows, add)
             return into.gradient.values.copy()
 
         with self.predictor.lock:
-            stored, *others = self.predictor.desks.share(batch.size, total)
+            stored, *others = self.predictor.workspaces.share(batch.size, total)
         for other in others:
             stored += other
         return getattr(self.model, optimiser).network.read(stored)

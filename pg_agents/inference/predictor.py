@@ -9,7 +9,7 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.errors import BadMask, Fault
-from pg_agents.inference.desks import Answer, Batch, Desk, Desks
+from pg_agents.inference.workspaces import Answer, Batch, Workspace, Workspaces
 from pg_agents.jit.random import Random
 from pg_agents.loop.actor import MODE, SAMPLE, VALUE
 from pg_agents.model.model import Model
@@ -27,8 +27,8 @@ class Predictor:
 
     def __init__(self, model: Model, random: Random, n_threads: Callable[[], Any]) -> None:
         self.model, observations = model, model.observations
-        self.desks = Desks(model, random, n_threads)
-        self.actor, self.act = self.desks.main.actor, self.desks.main.act
+        self.workspaces = Workspaces(model, random, n_threads)
+        self.actor, self.act = self.workspaces.main.actor, self.workspaces.main.act
         self._write_one = observations.writer(self.actor.buffer.obs)
         self._read_one = model.actions.reader(self.actor.buffer.env_actions)
         self._needs_more = bool(observations.layout.masks or observations.layout.memory)
@@ -59,9 +59,9 @@ class Predictor:
         batch = self.batch(observation, masks, state, starts)
         actions, memory = self.model.actions, self.model.observations.memory_columns
 
-        def answer(desk: Desk, first: int, n: int) -> np.ndarray:
-            desk.act(n, purpose)
-            buffer = desk.actor.buffer
+        def answer(workspace: Workspace, first: int, n: int) -> np.ndarray:
+            workspace.act(n, purpose)
+            buffer = workspace.actor.buffer
             return np.concatenate([buffer.env_actions[:n], buffer.next_obs[:n, memory]], axis=1)
 
         rows = self.answer(batch, answer, draws=not deterministic)
@@ -69,14 +69,14 @@ class Predictor:
         return actions.read_one(chosen[0]) if batch.length is None else actions.read(chosen), state
 
     def distribution(self, batch: Batch) -> Any:
-        rows = batch.shaped(self.answer(batch, Desk.describe))
+        rows = batch.shaped(self.answer(batch, Workspace.describe))
         return self.actor.policy.summarise(rows, self.model.action_scaler)
 
     def value(self, observation: Any, masks: Any) -> Any:
-        def values(desk: Desk, first: int, n: int) -> np.ndarray:
-            desk.act(n, VALUE)
-            q = desk.actor.estimates[:n]
-            v = q[:, 0] if q.shape[1] == 1 else (q * desk.describe(first, n)).sum(axis=1)
+        def values(workspace: Workspace, first: int, n: int) -> np.ndarray:
+            workspace.act(n, VALUE)
+            q = workspace.actor.estimates[:n]
+            v = q[:, 0] if q.shape[1] == 1 else (q * workspace.describe(first, n)).sum(axis=1)
             return self.model.reward_scaler.offset() + v * self.model.reward_scaler.unit()
 
         batch = self.batch_for_critic(observation, masks)
@@ -150,8 +150,8 @@ class Predictor:
     def answer(self, batch: Batch, answer: Answer, draws: bool = False) -> np.ndarray:
         """The answers for all the pieces of a batch, joined."""
         with self.lock:
-            blocks = self.desks.share(
-                batch.size, lambda desk, rows: desk.walk(batch, rows, answer), draws
+            blocks = self.workspaces.share(
+                batch.size, lambda workspace, rows: workspace.walk(batch, rows, answer), draws
             )
         pieces = [piece for block in blocks for piece in block]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

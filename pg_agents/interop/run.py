@@ -141,10 +141,11 @@ class Run:
         if self._quick_updates > QUICK_UPDATES:  # Then even asking about threads would show.
             self.stream.loop.calls_each_rollout = self._needs_hook
             return self._update(leftovers)
-        crew, n_threads = self.trainer.crew, self.trainer.config.n_threads
-        run = crew.run_remainder if leftovers else crew.run
-        run(lambda: self._update(leftovers), n_threads, self.stream.algorithm.teams)
-        self._quick_updates = 0 if crew.pays else self._quick_updates + 1
+        chooser, pools = self.trainer.thread_chooser, self.stream.algorithm.thread_pools
+        chooser.run(
+            lambda: self._update(leftovers), self.trainer.config.n_threads, pools, leftovers
+        )
+        self._quick_updates = 0 if chooser.is_long else self._quick_updates + 1
 
     def _show_step(self) -> bool:
         taken = (self.counts.steps - self._rollout_began) // self.stream.n_envs

@@ -6,7 +6,6 @@ import numpy as np
 
 from pg_agents.errors import LARGEST_INPUT, BadReward
 from pg_agents.jit.struct import Struct, in_python, virtual
-from pg_agents.jit.team import Job
 from pg_agents.loop.history import Counts
 from pg_agents.sources.step_buffer import NO_LIMIT, StepBuffer, Stepper
 from pg_agents.spaces.checking import ObservationCheck
@@ -20,7 +19,7 @@ class Chooser(Struct):
         raise NotImplementedError
 
 
-class Learner(Job):
+class Learner(Struct):
     """Learns from the step buffer's steps.
 
     Attributes:

@@ -12,7 +12,7 @@ import numpy as np
 from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, where_less, zeros
 from pg_agents.jit.struct import Struct
-from pg_agents.jit.team import ALONE, MAX_TEAM, Team
+from pg_agents.jit.threads import MAX_THREADS, NO_HELPERS, ThreadPool
 from pg_agents.jit.views import same_place
 from pg_agents.nn.activations import NONE, RELU, activate, multiply_by_slope
 from pg_agents.nn.dense import Dense
@@ -85,7 +85,7 @@ class Scratch(Struct):
 class Convolution(Layer):
     """With no padding, and then a ReLU. Its matrix is stored as (patch, channels).
 
-    Images go in up to `MAX_TEAM` groups, whatever the number of threads, so that their gradients
+    Images go in up to `MAX_THREADS` groups, whatever the number of threads, so that their gradients
     are always added in the same order.
 
     Attributes:
@@ -102,7 +102,7 @@ class Convolution(Layer):
     line: int
     run: int
     scratch: tuple[Scratch, ...]
-    alone: Team
+    no_helpers: ThreadPool
     flat_inputs: np.ndarray
     flat_d_inputs: np.ndarray
     by_position: np.ndarray
@@ -131,8 +131,8 @@ class Convolution(Layer):
         (self.matrix, self.bias), self.panel, dtype = stored, panel, panel.dtype
         y, x = np.indices(self.shape[:2]).reshape(2, -1)
         self.corners = self.stride * (y * self.line + x * below.depth)
-        self.alone = ALONE
-        self.scratch = tuple(Scratch(self.matrix) for _ in range(MAX_TEAM))
+        self.no_helpers = NO_HELPERS
+        self.scratch = tuple(Scratch(self.matrix) for _ in range(MAX_THREADS))
         self.zero_row = zeros((1, max(padded(len(self.matrix), dtype), self.depth)), dtype)
         self.flat_inputs, self.flat_d_inputs = self.inputs.ravel(), self.d_inputs.ravel()
         self.by_position = self.outputs.reshape(-1, self.depth)
@@ -175,12 +175,14 @@ class Convolution(Layer):
     def _groups(self, rows: int) -> int:
         """A power of two, so that they divide among threads. Each fills a quarter of a block."""
         groups = 1
-        while 2 * groups <= min(rows, MAX_TEAM) and 2 * rows * len(self.corners) >= groups * BLOCK:
+        while (
+            2 * groups <= min(rows, MAX_THREADS) and 2 * rows * len(self.corners) >= groups * BLOCK
+        ):
             groups *= 2
         return groups
 
     def _run(self, task: int, rows: int) -> None:
-        (self.team if self._groups(rows) > 1 else self.alone).share(self, task, rows)
+        (self.pool if self._groups(rows) > 1 else self.no_helpers).share(self, task, rows)
 
     def work(self, task: int, rows: int, part: int, parts: int) -> None:
         groups = self._groups(rows)

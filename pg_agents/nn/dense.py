@@ -71,11 +71,11 @@ class Dense(Affine):
         return self.matrix.size >= LARGE
 
     def _shares(self, rows: int) -> bool:
-        return self.team.size > 1 and rows * len(self.matrix) * self.matrix.shape[1] >= 16 * LARGE
+        return self.pool.size > 1 and rows * len(self.matrix) * self.matrix.shape[1] >= 16 * LARGE
 
     def forward(self, rows: int) -> None:
         if self._shares(rows):
-            self.team.share(self, FORWARD, rows)
+            self.pool.share(self, FORWARD, rows)
         else:
             self._multiply(rows, self.panel, WHOLE)
         activate(self.activation, self.outputs, rows)
@@ -85,7 +85,7 @@ class Dense(Affine):
         if self.has_bias:
             add_rows(same_place(self.bias, self.weights, gradient.values), self.d_outputs, rows)
         if self._shares(rows):
-            self.team.share(self, BACKWARD, rows)
+            self.pool.share(self, BACKWARD, rows)
         else:
             self._multiply_back(rows, gradient.values, self.panel, WHOLE)
 
@@ -93,7 +93,9 @@ class Dense(Affine):
         if task == FORWARD:
             self._multiply(rows, panel_of(self.panel, part), (part, parts))
         else:
-            self._multiply_back(rows, self.team_gradient, panel_of(self.panel, part), (part, parts))
+            self._multiply_back(
+                rows, self.shared_gradient, panel_of(self.panel, part), (part, parts)
+            )
 
     def _multiply(self, rows: int, panel: np.ndarray, share: Any) -> None:
         matrix = self.matrix

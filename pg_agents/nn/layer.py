@@ -7,11 +7,11 @@ import numpy as np
 
 from pg_agents.jit.lanes import padded, zeros
 from pg_agents.jit.struct import virtual
-from pg_agents.jit.team import ALONE, Job, Team
+from pg_agents.jit.threads import NO_HELPERS, Job, ThreadPool
 from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
 
-FORWARD, BACKWARD = range(2)  # The tasks that a layer may share with its team.
+FORWARD, BACKWARD = range(2)  # The tasks that a layer may share among threads.
 
 Shape = tuple[int, ...]
 Named = dict[str, np.ndarray]
@@ -28,7 +28,7 @@ class Layer(Job):
         name: What comes before the names of its public arrays, in a checkpoint.
         weights: The whole network's. ``same_place`` finds this layer's part of a gradient.
         features: The whole network's input.
-        team: The threads that may help. While there are any, the gradient is `team_gradient`.
+        pool: The threads that may help. While there are any, the gradient is `shared_gradient`.
         d_outputs: An objective's derivative by `outputs`, from the layer above.
         d_inputs: The same for `inputs`. It has no rows where nothing below has weights.
     """
@@ -38,12 +38,12 @@ class Layer(Job):
     d_inputs: np.ndarray
     outputs: np.ndarray
     d_outputs: np.ndarray
-    team: Team
-    team_gradient: np.ndarray
+    pool: ThreadPool
+    shared_gradient: np.ndarray
 
     def __init__(self, width: int, stored: list[Shape], public: dict[str, Shape]) -> None:
         self.width, self.stored_shapes, self.public_shapes = width, stored, public
-        self.name, self.team = "", ALONE
+        self.name, self.pool = "", NO_HELPERS
         self.features: Any = None
 
     @virtual
@@ -66,7 +66,7 @@ class Layer(Job):
 
     @property
     def is_large(self) -> bool:
-        """Whether it would share its work with a team."""
+        """Whether it would share its work among threads."""
         return False
 
     def attach(self, stored: list[np.ndarray], below: "Layer | Features", panel: Any) -> None:

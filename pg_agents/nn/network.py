@@ -9,7 +9,7 @@ import numpy as np
 from pg_agents.jit.boundary import answer_signals
 from pg_agents.jit.lanes import WIDE_BYTES, padded, zeros
 from pg_agents.jit.struct import Struct
-from pg_agents.jit.team import MAX_TEAM, Team
+from pg_agents.jit.threads import MAX_THREADS, ThreadPool
 from pg_agents.jit.views import same_place
 from pg_agents.nn.architecture import Architecture, memory_of
 from pg_agents.nn.features import Features
@@ -88,11 +88,11 @@ class Network(Struct):
         self.first_memory = architecture.first_memory
         self.memory = memory_of(architecture.lstm, dtype)
         *parts, (self.free,) = self._split_stored(self.weights)
-        panel = zeros(MAX_TEAM * PANEL_DEPTH * WIDE_BYTES // dtype.itemsize, dtype)
+        panel = zeros(MAX_THREADS * PANEL_DEPTH * WIDE_BYTES // dtype.itemsize, dtype)
         belows: tuple[Layer | Features, ...] = (self.input, *self.layers)
         for layer, stored, below in zip(self.layers, parts, belows, strict=False):
             layer.weights, layer.features = self.weights, self.input
-            layer.team_gradient = self.weights[:0]
+            layer.shared_gradient = self.weights[:0]
             if isinstance(layer, LSTM):
                 layer.after = self.after
             layer.attach(stored, below, panel)
@@ -155,12 +155,12 @@ class Network(Struct):
         for index in range(len(self.layers)):
             self.layers[index].jvp(self.rows, direction)
 
-    def work_with(self, team: Team, gradient: Gradient) -> None:
+    def work_with(self, pool: ThreadPool, gradient: Gradient) -> None:
         for layer in self.layers:
-            layer.team, layer.team_gradient = team, gradient.values
+            layer.pool, layer.shared_gradient = pool, gradient.values
 
     @property
-    def gains_from_a_team(self) -> bool:
+    def gains_from_threads(self) -> bool:
         return any(layer.is_large for layer in self.layers)
 
     def new_gradient(self) -> Gradient:

@@ -33,7 +33,7 @@ class OneHot(Layer):
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         dense = self.dense
         assert isinstance(dense, Affine) and isinstance(below, Features)
-        dense.weights, dense.team_gradient = self.weights, self.team_gradient
+        dense.weights, dense.shared_gradient = self.weights, self.shared_gradient
         dense.attach(stored[1:], below, panel)
         self.table, self.bias, self.indices = stored[0], dense.bias, below.indices
         self.inputs, self.d_inputs = dense.inputs, dense.d_inputs

@@ -11,7 +11,7 @@ from pg_agents.adapt.reward_scaling import RewardScaler
 from pg_agents.adapt.zoom import Zoom
 from pg_agents.config.schedule import Schedule
 from pg_agents.distributions.policy import Policy
-from pg_agents.jit.team import Team
+from pg_agents.jit.threads import ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.loop.loop import Learner
@@ -163,13 +163,13 @@ class Algorithm(Learner):
             self.reward_scaler.review()
             self.zoom.review(self.policy)
 
-    def teams(self, n_threads: int) -> dict[Team, int]:
+    def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
         """Share out threads for `learn`. It is empty where they would find no work."""
-        large = [one for one in (self.theta, self.w) if one.network.gains_from_a_team]
-        team = Team()
+        large = [one for one in (self.theta, self.w) if one.network.gains_from_threads]
+        pool = ThreadPool()
         for optimiser in large:
-            optimiser.network.work_with(team, optimiser.gradient)
-        return {team: n_threads} if large else {}
+            optimiser.network.work_with(pool, optimiser.gradient)
+        return {pool: n_threads} if large else {}
 
     def read_rates(self) -> None:
         """Once for each update, since a schedule may count its calls."""

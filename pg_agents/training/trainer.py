@@ -12,9 +12,9 @@ from pg_agents.config.base import Config, Sizes
 from pg_agents.errors import Fault, NoEnvironment
 from pg_agents.inference.derivatives import Derivatives
 from pg_agents.inference.predictor import Predictor
-from pg_agents.jit.crew import Crew
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import compile_parts, compiled
+from pg_agents.jit.thread_count import ThreadChooser
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
@@ -51,7 +51,7 @@ class Trainer:
         self.updates, self.sizes = 0, Sizes()
         self.missing_class: str | None = None
         self.owner: Any = None
-        self.crew = Crew()
+        self.thread_chooser = ThreadChooser()
         self.spare_actors: dict[int, Actor] = {}
         self.configure(config)
         self.seed(config.seed)

@@ -1,18 +1,21 @@
 """Threads change an update's speed, and never its result."""
 
 import multiprocessing
+import os
 import threading
+import types
 
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from gymnasium.vector.utils import batch_space
 from reference import RandomTask
-from toys import Walk, make, state_of
+from toys import Walk, finish, make, start_python, state_of
 
 import pg_agents as pg
-from pg_agents.inference import desks
-from pg_agents.jit import crew
+from pg_agents.inference import workspaces
+from pg_agents.jit import thread_count
+from pg_agents.jit.threads import ThreadPool
 
 WIDE = {"policy_kwargs": {"net_arch": [250, 200]}}
 IMAGES = Box(0, 255, (20, 20, 2), np.uint8), Discrete(3)
@@ -29,7 +32,7 @@ CASES = {
 
 @pytest.fixture(autouse=True)
 def always_worth_it(monkeypatch):
-    monkeypatch.setattr(crew, "WORTH_THREADS", 0)
+    monkeypatch.setattr(thread_count, "WORTH_THREADS", 0)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -37,8 +40,8 @@ def test_any_number_of_threads_gives_the_same_weights(case):
     threads = threading.active_count()
     one, *others = (CASES[case](n_threads=count).learn(200) for count in (1, 2, 3, 8))
     for agent in others:
-        assert agent._trainer.crew.shared and state_of(agent) == state_of(one)
-    assert not one._trainer.crew.shared and threading.active_count() == threads
+        assert agent._trainer.thread_chooser.shared and state_of(agent) == state_of(one)
+    assert not one._trainer.thread_chooser.shared and threading.active_count() == threads
 
 
 def test_an_error_in_a_helper_thread_reaches_the_caller():
@@ -50,6 +53,7 @@ def test_an_error_in_a_helper_thread_reaches_the_caller():
     assert (agent.w == good).all() and np.isfinite(agent.learn(200).w).all()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_they_work_after_a_fork():
     agent = CASES["small"](n_threads=2).learn(200)
     child = multiprocessing.get_context("fork").Process(target=agent.learn, args=(200,))
@@ -59,10 +63,10 @@ def test_they_work_after_a_fork():
 
 @pytest.mark.parametrize("cores, variable, expected", [(6, "", 6), (6, "4,2", 4), (2, "9", 2)])
 def test_auto_keeps_to_the_cores_and_to_omp_num_threads(cores, variable, expected, monkeypatch):
-    monkeypatch.setattr(crew, "_cores_for", lambda affinity: cores)
+    monkeypatch.setattr(thread_count, "_cores_for", lambda affinity: cores)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(cores)), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
-    assert crew.usable_cores() == expected
+    assert thread_count.usable_cores() == expected
 
 
 @pytest.mark.parametrize("case", ["wide", "images"])
@@ -73,7 +77,7 @@ def test_a_large_batch_gets_the_same_answers_from_any_number_of_threads(case, mo
         space.seed(0)
         obs = space.sample()
         actions, vector = agent.predict(obs)[0], np.ones_like(agent.theta)
-        assert len(agent._trainer.predictor.desks._helpers) == n_threads * shared
+        assert len(agent._trainer.predictor.workspaces._helpers) == n_threads * shared
         return actions, [
             agent.value(obs),
             agent.log_prob(obs, fixed := agent.predict(obs, deterministic=True)[0]),
@@ -82,10 +86,10 @@ def test_a_large_batch_gets_the_same_answers_from_any_number_of_threads(case, mo
             agent.fisher_product(obs, vector),
         ]
 
-    monkeypatch.setattr(desks, "BLOCK_WORK", 2**60)
+    monkeypatch.setattr(workspaces, "BLOCK_WORK", 2**60)
     shared = False
     whole = answers(1)[1]
-    monkeypatch.setattr(desks, "BLOCK_WORK", 1)
+    monkeypatch.setattr(workspaces, "BLOCK_WORK", 1)
     shared = True
     one, *others = map(answers, (1, 2, 5))
     for other in others:
@@ -95,7 +99,7 @@ def test_a_large_batch_gets_the_same_answers_from_any_number_of_threads(case, mo
 
 
 def test_a_bad_row_in_a_shared_batch_is_refused(monkeypatch):
-    monkeypatch.setattr(desks, "BLOCK_WORK", 1)
+    monkeypatch.setattr(workspaces, "BLOCK_WORK", 1)
     agent, obs = CASES["small"](n_threads=3), np.zeros((300, 2))
     obs[-1] = np.nan
     with pytest.raises(ValueError, match=r"NaN|finite"):
@@ -104,8 +108,54 @@ def test_a_bad_row_in_a_shared_batch_is_refused(monkeypatch):
 
 
 def test_calls_of_one_rollout_each_still_get_threads(monkeypatch):
-    monkeypatch.setattr(crew, "WORTH_THREADS", 1e-3)
+    monkeypatch.setattr(thread_count, "WORTH_THREADS", 1e-3)
     agent = pg.PPO(env="pg_agents/CartPole-v1", n_threads=2, n_epochs=40, seed=0)
     for _ in range(4):
         agent.learn(agent.n_steps)
-        assert agent._trainer.crew.pays
+        assert agent._trainer.thread_chooser.is_long
+
+
+def updates_with_threads(monkeypatch, seconds, n_threads="auto"):
+    """Of 200 updates, on a made-up clock. `seconds` takes an update's number and its threads."""
+    pool, chooser, clock, shared = ThreadPool(), thread_count.ThreadChooser(), [0.0], []
+    monkeypatch.setattr(thread_count, "time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(thread_count, "usable_cores", lambda: 2)
+
+    def update():
+        clock[0] += seconds(len(shared), pool.size)
+        shared.append(pool.size > 1)
+
+    for _ in range(200):
+        chooser.run(update, n_threads, lambda count: {pool: count}, leftovers=False)
+    return shared
+
+
+def test_auto_keeps_threads_that_gain_however_little(monkeypatch):
+    shared = updates_with_threads(monkeypatch, lambda _, threads: 0.004 - 0.0002 * threads)
+    assert all(shared[1:17]) and sum(shared) == 195
+
+
+def test_auto_gives_up_threads_that_lose_and_a_given_number_does_not(monkeypatch):
+    def busy(update, threads):
+        return 5.0 if update == 0 else 0.004 * threads  # The first one compiles.
+
+    assert sum(updates_with_threads(monkeypatch, busy)[20:]) < 10
+    assert all(updates_with_threads(monkeypatch, busy, 2)[1:])
+
+
+def test_auto_takes_threads_again_once_the_cores_are_free(monkeypatch):
+    shared = updates_with_threads(monkeypatch, lambda n, threads: threads ** (1 if n < 50 else -1))
+    assert sum(shared[:50]) < 10 and sum(shared[100:]) > 95
+
+
+def test_convolutions_run_with_nothing_compiled(tmp_path):
+    program = """
+import pg_agents as pg
+from gymnasium.spaces import Box, Discrete
+from reference import RandomTask
+env = RandomTask(Box(0, 1, (4, 4, 1)), Discrete(2))
+small = {"conv": [(2, 2, 2)], "features_dim": 2}
+agent = pg.A2C("CnnPolicy", env, policy_kwargs=small, n_steps=2, n_threads=2)
+print(agent.learn(6).num_timesteps)
+"""
+    assert finish(start_python(program, tmp_path, NUMBA_DISABLE_JIT="1"))[0] == "6\n"

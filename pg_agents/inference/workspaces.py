@@ -3,16 +3,15 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pg_agents.errors import BadMask, BadObservation, Diverged, DivergenceError
-from pg_agents.jit.crew import thread_count
 from pg_agents.jit.random import Random
 from pg_agents.jit.struct import compiled
-from pg_agents.jit.team import MAX_TEAM
+from pg_agents.jit.thread_count import thread_count
+from pg_agents.jit.threads import MAX_THREADS, PythonJob
 from pg_agents.loop.actor import DESCRIBE, Actor
 from pg_agents.loop.faults import describe_refusal
 from pg_agents.model.model import Model
@@ -24,7 +23,7 @@ FEWEST_BLOCKS = 6
 WORK_PER_PIXEL = 100  # Roughly, for usual convolutions.
 
 Result = TypeVar("Result")
-Answer = Callable[["Desk", int, int], Any]
+Answer = Callable[["Workspace", int, int], Any]
 
 
 class Batch(NamedTuple):
@@ -42,8 +41,8 @@ class Batch(NamedTuple):
         return rows[0] if self.length is None else rows
 
 
-class Desk:
-    """Buffers for one thread, on the model's weights. A `helper` lets other threads run."""
+class Workspace:
+    """Buffers for one thread, on the model's weights. A `helper`'s kernels release the GIL."""
 
     def __init__(self, model: Model, random: Random, helper: bool) -> None:
         row_values = 16 + model.observations.width + model.policy.description_size
@@ -56,7 +55,7 @@ class Desk:
         return self.actor.descriptions[:n].copy()
 
     def walk(self, batch: Batch, rows: range, answer: Answer) -> list[Any]:
-        """`answer` takes this desk, a piece's first row in the batch, and the piece's length."""
+        """`answer` takes this workspace, and a piece's first row in the batch and length."""
         obs, answers = self.actor.buffer.obs, []
         for first in range(rows.start, max(rows.stop, 1), len(obs)):
             n = min(len(obs), rows.stop - first)
@@ -74,49 +73,45 @@ class Desk:
         return answers
 
 
-class Desks:
-    """The blocks of a batch depend only on its size, so no result depends on the threads."""
+class Workspaces:
+    """A workspace for each thread. A batch's blocks depend on its size, never on the threads."""
 
     def __init__(self, model: Model, random: Random, n_threads: Callable[[], Any]) -> None:
         self.model, self.n_threads = model, n_threads
-        self.main, self._helpers = Desk(model, random, False), list[Desk]()
+        self.main, self._helpers = Workspace(model, random, False), list[Workspace]()
+        self._job = PythonJob()
         layers = [one for one in model.policy.network.layers if not isinstance(one, OneHot)]
         self._row_work = sum(math.prod(shape) for one in layers for shape in one.stored_shapes)
         self._row_work += WORK_PER_PIXEL * model.observations.layout.pixels
 
     def share(
-        self, size: int, work: Callable[[Desk, range], Result], draws: bool = False
+        self, size: int, work: Callable[[Workspace, range], Result], draws: bool = False
     ) -> list[Result]:
         """The result of each block of rows. If it `draws`, each has its own random numbers."""
-        count = min(size * self._row_work // BLOCK_WORK, size // 16, MAX_TEAM)
+        count = min(size * self._row_work // BLOCK_WORK, size // 16, MAX_THREADS)
         if count < FEWEST_BLOCKS:
             return [work(self.main, range(size))]
         length = 16 * math.ceil(size / count / 16)
         blocks = [range(first, min(first + length, size)) for first in range(0, size, length)]
         seeds = self.main.actor.random.generator.integers(2**63, size=len(blocks) * draws)
         waiting, results = deque(enumerate(blocks)), dict[int, Result]()
+        n_threads = min(thread_count(self.n_threads()), len(blocks))
+        while len(self._helpers) < n_threads:
+            self._helpers.append(Workspace(self.model, Random(np.random.default_rng(0)), True))
 
-        def serve(desk: Desk) -> None:
+        def take_blocks(thread: int) -> None:
+            workspace = self._helpers[thread]
             try:
                 while taken := _take(waiting):
+                    index, rows = taken
                     if draws:
-                        desk.actor.random.use(np.random.default_rng(seeds[taken[0]]))
-                    results[taken[0]] = work(desk, taken[1])
+                        workspace.actor.random.use(np.random.default_rng(seeds[index]))
+                    results[index] = work(workspace, rows)
             finally:
                 waiting.clear()  # After an error, the others stop too.
 
-        own, *others = self._desks(min(thread_count(self.n_threads()), len(blocks)))
-        with ThreadPoolExecutor(MAX_TEAM) as pool:
-            helping = [pool.submit(serve, desk) for desk in others]
-            serve(own)
-        for future in helping:
-            future.result()
+        self._job.run(take_blocks, n_threads)
         return [results[index] for index in range(len(blocks))]
-
-    def _desks(self, count: int) -> list[Desk]:
-        while len(self._helpers) < count:
-            self._helpers.append(Desk(self.model, Random(np.random.default_rng(0)), True))
-        return self._helpers[:count]
 
 
 def _take(waiting: deque[Result]) -> Result | None:
