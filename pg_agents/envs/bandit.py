@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents import checks
+from pg_agents.envs.drawing import AGENT, FAINT, INK, TARGET, TRAIL, WIDTH, Sketch
 from pg_agents.envs.dynamics import CompiledEnv, Dynamics, parameter
 from pg_agents.jit.numbers import clip
 
@@ -90,6 +91,37 @@ class ContinuousBanditEnv(CompiledEnv):
         return result
 
     def draw(self) -> np.ndarray:
-        from pg_agents.envs.drawing import draw_bandit
+        """The mean reward of each action, with the latest pulls on it."""
+        sketch, rules = Sketch(352), self.dynamics
+        context = rules.state[0]
+        best = self.target + context
+        worst = -((BOUND + abs(self.target) + self.contextual) ** 2)  # The same in every context.
+        left, right, top, bottom = 72, WIDTH - 32, 84, 296
 
-        return draw_bandit(self)
+        def point(action: float, reward: float) -> Any:
+            x = np.interp(action, (-BOUND, BOUND), (left, right))
+            return x, min(max(top + (bottom - top) * reward / worst, top - 24), bottom)
+
+        sketch.line((left, bottom), (right, bottom), FAINT)
+        sketch.line((left, top), (left, bottom), FAINT)
+        for action in range(-int(BOUND), int(BOUND) + 1):
+            sketch.text(str(action), (point(action, 0)[0], bottom + 14))
+        for reward in 0, worst / 2, worst:
+            sketch.text(f"{reward:.3g}", (left - 30, point(0, reward)[1]))
+        sketch.text("action", ((left + right) / 2, bottom + 38))
+        sketch.text("reward", (left - 30, top - 22))
+        curve = [point(a, -((a - best) ** 2)) for a in np.linspace(-BOUND, BOUND, 100)]
+        sketch.pygame.draw.aalines(sketch.surface, INK, False, curve)
+        if abs(best) <= BOUND:
+            x = point(best, 0)[0]
+            sketch.line((x, top), (x, bottom), TARGET)
+            sketch.text(f"best {best:.2f}", (x, top - 22), TARGET)
+        for offset, reward in self.pulls:  # Shifted to the present context.
+            sketch.disc(point(offset + context, reward), 4, TRAIL)
+        seen = f"x = {context:+.2f}, " if self.contextual else ""
+        if rules.terminated:
+            sketch.disc(point(rules.action[0], rules.reward), 8, AGENT)
+            sketch.heading(f"{seen}chose {rules.action[0]:.2f}:  reward {rules.reward:+.2f}")
+        else:
+            sketch.heading(f"{seen}choose an action")
+        return sketch.pixels()

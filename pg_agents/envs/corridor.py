@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents import checks
+from pg_agents.envs.drawing import FLOOR, ODD, PRIZE, draw_row
 from pg_agents.envs.tabular import LEFT, RIGHT, Outcome, TabularEnv
 
 SWAPPED, GOAL = 1, 3
@@ -49,9 +50,11 @@ class ShortCorridorEnv(TabularEnv):
         return isinstance(self.observation_space, gym.spaces.Discrete)
 
     def draw(self) -> np.ndarray:
-        from pg_agents.envs.drawing import draw_corridor
-
-        return draw_corridor(self)
+        cells = [(FLOOR, "start"), (ODD, "swapped"), (FLOOR, ""), (PRIZE, "goal")]
+        sight = "sees which cell it is in" if self.observe_cell else "cannot tell the cells apart"
+        return draw_row(
+            self, cells, 0, self.s, "went the other way", f"Each step costs 1. The agent {sight}."
+        )
 
 
 def _move(cell: int, action: int) -> Outcome:

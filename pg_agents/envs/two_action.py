@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
+from pg_agents.envs.drawing import FLOOR, PRIZE, draw_row
 from pg_agents.envs.tabular import LEFT, RIGHT, Outcome, TabularEnv
 
 POSITIONS = (-1.0, -0.5, 0.0, 0.5, 1.0)
@@ -44,9 +45,12 @@ class TwoActionEnv(TabularEnv):
         super().__init__(table, starts, [[x, 1.0] for x in POSITIONS], space, render_mode)
 
     def draw(self) -> np.ndarray:
-        from pg_agents.envs.drawing import draw_two_action
-
-        return draw_two_action(self)
+        left, right = ((PRIZE, f"exit {PRIZES[side]:+.1f}") for side in (LEFT, RIGHT))
+        cells = [left, *((FLOOR, f"x = {x:g}") for x in POSITIONS), right]
+        exit_taken = 0 if self.s == 0 else len(cells) - 1
+        place = exit_taken if self.dynamics.terminated else 1 + self.s
+        rule = f"Each step costs {STEP_COST}, and {SLIP:.0%} go the wrong way."
+        return draw_row(self, cells, 1, place, "slipped", rule)
 
 
 def _move(probability: float, cell: int, direction: int) -> Outcome:
