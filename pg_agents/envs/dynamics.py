@@ -113,6 +113,8 @@ class CompiledEnv(gym.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        if options:
+            raise ValueError(f"{type(self).__name__}.reset takes no options, not {options!r:.100}")
         gym.Env.reset(self, seed=seed)
         return self._run(reset=True), {}
 

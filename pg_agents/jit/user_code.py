@@ -4,9 +4,12 @@ Numba reads a global once, when it compiles, and never looks again. So what is c
 private copy of a function and of all that it reads, and only an equal copy can reuse the code.
 """
 
+import dis
+import functools
 import hashlib
 import sys
-from collections.abc import Hashable, Iterator
+import weakref
+from collections.abc import Hashable, Iterable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,6 +20,8 @@ from pg_agents.jit.compiler import checked_kernel
 
 # What these hold is not edited while a program runs, and is too much to copy.
 _LIBRARIES = {"gymnasium", "numba", "numpy", "pg_agents", "scipy", "torch"}
+# One read-only copy of each array serves all the snapshots that hold its contents.
+_arrays: Any = weakref.WeakValueDictionary()
 
 
 def is_users(namespace: dict[str, Any]) -> bool:
@@ -24,12 +29,19 @@ def is_users(namespace: dict[str, Any]) -> bool:
     return package not in _LIBRARIES and package not in sys.stdlib_module_names
 
 
-def names_in(code: CodeType) -> Iterator[str]:
-    """Those of all the globals and attributes that it may read."""
-    yield from code.co_names
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from names_in(constant)
+            yield from _instructions(constant)
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The globals that it names, and those together with the attributes."""
+    named = [one for one in _instructions(code) if one.opcode in dis.hasname]
+    variables = {one.argval for one in named if one.opname.endswith(("GLOBAL", "LOAD_NAME"))}
+    return tuple(sorted(variables)), tuple(sorted({one.argval for one in named}))
 
 
 class _Same:
@@ -72,8 +84,16 @@ class Snapshot:
         if isinstance(value, ModuleType) and is_users(vars(value)):
             return self._module(value, names)
         if isinstance(value, np.ndarray):
-            self._facts.append((value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()))
-            return value.copy()
+            contents = (
+                type(value),
+                value.dtype,
+                value.shape,
+                hashlib.sha256(value.tobytes()).digest(),
+            )
+            self._facts.append(contents)
+            twin = _arrays.setdefault(contents, value.copy())
+            twin.flags.writeable = False
+            return twin
         if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
             self._facts.append((type(value), len(value)))
             return tuple.__new__(type(value), [self._copy(item, names) for item in value])
@@ -100,10 +120,12 @@ class Snapshot:
         return self._copies[function]
 
     def _fill(self, twin: FunctionType, function: FunctionType) -> None:
-        names = tuple(dict.fromkeys(names_in(function.__code__)))
+        variables, names = _names_in(function.__code__)
         twin.__defaults__ = self._copy(function.__defaults__, names)
-        twin.__kwdefaults__ = self._members(keywords := function.__kwdefaults__ or {}, (*keywords,))
-        twin.__globals__.update(self._members(function.__globals__, names))
+        twin.__kwdefaults__ = self._members(
+            keywords := function.__kwdefaults__ or {}, keywords, names
+        )
+        twin.__globals__.update(self._members(function.__globals__, variables, names))
         for cell, original in zip(twin.__closure__ or (), function.__closure__ or (), strict=True):
             try:
                 value = original.cell_contents
@@ -115,9 +137,11 @@ class Snapshot:
     def _module(self, module: ModuleType, names: tuple[str, ...]) -> Any:
         if not self._seen((module, names)):
             twin = self._copies[module, names] = ModuleType(module.__name__)
-            vars(twin).update(self._members(vars(module), names))
+            vars(twin).update(self._members(vars(module), names, names))
         return self._copies[module, names]
 
-    def _members(self, namespace: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-        self._facts.append(present := tuple(name for name in names if name in namespace))
+    def _members(
+        self, namespace: dict[str, Any], wanted: Iterable[str], names: tuple[str, ...]
+    ) -> dict[str, Any]:
+        self._facts.append(present := tuple(name for name in wanted if name in namespace))
         return {name: self._copy(namespace[name], names) for name in present}

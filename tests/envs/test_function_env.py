@@ -2,10 +2,10 @@
 
 import copy
 import functools
-import inspect
 import pickle
 import subprocess
 import sys
+import traceback
 import types
 
 import cartpole_functions as cartpole
@@ -52,8 +52,12 @@ def never_in_python(monkeypatch):
     """Python takes over a step that fails, which would hide code that always does."""
 
     def forbid():
-        monkeypatch.setattr(Rules, "step", lambda *_: pytest.fail("Python took a step"))
-        monkeypatch.setattr(Rules, "reset", lambda *_: pytest.fail("Python reset the env"))
+        def call(rules, name, *arguments):
+            assert "fill_row_in_python" not in [one.name for one in traceback.extract_stack()]
+            return real(rules, name, *arguments)
+
+        real = Rules._call
+        monkeypatch.setattr(Rules, "_call", call)
 
     return forbid
 
@@ -165,49 +169,48 @@ def test_masks_follow_the_state(never_in_python):
 
 
 def rarely(state, action, rng):
-    """Each mistake needs a rare draw, so only the very same random numbers find it again."""
+    """Each mistake needs a rare draw, so Python would miss it with the next random numbers."""
     following, reward = np.array([0.0, state[1] + 1]), 0.0
     if rng.integers(0, 1000) == 7 and rng.random() < 0.2:
         if state[0] == 0:
             reward = state[int(state[1]) + 2]  # index
         elif state[0] == 1:
-            following[1] = np.sqrt(-state[1] - 1)  # nan
+            following[1] = np.sqrt(-state[1] - 1)
         elif state[0] == 2:
-            return np.zeros(3), reward, False  # length
+            return np.zeros(3), reward, False
         elif state[0] == 3:
             raise KeyError("out of stock")  # raise
         elif state[0] == 4:
             reward = 1 // (action - action)  # zero
         else:
-            return following, np.inf, False  # reward
+            return following, np.inf, False
     following[0] = state[0]
     return following, reward, False
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize(
     ("number", "mark", "kind", "cause"),
     [
         (0, "index", IndexError, "out of bounds"),
-        (1, "nan", ValueError, "step returned a state that is not finite"),
-        (2, "length", ValueError, "step returned a state of length 3, not 2"),
+        (1, None, ValueError, "step returned a state that is not finite"),
+        (2, None, ValueError, "step returned a state of length 3, not 2"),
         (3, "raise", KeyError, "out of stock"),
         (4, "zero", ZeroDivisionError, "by zero"),
-        (5, "reward", ValueError, "step returned a reward that is not finite"),
+        (5, None, ValueError, "step returned a reward that is not finite"),
     ],
 )
-def test_a_mistake_in_the_compiled_loop_points_at_its_line(number, mark, kind, cause):
+def test_a_rare_mistake_in_the_compiled_loop_is_raised_by_python(number, mark, kind, cause):
     env = FunctionEnv(origin, rarely, LINE, TWO)
     agent = pg.REINFORCE(env=env, seed=0).learn(1)
     env.state = [number, 0]
     with pytest.raises(kind, match=cause) as caught:
         agent.learn(100_000, reset_num_timesteps=False)
-    source, first = inspect.getsourcelines(rarely)
-    line = first + next(k for k, text in enumerate(source) if text.endswith(f"# {mark}\n"))
-    raised_at = caught.traceback[-1].lineno + 1
-    assert raised_at == line or f'{__file__}", line {line}\n' in str(caught.value)
+    assert mark is None or str(caught.traceback[-1].statement).endswith(f"# {mark}")
     assert env.state[0] == number and env.state[1] > 10  # The last good state.
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_a_division_by_zero_that_numpy_allows_is_no_error():
     def step(state, action, rng):
         return state, min(1 / state[0], 5.0) + rng.random(), False
@@ -225,16 +228,26 @@ def test_code_that_numba_refuses_gets_a_short_message():
 
     with pytest.raises(TypeError, match=r"(?s)compile step.*choice.*compile=False") as caught:
         FunctionEnv(origin, step, LINE, TWO).reset()
-    assert f"line {pick.__code__.co_firstlineno + 1}\n" in str(caught.value)
-    assert len(str(caught.value).splitlines()) == 4
+    assert f"line {pick.__code__.co_firstlineno + 1}" in str(caught.value.__cause__)
+    assert len(str(caught.value).splitlines()) == 2
     assert set(rewards_of(FunctionEnv(origin, step, LINE, TWO, compile=False))) == {1, 2}
 
 
 def test_a_misspelt_name_is_found():
     cells = {}
     exec("def step(state, action, rng):\n    ended = False\n    return state, pay, ended", cells)
-    with pytest.raises(TypeError, match=r"(?s)'pay' is not defined.*line 3"):
+    with pytest.raises(TypeError, match="'pay' is not defined") as caught:
         FunctionEnv(origin, cells["step"], LINE, TWO).reset()
+    assert traceback.extract_tb(caught.value.__cause__.__traceback__)[-1].lineno == 3
+
+
+@pytest.mark.parametrize("compile, start", [(True, 0), (True, 1e9), (False, 0)])
+def test_a_float_index_is_told_to_use_int(compile, start):
+    def step(state, action, rng):
+        return state, state[state[0]] if state[0] >= start else 0.0, False
+
+    with pytest.raises((TypeError, IndexError), match=r"int\(\.\.\.\)"):
+        rewards_of(FunctionEnv(origin, step, LINE, TWO, compile=compile))
 
 
 @pytest.mark.parametrize("compile", [True, False])
@@ -251,7 +264,7 @@ def test_a_misspelt_name_is_found():
 )
 def test_bad_results_are_named(changes, cause, compile):
     usual = {"reset": origin, "step": wander, "observation_space": LINE, "action_space": TWO}
-    with pytest.raises(ValueError, match=rf"(?s){cause}.*test_function_env.py\", line"):
+    with pytest.raises(ValueError, match=cause):
         rewards_of(FunctionEnv(**usual | changes, compile=compile))
 
 
@@ -364,10 +377,93 @@ def test_an_observation_of_the_right_length_can_still_be_wrong(space, observe, c
 
 def test_recursion_is_refused_since_it_could_crash():
     def depth(n):
-        return depth(n + 1) + 1.0 if n >= 0 else 0.0
+        return deeper(n) + 1.0 if n > 5 else 0.0
+
+    def deeper(n):
+        return depth(n + 1)
 
     def step(state, action, rng):
         return state, depth(action), False
 
-    with pytest.raises(TypeError, match=r"(?s)depth calls itself.*compile=False"):
+    with pytest.raises(TypeError, match=r"(?i)recursion"):
         rewards_of(FunctionEnv(origin, step, LINE, TWO))
+
+
+LATE = """
+def step(state, action, rng):
+    grid, two, far = np.arange(9.0).reshape(3, 3), np.arange(2), int(state[0]) * 4_000_000
+    if state[0] == 1000 + action:
+        LINE
+    return state, grid[1, 0], False
+"""
+
+
+def at_a_late_state(line, **options):
+    """An env that stands before a branch which random play from the start never reaches."""
+    cells = {"__name__": "__main__", "np": np, "TABLE": np.zeros(2)}
+    exec(LATE.replace("LINE", line), cells)
+    space = spaces.Box(-1e9, 1e9, (4,))
+    env = FunctionEnv(lambda rng: np.zeros(4), cells["step"], space, TWO, **options)
+    env.reset(seed=0)
+    env.state = [1000, 2, 3, 4]
+    return env
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("state += two", ValueError),
+        ("np.sin(state, state[:2])", ValueError),
+        ("grid.flat[far] = 1.0", IndexError),
+        ("state[1] = grid.flat[9]", IndexError),
+        ("grid[..., state > 0] = 0.0", IndexError),
+        ("state[two > 0] = 0.0", IndexError),
+        ("state[1] = np.delete(state, two + far)[0]", IndexError),
+        ("TABLE.flat[0] = 1.0", TypeError),
+        ("state[1] = np.lib.stride_tricks.as_strided(state, (far,), (8,))[-1]", TypeError),
+    ],
+)
+def test_a_late_branch_cannot_go_past_an_array(line, kind):
+    with pytest.raises(kind):
+        at_a_late_state(line).step(0)
+
+
+def test_a_late_branch_computes_what_numpy_does(never_in_python):
+    line = "state[1:] += state[:-1]; grid += grid.T; state[0] = grid.flat[-2]"
+    expected = at_a_late_state(line, compile=False).step(0)
+    never_in_python()
+    observation, reward, *_ = at_a_late_state(line).step(0)
+    assert observation.tolist() == expected[0].tolist() == [12, 1002, 5, 7] and reward == 4
+
+
+def test_an_env_that_numba_would_get_wrong_runs_as_python(capsys):
+    def step(state, action, rng):
+        print("a step")
+        return state + 1, 2 ** -int(state[0]), False
+
+    with pytest.warns(UserWarning, match=r"gives 0.5 as Python, but 0 when compiled"):
+        assert rewards_of(env := FunctionEnv(origin, step, LINE, TWO, 3), 3) == [1, 0.5, 0.25]
+    assert capsys.readouterr().out == "a step\n" * 3
+    assert set(pg.REINFORCE(env=env, seed=0).learn(30).history.returns) == {1.75}
+
+
+def test_a_global_that_is_named_like_an_attribute_is_not_read():
+    cells = {"__name__": "__main__", "np": np, "size": sys.stdin.buffer}
+    exec("def clip(x): return np.clip(x, 1.0, 2.0)", cells)
+    exec("def step(state, action, rng): return state, clip(state)[0] * state.size, False", cells)
+    env = FunctionEnv(origin, cells["step"], LINE, TWO)
+    assert rewards_of(pickle.loads(pickle.dumps(env)), 1) == [2]
+
+
+def test_envs_and_their_copies_share_a_table():
+    table = np.arange(5.0)
+    envs = [FunctionEnv(origin, lambda s, a, rng: (s, table[a], False), LINE, TWO) for _ in "ab"]
+    steps = [env.dynamics.rules.functions["step"] for env in (*envs, copy.deepcopy(envs[0]))]
+    assert len({id(step.__closure__[0].cell_contents) for step in steps} - {id(table)}) == 1
+
+
+@pytest.mark.parametrize("make", [make_cartpole, lambda: gym.make("pg_agents/TwoAction-v0")])
+def test_options_that_reset_cannot_take_are_refused(make):
+    make().reset(options={})
+    with pytest.raises(ValueError, match="takes no options"):
+        make().reset(options={"day": 48})

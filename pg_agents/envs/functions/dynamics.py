@@ -12,8 +12,10 @@ from pg_agents.envs.functions import generators, machine_code
 from pg_agents.envs.functions.rules import Rules
 from pg_agents.errors import LARGEST_INPUT
 from pg_agents.jit.compiler import kernel, primitive
-from pg_agents.jit.struct import in_python
+from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.views import open_view
+
+MAX_RETRIES = 1_000_000
 
 
 @primitive(lambda address, restart, arrays: 0)
@@ -45,7 +47,6 @@ class FunctionDynamics(Dynamics):
         code: The address of the functions' machine code, or 0 to run them as Python.
         given_state: Like `given_action`, a copy that the functions may change.
         row: The results, as `Layout` orders them, before they are accepted.
-        generator_memory: The generator's own words. `generator_before` has them before the step.
     """
 
     code: int
@@ -54,12 +55,10 @@ class FunctionDynamics(Dynamics):
     row: np.ndarray
     limits: np.ndarray
     generator_addresses: np.ndarray
-    generator_memory: np.ndarray
-    generator_before: np.ndarray
 
-    def __init__(self, rules: Rules, compiles: bool) -> None:
+    def __init__(self, rules: Rules) -> None:
         super().__init__(0, 0, rules.actions.width, rules.mask_size)
-        self.rules, self.compiles = rules, compiles
+        self.rules, self.compiles = rules, rules.compiles
         self.observation = np.zeros(rules.observation_limits.shape[1])  # A space may be float64.
         self.given_action = self.action.copy()
 
@@ -75,27 +74,25 @@ class FunctionDynamics(Dynamics):
             layout, self.limits = self.rules.layout, self.rules.limits.copy()
             self.state, self.given_state = np.zeros((2, layout.state))
             self.row = np.zeros(layout.mask)
-        memory = generators.memory_of(generator)
-        # Without the generator's memory, a step that failed could not be taken again.
-        if not (self.compiles and len(memory)):
-            self.code = 0
-        elif not self.code:
+        if self.compiles and not self.is_linked_to(self.random.generator):
             self.code = machine_code.address_of(self.rules)
         self.random.use(generator)
-        self.generator_memory, self.generator_before = memory, memory.copy()
         self.generator_addresses = generators.addresses_of(generator)
 
     def is_linked_to(self, generator: np.random.Generator | None) -> bool:
-        return self.random.generator is generator and "generator_memory" in vars(self)
+        return self.random.generator is generator and "generator_addresses" in vars(self)
 
     def advance(self, reset: bool) -> None:
-        _copy(self.generator_memory, self.generator_before)
+        if not (self.code != 0 and self.fill_row(reset)):
+            self.fill_row_in_python(reset)
+        self.accept_row()
+
+    def fill_row(self, reset: bool) -> bool:
+        """Run the machine code, and say whether it gave a valid row."""
         _copy(self.state, self.given_state)
         _copy(self.action, self.given_action)
         arrays = self.given_state, self.given_action, self.generator_addresses, self.row
-        if not (self.code != 0 and _call(self.code, reset, arrays) != 0 and self._row_is_valid()):
-            self.fill_row_in_python(reset)
-        self.accept_row()
+        return _call(self.code, reset, arrays) != 0 and self._row_is_valid()
 
     def _row_is_valid(self) -> bool:
         row, limits, valid = self.row, self.limits, True
@@ -112,8 +109,25 @@ class FunctionDynamics(Dynamics):
     @in_python
     def fill_row_in_python(self, reset: bool) -> None:
         rules, rng = self.rules, self.random.generator
-        self.generator_memory[:] = self.generator_before
+        if self.code:
+            self._draw_until_failure(reset)
         self.row[:] = rules.reset(rng) if reset else rules.step(self.state, self.action, rng)
+
+    def _draw_until_failure(self, reset: bool) -> None:
+        """Move the generator to numbers with which the machine code fails again.
+
+        Those of the first failure are spent, and any others might hide a rare mistake.
+        """
+        fill_row, bits = compiled(self.fill_row), self.random.generator.bit_generator
+        for _ in range(MAX_RETRIES):
+            before = bits.state
+            if not fill_row(reset):
+                bits.state = before
+                return
+        raise RuntimeError(
+            f"the compiled env failed at the state {self.state}, with random numbers too rare to "
+            "find again. For the traceback, run with compile=False and the same seed"
+        )
 
     def accept_row(self) -> None:
         row, size = self.row, len(self.state)

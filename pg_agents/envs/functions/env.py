@@ -12,7 +12,7 @@ import numpy as np
 from pg_agents import checks
 from pg_agents.envs.dynamics import CompiledEnv
 from pg_agents.envs.functions.dynamics import FunctionDynamics
-from pg_agents.envs.functions.frozen import Frozen, pickled
+from pg_agents.envs.functions.frozen import pickled
 from pg_agents.envs.functions.layout import assemble
 from pg_agents.envs.functions.rules import Rules
 from pg_agents.jit.compiler import JIT_DISABLED
@@ -64,7 +64,6 @@ class FunctionEnv(CompiledEnv):
             _check_parameters(name, function)
         self._draw = functions.pop("draw", None)
         compiles = checks.flag("compile", compile) and not JIT_DISABLED
-        functions = Frozen(functions).functions if compiles else functions
         self.observation_space, self.action_space = observation_space, action_space
         # Named as in Gymnasium's TimeLimit, so that both are read in one way.
         limit = checks.optional(checks.whole(1))("max_episode_steps", max_episode_steps)
@@ -76,8 +75,8 @@ class FunctionEnv(CompiledEnv):
         }
         if render_mode == "rgb_array" and draw is None:
             render_mode = None  # SB3 asks every env for it, whether or not it will draw.
-        rules = Rules(functions, observation_space, action_space)
-        super().__init__(FunctionDynamics(rules, compiles), render_mode)
+        rules = Rules(functions, observation_space, action_space, limit, compiles)
+        super().__init__(FunctionDynamics(rules), render_mode)
 
     @functools.cached_property
     def _advance(self) -> Any:
@@ -91,7 +90,7 @@ class FunctionEnv(CompiledEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        result = super().reset(seed=seed)
+        result = super().reset(seed=seed, options=options)
         self._started, self._elapsed_steps = True, 0
         return result
 
@@ -110,8 +109,7 @@ class FunctionEnv(CompiledEnv):
         usual = rules.discrete and type(action) in (int, np.int64)
         if usual and space.start <= action < space.start + space.n:
             return action
-        row = rules.actions.rows(action, None)[0]
-        return np.concatenate([row[columns] for _, _, columns in rules.actions.leaves])
+        return rules.action_vector(action)
 
     def _observation(self) -> Any:
         return assemble(self.observation_space, self.dynamics.observation)

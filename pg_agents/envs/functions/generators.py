@@ -10,8 +10,6 @@ from numba.extending import intrinsic
 GENERATOR = typeof(np.random.default_rng(0))
 _BIT_GENERATOR = typeof(np.random.PCG64(0))
 _FIELDS = "state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double"
-_OWN_STATE = np.random.MT19937, np.random.PCG64, np.random.PCG64DXSM, np.random.Philox
-_OWN_STATE += (np.random.SFC64,)  # type: ignore[assignment]
 
 
 def addresses_of(generator: np.random.Generator) -> np.ndarray:
@@ -40,15 +38,3 @@ def generator_at(typing_context: Any, addresses: Any) -> Any:
         return generator._getvalue()
 
     return GENERATOR(addresses), generate
-
-
-def memory_of(generator: np.random.Generator) -> np.ndarray:
-    """A view of the words that change as it draws, so that a kernel can note where it stood.
-
-    NumPy's bit generators keep them at the end of their own objects. For any other it is empty.
-    """
-    bits: Any = generator.bit_generator
-    start, end = bits.ctypes.state_address, id(bits) + type(bits).__basicsize__
-    if type(bits) not in _OWN_STATE or not id(bits) < start < end:
-        return np.zeros(0, np.int64)
-    return np.frombuffer((ctypes.c_int64 * ((end - start) // 8)).from_address(start), np.int64)

@@ -1,21 +1,24 @@
-"""A user's functions as one C function, compiled by stock Numba.
+"""A user's functions as one C function, compiled by Numba.
 
 It takes whether to reset, and the addresses of the state, the action, the generator's words and
 the row of results. It returns 1 if it has filled the row, and 0 if anything went wrong.
 """
 
+import textwrap
 import warnings
 from collections.abc import Hashable
 from typing import Any
 
+import click
 import numba
 import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from pg_agents.envs.functions import lines, refusals
-from pg_agents.envs.functions.frozen import WITHOUT_WRAPPERS, Jitted
+from pg_agents.envs.functions import rehearsal
+from pg_agents.envs.functions.frozen import Jitted
 from pg_agents.envs.functions.generators import GENERATOR, generator_at
+from pg_agents.envs.functions.guards import WITHOUT_WRAPPERS
 from pg_agents.envs.functions.rules import STEP_RESULT, Rules
 
 _FLOATS, _VECTOR = types.CPointer(types.float64), types.float64[::1]
@@ -26,15 +29,23 @@ _compiled: dict[Hashable, Any] = {}  # Numba never frees machine code, so nothin
 
 
 def address_of(rules: Rules) -> int:
-    """Envs with equal functions, globals and shapes share the code."""
+    """0 if the code would not do what Python does. Envs with equal functions share the code."""
     jitted = Jitted(rules.functions)
     key = jitted.key, rules.layout, rules.discrete, rules.whole_actions, rules.action_shape
     if key not in _compiled:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
             _compile_each(jitted, rules)
-            _compiled[key] = numba.cfunc(_SIGNATURE)(_joined(jitted.functions, rules))
-    return _compiled[key].address
+            code = numba.cfunc(_SIGNATURE)(_joined(jitted.functions, rules))
+        _compiled[key] = code, rehearsal.first_difference(rules, code)
+    code, difference = _compiled[key]
+    if difference:
+        warnings.warn(
+            f"this FunctionEnv runs as Python, which is slow, because {difference}. Draw only from "
+            "rng, and avoid huge integers and negative powers of integers",
+            stacklevel=6,
+        )
+    return 0 if difference else code.address
 
 
 def _compile_each(jitted: Jitted, rules: Rules) -> None:
@@ -46,15 +57,19 @@ def _compile_each(jitted: Jitted, rules: Rules) -> None:
         try:
             function.compile(arguments.get(name, (_VECTOR,)))
         except Exception as error:  # Not all of Numba's refusals are of its own classes.
-            raise refusals.shorten(error, name, function.py_func, jitted.codes) from None
+            mistake = rehearsal.first_error(rules)
+            reason = textwrap.shorten(click.unstyle(str(error)), 400)
+            raise TypeError(
+                f"Numba cannot compile {name}, and as Python it raises {mistake!r}"
+                if mistake
+                else f"Numba cannot compile {name}: {reason}\nRewrite it in the Python that Numba "
+                "supports, with int(...) around an index that is a float, or pass compile=False"
+            ) from mistake or error
         result = function.nopython_signatures[0].return_type
         parts = result if isinstance(result, types.BaseTuple) else ()
         if not _is_numbers(result) or (name == "step" and len(parts) != 3):
             wanted = STEP_RESULT if name == "step" else "numbers"
-            raise ValueError(
-                f"{name} should always return {wanted}, but returns {result}"
-                f"{lines.first_line(function.py_func)}"
-            )
+            raise ValueError(f"{name} should always return {wanted}, but returns {result}")
 
 
 def _is_numbers(kind: Any) -> bool:

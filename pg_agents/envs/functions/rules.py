@@ -1,7 +1,6 @@
 """A user's functions run as Python, with every result checked.
 
-This is all of ``compile=False``. Compiled code comes here too when anything goes wrong, and the
-step is taken again from the same state and random numbers, for an error with the user's line.
+This is all of ``compile=False``. Python also takes any step that compiled code fails to take.
 """
 
 import copy
@@ -14,8 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pg_agents.envs.functions import lines
-from pg_agents.envs.functions.frozen import pickled
+from pg_agents.envs.functions.frozen import Frozen, pickled
 from pg_agents.envs.functions.layout import Layout, limits_of, within
 from pg_agents.errors import LARGEST_INPUT
 from pg_agents.spaces.actions import Actions
@@ -34,14 +32,20 @@ class Rules:
 
     Attributes:
         action_shape: Of the array that `step` gets. A Tuple or a Dict arrives as one vector.
-        layout: Like `limits`, it exists once `measure` has found the state's length.
-        limits: For the whole row, as `limits_of` gives them.
+        layout: Where each result lies in a row. It is set by `measure`, as is `limits`.
+        limits: What each number of a row may be, in the form that `limits_of` gives.
     """
 
     def __init__(
-        self, functions: dict[str, Any], observation_space: gym.Space, action_space: gym.Space
+        self,
+        functions: dict[str, Any],
+        observation_space: gym.Space,
+        action_space: gym.Space,
+        max_episode_steps: int | None,
+        compiles: bool,
     ) -> None:
-        self.functions = functions
+        self.functions = Frozen(functions).functions if compiles else functions
+        self.max_episode_steps, self.compiles = max_episode_steps, compiles
         self.observation_space, self.actions = observation_space, Actions(action_space)
         self.observation_limits = limits_of(observation_space)
         self.mask_size = sum(self.actions.sizes or ()) if "action_masks" in functions else 0
@@ -58,6 +62,13 @@ class Rules:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, functions=pickle.loads(state["functions"]))
+        if self.compiles:  # So that copies of an env share their tables.
+            self.functions = Frozen(self.functions).functions
+
+    def action_vector(self, action: Any) -> np.ndarray:
+        """The action's numbers, checked, in the space's order."""
+        row = self.actions.rows(action, None)[0]
+        return np.concatenate([row[columns] for _, _, columns in self.actions.leaves], dtype=float)
 
     def measure(self, rng: np.random.Generator) -> None:
         """Try `reset` on a copy of the generator: only its result tells the state's length."""
@@ -67,7 +78,7 @@ class Rules:
             raise ValueError(
                 f"reset returned a state of length {size}, but the observation space "
                 f"{self.observation_space} needs {observed}. If the state is not the observation, "
-                f"pass observe={lines.first_line(self.functions['reset'])}"
+                "pass observe="
             )
         self.layout = Layout(*itertools.accumulate([size, 1, 1, observed, self.mask_size]))
         before = [*[_FINITE] * size, (-LARGEST_INPUT, LARGEST_INPUT, 0), _FLAG]
@@ -134,35 +145,23 @@ class Rules:
         return values
 
     def _call(self, name: str, check: Callable[[Any], np.ndarray], *arguments: Any) -> np.ndarray:
-        """A function's checked result. To find the line of a bad one, it is called again."""
-        function = self.functions[name]
-        generators = [one.bit_generator for one in arguments if hasattr(one, "bit_generator")]
-        states = [generator.state for generator in generators]
-
-        def call() -> Any:  # With copies, which the function may change.
-            return function(*[a.copy() if isinstance(a, np.ndarray) else a for a in arguments])
-
-        def call_again() -> Any:
-            for generator, state in zip(generators, states, strict=True):
-                generator.state = state
-            return call()
-
-        with np.errstate(all="ignore"):  # A result that is not finite gets an error instead.
-            result = call()
+        """A function's checked result. It gets copies of arrays, which it may change."""
+        copies = [one.copy() if isinstance(one, np.ndarray) else one for one in arguments]
+        try:
+            result = self.functions[name](*copies)
+        except (IndexError, TypeError) as error:
+            if "integer" in str(error):
+                error.args = (f"{error}. The state holds floats: for an index, use int(...)",)
+            raise
         try:
             return check(result)
         except _Refused as refusal:
-            cause = str(refusal)
-        where = lines.return_line(function, call_again)
-        origin = lines.arithmetic_line(call_again) if "not finite" in cause else ""
-        if origin not in ("", where):
-            where += f"\nThe first NaN or infinity was made here:{origin}"
-        given = "".join(
-            f"\nThe {role} was {np.array2string(np.asarray(one), threshold=20)}."
-            for role, one in zip(("state", "action"), arguments, strict=False)
-            if not hasattr(one, "bit_generator")
-        )
-        raise ValueError(f"{name} returned {cause}{where}{given}")
+            given = "".join(
+                f"\nThe {role} was {np.array2string(np.asarray(one), threshold=20)}."
+                for role, one in zip(("state", "action"), arguments, strict=False)
+                if not isinstance(one, np.random.Generator)
+            )
+            raise ValueError(f"{name} returned {refusal}{given}") from None
 
 
 def _check_shapes(value: Any, space: Any) -> None:
