@@ -122,7 +122,7 @@ class PythonJob(Job):
         """Call `function` with each number below `n_threads`, side by side."""
         self._function = function
         try:
-            with running({self.pool: n_threads}):
+            with running({self.pool: n_threads}, spread=False):
                 compiled(self._share, long=True)()
         finally:
             del self._function  # It may hold a large batch.
@@ -146,9 +146,13 @@ def _way_to_other_cores() -> Callable[[], None]:
 
 
 @contextlib.contextmanager
-def running(sizes: dict[ThreadPool, int]) -> Iterator[None]:
-    """Give pools their threads, which end with this block. Kernels in it must be `long`."""
-    move_aside = _way_to_other_cores()
+def running(sizes: dict[ThreadPool, int], spread: bool = True) -> Iterator[None]:
+    """Give pools their threads, which end with this block. Kernels in it must be `long`.
+
+    Args:
+        spread: Keep helpers off the caller's core. It pays where they are handed many small jobs.
+    """
+    move_aside = _way_to_other_cores() if spread else lambda: None
 
     def help_out(pool: ThreadPool, serve: Any, part: int) -> None:
         try:
