@@ -2,17 +2,15 @@
 
 import importlib
 import json
-import multiprocessing
 import os
 import platform
 import re
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.options import Options
-from benchmarks.processes import Skipped, peers_python
+from benchmarks.processes import Skipped, on_one_core, peers_python
 
 _PACKAGES = "pg-agents", "numpy", "numba", "gymnasium", "stable-baselines3", "torch"
 _PEERS = "jax", "sbx-rl", "rejax", "gymnax", "gymnasium"
@@ -27,7 +25,7 @@ def _versions(python: str | Path, packages: tuple[str, ...]) -> str:
 
 
 def conditions(section: str, options: Options) -> str:
-    cpu = Path("/proc/cpuinfo").read_text()
+    cpu = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     model = re.search(r"model name\s*: (.*)", cpu)
     name = (model[1] if model else platform.machine()) + " with AVX-512" * ("avx512f" in cpu)
     packages = _PACKAGES + ("rl_zoo3", "mujoco") * (section in ("targets", "learning"))
@@ -49,16 +47,9 @@ def _measure(section: str, options: Options) -> str:
 
 
 def measure_section(section: str, options: Options) -> str:
-    if section not in ("targets", "features"):
-        return _measure(section, options)
-    # On one core, and in a new process, because libraries size their thread pools as they load.
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_measure, section, options).result()
-    finally:
-        os.sched_setaffinity(0, cores)
+    if section in ("targets", "features"):
+        return on_one_core(_measure, section, options)
+    return _measure(section, options)
 
 
 def replace_section(page: str, section: str, text: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 import pg_agents as pg
 from benchmarks.options import Options, progress
-from benchmarks.peers import FASTEST_XLA_FLAGS, ROLLOUT
+from benchmarks.peers import ROLLOUT
 from benchmarks.processes import Skipped, peer, run_fresh, run_python
 from benchmarks.timing import Sample, Timer, Work, calling, training
 from benchmarks.workloads import idle_eval_callback, sb3_model
@@ -103,8 +103,8 @@ def beside_sb3(algorithm: str, env_id: str, options: Options) -> list[float]:
     return options.timer.medians(sampler(like_sb3), sampler(sb3_model))
 
 
-def beside_peer(name: str, xla_flags: str, env_id: str, options: Options) -> list[float]:
-    with peer(options, name, xla_flags) as theirs:
+def beside_peer(name: str, env_id: str, options: Options) -> list[float]:
+    with peer(options, name) as theirs:
         ours = training(like_sb3("PPO", gym.make(env_id)), STEPS)
         return options.timer.medians(options.timer.sampler(ours), theirs)
 
@@ -173,12 +173,8 @@ ROWS = [
         )
     ),
     *(
-        Row(f"PPO.like_sb3, {env_id}", partial(beside_peer, name, flags, env_id), other=label)
-        for label, name, flags, env_id in (
-            ("SBX", "sbx", FASTEST_XLA_FLAGS, CARTPOLE),
-            ("rejax", "rejax", "", COMPILED_CARTPOLE),
-            ("rejax, XLA tuned", "rejax", FASTEST_XLA_FLAGS, COMPILED_CARTPOLE),
-        )
+        Row(f"PPO.like_sb3, {env_id}", partial(beside_peer, name, env_id), other=label)
+        for label, name, env_id in (("SBX", "sbx", CARTPOLE), ("rejax", "rejax", COMPILED_CARTPOLE))
     ),
     Row("predict, one observation", predict, "calls/s", "SB3"),
     Row("REINFORCE.textbook, corridor", textbook_corridor, other="FrozenLake-v1 alone"),

@@ -1,7 +1,11 @@
-"""What more threads add, and the peers when both sides may use every core. By the wall clock."""
+"""What more threads add, and the peers with each side at its own best. By the wall clock."""
 
+import contextlib
+import operator
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,14 +13,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 
 import pg_agents as pg
 from benchmarks.envs import Replay, box
 from benchmarks.features import image_env, table
 from benchmarks.options import Options, progress
 from benchmarks.peers import (
-    FASTEST_XLA_FLAGS,
     PUFFER_BATCH,
     PUFFER_ENVS,
     PUFFER_STEPS,
@@ -24,12 +26,11 @@ from benchmarks.peers import (
     SEED_STEPS,
     SEEDS,
 )
-from benchmarks.processes import peer
+from benchmarks.processes import on_one_core, peer, pinned_to
 from benchmarks.targets import Row, beside_peer
-from benchmarks.timing import training
+from benchmarks.timing import Sample, training
 from benchmarks.workloads import sb3_model
 from pg_agents.analysis.comparison import figure, markdown_table
-from pg_agents.jit.thread_count import usable_cores
 
 CARTPOLE = "pg_agents/CartPole-v1"
 PENDULUM_STEPS = 50_000
@@ -67,16 +68,35 @@ def row(name: str, options: Options) -> list[str]:
     return cells
 
 
+def at_best(measure: Callable[[Options], list[float]], options: Options) -> list[float]:
+    """For each side, the better of its rates on every core and on one. More can be slower."""
+    return list(map(max, measure(options), on_one_core(measure, options)))
+
+
 def many_seeds(options: Options) -> list[float]:
-    """Our side includes starting its workers, and evaluating one episode of each run."""
+    """Our side includes starting its workers, and evaluating one episode of each run.
+
+    rejax has a process on each core, as we do, and the better of a seed at a time and ``vmap``.
+    """
 
     def ours() -> int:
         agents = {"PPO": lambda env, seed: pg.PPO.like_sb3(env=env, seed=seed)}
         result = pg.compare(agents, CARTPOLE, SEED_STEPS, SEEDS, -1, n_eval_episodes=1)
         return sum(run.steps for run in result.runs)
 
-    with peer(options, "rejax seeds", FASTEST_XLA_FLAGS) as theirs:
-        return options.timer.medians(options.timer.sampler(ours), theirs)
+    with contextlib.ExitStack() as stack:
+
+        def on_each_core(name: str) -> Sample:
+            samplers = []
+            for core in os.sched_getaffinity(0):
+                with pinned_to(core):
+                    samplers.append(stack.enter_context(peer(options, name)))
+            pool = stack.enter_context(ThreadPoolExecutor(len(samplers)))
+            return lambda: sum(pool.map(operator.call, samplers))
+
+        theirs = [on_each_core(name) for name in ("rejax", "rejax seeds")]
+        rate, *rates = options.timer.medians(options.timer.sampler(ours), *theirs)
+    return [rate, max(rates)]
 
 
 def beside_puffer(options: Options) -> list[float]:
@@ -85,24 +105,15 @@ def beside_puffer(options: Options) -> list[float]:
     sizes: dict[str, Any] = {"n_steps": PUFFER_STEPS, "batch_size": PUFFER_BATCH, "n_epochs": 1}
     agent = pg.PPO.like_sb3(env=env, policy_kwargs={"net_arch": [128]}, seed=0, **sizes)
     ours = options.timer.sampler(training(agent, PUFFER_ENVS * PUFFER_STEPS))
-    with peer(replace(options, peers=Path(f"{options.peers}-puffer")), "puffer", "") as theirs:
+    with peer(replace(options, peers=Path(f"{options.peers}-puffer")), "puffer") as theirs:
         return options.timer.medians(ours, theirs)
 
 
 def wide_beside_sb3(options: Options) -> list[float]:
-    """SB3 gets the better of one thread and all."""
     settings = {"policy_kwargs": {"net_arch": [512, 512]}}
     ours = training(pg.PPO.like_sb3(env="CartPole-v1", seed=0, **settings), ROLLOUT)
     theirs = training(sb3_model("PPO", gym.make("CartPole-v1"), **settings), ROLLOUT)
-
-    def with_threads(count: int) -> int:
-        torch.set_num_threads(count)
-        return theirs()
-
-    rate, *rates = options.timer.rates(
-        ours, *(partial(with_threads, n) for n in (1, usable_cores()))
-    )
-    return [rate, max(rates)]
+    return options.timer.rates(ours, theirs)
 
 
 def time_to_swing_up(options: Options) -> list[float]:
@@ -123,19 +134,20 @@ def time_to_swing_up(options: Options) -> list[float]:
 
 
 PEER_ROWS = [
-    Row(
-        "PPO.like_sb3, compiled CartPole",
-        partial(beside_peer, "rejax", FASTEST_XLA_FLAGS, CARTPOLE),
-        other="rejax, XLA tuned",
+    *(
+        Row(work, partial(at_best, measure), other=other)
+        for work, measure, other in (
+            ("PPO.like_sb3, compiled CartPole", partial(beside_peer, "rejax", CARTPOLE), "rejax"),
+            (
+                "PPO.like_sb3, Pendulum-v1",
+                partial(beside_peer, "rltools", "Pendulum-v1"),
+                "RLtools",
+            ),
+            (f"PPO, {PUFFER_ENVS:,} of Gymnasium's NumPy CartPoles", beside_puffer, "PufferLib"),
+            ("PPO.like_sb3, 512 x 512", wide_beside_sb3, "SB3"),
+        )
     ),
-    Row(f"{SEEDS} seeds of that through compare", many_seeds, other="rejax under vmap"),
-    Row(
-        "PPO.like_sb3, Pendulum-v1",
-        partial(beside_peer, "rltools", "", "Pendulum-v1"),
-        other="RLtools",
-    ),
-    Row(f"PPO, {PUFFER_ENVS:,} of Gymnasium's NumPy CartPoles", beside_puffer, other="PufferLib"),
-    Row("PPO.like_sb3, 512 x 512", wide_beside_sb3, other="SB3"),
+    Row(f"{SEEDS} seeds on the compiled CartPole, through compare", many_seeds, other="rejax"),
     Row("PPO, time to -200 on the compiled Pendulum", time_to_swing_up, "s"),
 ]
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
@@ -23,6 +24,7 @@ from benchmarks.peers import ROLLOUT
 from benchmarks.timing import Timer, Work, calling, training
 from benchmarks.workloads import idle_eval_callback, sb3_model
 from pg_agents.analysis.comparison import markdown_table
+from pg_agents.jit.thread_count import usable_cores
 
 CARTPOLE, COMPILED = "CartPole-v1", "pg_agents/CartPole-v1"
 SHARED = ("A2C", "PPO")
@@ -201,11 +203,21 @@ def make_agent(column: str, case: Case, env: Any) -> Any:
 
 
 def rate(column: str, case: Case, timer: Timer) -> float | None:
+    """The better of one thread and all, since more threads can be slower."""
+    return max(rate_with(threads, column, case, timer) for threads in (1, usable_cores())) or None
+
+
+def rate_with(threads: int, column: str, case: Case, timer: Timer) -> float:
+    """It is 0 where the agent has no such case."""
     make_env = case.sb3_env or case.env if column in THEIRS else case.env
     with contextlib.closing(make_env()) as env, tempfile.TemporaryDirectory() as folder:
         agent = make_agent(column, case, env)
         if agent is None:
-            return None
+            return 0.0
+        if column in THEIRS:
+            torch.set_num_threads(threads)
+        else:
+            agent.n_threads = 1 if threads == 1 else "auto"
         work = case.interface(agent, env, Path(folder))
         # This rollout takes seconds, and SB3's A2C has just warmed up the same code.
         return timer.rate(work) if column == "SB3 PPO" else timer.sampler(work)()

@@ -51,6 +51,11 @@ def test_a_row_of_the_threads_and_of_the_features():
     assert "torch" in table
 
 
+def test_each_side_is_held_at_its_own_best(monkeypatch):
+    monkeypatch.setattr(threads, "on_one_core", lambda measure, options: [100, 66])
+    assert threads.at_best(lambda options: [113, 42], Options(ONCE)) == [113, 66]
+
+
 def test_the_zoos_settings_reach_the_model():
     model = zoo.make_tuned("A2C", gym.make("Pendulum-v1"), seed=0)
     assert model.n_envs == 8 and model.use_sde and model.get_vec_normalize_env().gamma == 0.9
@@ -87,7 +92,7 @@ def test_a_failure_in_one_cell_is_shown(monkeypatch):
 def test_a_row_relates_its_two_sides_and_absent_peers_are_skipped(tmp_path):
     options = Options(ONCE, only="rejax|SBX", peers=tmp_path / "absent")
     (table,) = targets.measure(options)
-    assert table.count("skipped") == 3
+    assert table.count("skipped") == 2
     cells = targets.Row("work", lambda _: [61, 2], other="peer").cells(options)
     assert cells == ["work", "61 steps/s", "peer: 2", "30.5 times"]
 
