@@ -122,7 +122,7 @@ def _densities(
     std: np.ndarray,
     action: np.ndarray,
 ) -> None:
-    """Each bell is drawn at full height. Grey marks where an action is clipped to its bound."""
+    """A bell of each mean and deviation, at full height. Grey lies outside the Box."""
     rows = box.inset(bottom=14 if len(action) <= 2 else 0).rows(
         len(action), 16 if len(action) <= 2 else 3
     )
@@ -133,8 +133,9 @@ def _densities(
         reach = max(map(abs, round_limits(x[0], x[-1])))
         first = low if low > -UNBOUNDED else min(-reach, high - 1)
         last = high if high < UNBOUNDED else max(reach, low + 1)
-        margin = (last - first) / 5 or 1.0
-        xs = first - margin, last + margin
+        left, right = min(first, mean[index]), max(last, mean[index])  # It may be outside the Box.
+        margin = (right - left) / 5 or 1.0
+        xs = left - margin, right + margin
         with canvas.chart(row, xs, (0, 1)) as chart:
             chart.area([xs[0], low], [1, 1], TRACK)
             chart.area([high, xs[1]], [1, 1], TRACK)
@@ -145,6 +146,6 @@ def _densities(
             chart.line(inside, bell, BLUE.strong, 2 if len(action) <= 2 else 1)
             chart.line([action[index]] * 2, [0, 1], INK)
         if len(action) <= 2:
-            for tick in first, (first + last) / 2, last:
+            for tick in left, (left + right) / 2, right:
                 across = round(np.interp(tick, xs, (row.left, row.right)))
                 canvas.text(across, row.bottom + 8, short(tick), 11, align="m")

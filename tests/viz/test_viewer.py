@@ -1,6 +1,7 @@
 import itertools
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +12,9 @@ from viewing import Counter
 
 import pg_agents as pg
 from pg_agents.viz import live, viewer
+from pg_agents.viz.canvas import Box, Canvas
 from pg_agents.viz.playback import play
+from pg_agents.viz.policy_card import _draw_part
 from pg_agents.viz.window import NoScreen, Window
 
 
@@ -187,3 +190,12 @@ pg.PPO(env="CartPole-v1").learn(100, callback=pg.LiveView())
 assert not {"torch", "stable_baselines3"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+
+
+@pytest.mark.parametrize("mean", [0.3, 3.0, -500.0])
+def test_the_bell_is_drawn_wherever_the_mean_is(mean):
+    canvas, policy = Canvas((300, 160)), SimpleNamespace(mean=[mean], std=[0.2])
+    space, action = gym.spaces.Box(-1, 1, (1,)), np.clip([mean], -1, 1)
+    _draw_part(canvas, Box(0, 0, 300, 160), "policy", None, space, policy, action)
+    red, _, blue = np.asarray(canvas.image, int).transpose(2, 0, 1)
+    assert (blue - red > 100).any(axis=1).sum() > 80  # Rows that its outline reaches.
