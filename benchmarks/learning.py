@@ -13,7 +13,7 @@ import pg_agents as pg
 from benchmarks import zoo
 from benchmarks.options import Options, progress
 from pg_agents.analysis.comparison import figure, markdown_table
-from pg_agents.analysis.runs import Run, kept_runs
+from pg_agents.analysis.runs import RunResult, kept_runs
 
 EVALUATION_EPISODES = 50
 PEERS = ("SB3 A2C", "SB3 PPO", "Zoo A2C", "Zoo PPO")
@@ -81,7 +81,7 @@ def exact_return(agent: Any, env: Any) -> float:
     return pg.exact.expected_return(agent, env, horizon=env.spec.max_episode_steps)
 
 
-def train(task: Task, agents: dict[str, Any], options: Options) -> list[Run]:
+def train(task: Task, agents: dict[str, Any], options: Options) -> list[RunResult]:
     result = pg.compare(
         agents,
         task.env_id,
@@ -97,11 +97,11 @@ def train(task: Task, agents: dict[str, Any], options: Options) -> list[Run]:
     return result.runs
 
 
-def final_returns(task: Task, folder: Path, current: list[Run]) -> dict[str, list[float]]:
+def final_returns(task: Task, folder: Path, current: list[RunResult]) -> dict[str, list[float]]:
     """Of each agent's `current` runs, or else of each seed's last kept run like its newest."""
 
-    def kind(run: Run) -> dict[str, Any]:
-        return run.setup | {"seed": None, "initial weights": None}  # 0.1.0 kept the latter.
+    def kind(run: RunResult) -> dict[str, Any]:
+        return run.setup | {"seed": None}
 
     kept = [r for r in kept_runs(folder / task.name) if r.setup["total_timesteps"] == task.steps]
     newest = {run.name: kind(run) for run in kept}
@@ -113,7 +113,7 @@ def final_returns(task: Task, folder: Path, current: list[Run]) -> dict[str, lis
     return {name: list(finals.values()) for name, finals in by_seed.items()}
 
 
-def tables(folder: Path, current: dict[str, list[Run]]) -> Iterator[str]:
+def tables(folder: Path, current: dict[str, list[RunResult]]) -> Iterator[str]:
     """The median returns, and then their range over the seeds."""
     columns, medians, ranges = (*pg.AGENTS, *PEERS), [], []
     for task in TASKS:

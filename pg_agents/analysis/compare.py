@@ -12,7 +12,7 @@ import numpy as np
 
 from pg_agents import checks, progress
 from pg_agents.analysis.comparison import Comparison
-from pg_agents.analysis.runs import Failure, Run, keep, kept_runs
+from pg_agents.analysis.runs import Failure, RunResult, keep, kept_runs
 from pg_agents.analysis.trial import Trial, is_baseline
 from pg_agents.analysis.workers import run_trials
 from pg_agents.files import check_writable
@@ -67,7 +67,7 @@ def compare(
         raise TypeError(f"env_id should be the id of a registered env, not {env_id!r:.100}")
     with gym.make(env_id, **(env_kwargs or {})) as env:
         spec: Any = env.spec
-    folder, kept = None, dict[tuple[str, int], list[Run]]()
+    folder, kept = None, dict[tuple[str, int], list[RunResult]]()
     if output is not None:
         folder = Path(checks.folder("output", output)).expanduser()
         check_writable(folder / "a run")
@@ -82,7 +82,7 @@ def compare(
         Trial(name, agents[name], seed, *shared, kept=[run.setup for run in runs])
         for (name, seed), runs in zip(order, earlier, strict=True)
     ]
-    outcomes: dict[tuple[str, int], Run | Failure] = {}
+    outcomes: dict[tuple[str, int], RunResult | Failure] = {}
     reused, changes = 0, dict[str, None]()
     with (
         contextlib.closing(run_trials(trials, n_jobs)) as ending,
@@ -91,7 +91,7 @@ def compare(
         for index, outcome in ending:
             if isinstance(outcome, int):
                 outcome, reused = earlier[index][outcome], reused + 1
-            elif isinstance(outcome, Run) and folder is not None:
+            elif isinstance(outcome, RunResult) and folder is not None:
                 try:
                     keep(outcome, folder)
                 except OSError as error:  # A full disk must not lose what is in memory too.
@@ -121,7 +121,7 @@ def compare(
         total_timesteps=total_timesteps,
         names=list(agents),
         seeds=seeds,
-        runs=[one for one in ordered if isinstance(one, Run)],
+        runs=[one for one in ordered if isinstance(one, RunResult)],
         failures=failures,
         threshold=spec.reward_threshold if threshold is None else threshold,
         window=window,
@@ -154,8 +154,6 @@ def _list_seeds(seeds: Any) -> list[int]:
     return listed
 
 
-def _what_changed(old: Run, new: Run) -> str:
-    if "versions" not in old.setup:  # It was kept by 0.1.0, which recorded other facts.
-        return f"{new.name!r} differs in versions"
+def _what_changed(old: RunResult, new: RunResult) -> str:
     keys = [key for key in old.setup | new.setup if old.setup.get(key) != new.setup.get(key)]
     return f"{new.name!r} differs in {', '.join(keys)}"

@@ -13,7 +13,7 @@ import numpy as np
 
 from pg_agents.analysis.html_table import html_table
 from pg_agents.analysis.plots import add_to_legend, as_label, plot_learning_curves
-from pg_agents.analysis.runs import Failure, Run
+from pg_agents.analysis.runs import Failure, RunResult
 from pg_agents.extras import require
 from pg_agents.files import replacing
 
@@ -85,7 +85,7 @@ class Comparison:
     total_timesteps: int
     names: list[str]
     seeds: list[int]
-    runs: list[Run]
+    runs: list[RunResult]
     failures: list[Failure]
     threshold: float | None
     window: int
@@ -100,14 +100,14 @@ class Comparison:
             for name in self.names
         }
 
-    def _runs_of(self, name: str) -> list[Run]:
+    def _runs_of(self, name: str) -> list[RunResult]:
         return [run for run in self.runs if run.name == name]
 
     def _baselines(self) -> list[str]:
         untrained = {run.name for run in self.runs} - {run.name for run in self.runs if run.steps}
         return [name for name in self.names if name in untrained]
 
-    def _figures(self, run: Run) -> dict[str, float]:
+    def _figures(self, run: RunResult) -> dict[str, float]:
         if not run.steps:  # A baseline.
             return dict(zip(_FIGURES, (*[math.nan] * 3, 0, 0.0, run.setup_seconds), strict=True))
         threshold = self.threshold
@@ -246,8 +246,11 @@ class Comparison:
             if curves:
                 plot_learning_curves(curves, x=label, window=self.window, ax=ax)
             ax.set(xlabel=label, ylabel="return")
-            add_to_legend(ax, list(ax.lines)[-len(levels) - len(curves) :])
+            lines = list(ax.lines)[-len(levels) - len(curves) :]
             if self.threshold is not None:
                 ax.axhline(self.threshold, color="grey", linestyle=":", linewidth=1)
+        axes[0].legend([], []).remove()  # One legend, beside the curves, serves both axes.
+        add_to_legend(axes[1], lines, loc="upper left", bbox_to_anchor=(1, 1))
+        axes[0].locator_params(axis="x", nbins=5)
         axes[1].set_xscale("log")  # Agents can differ a hundredfold in speed.
         return axes

@@ -1,68 +1,39 @@
-"""The plain facts of a run, which a kept run must share to be resumed. Code is not among them."""
+"""The facts of a run, which a kept run must share to be resumed."""
 
 import contextlib
-import enum
-import functools
-import hashlib
 import inspect
 import sys
-from collections.abc import Mapping
-from pathlib import PurePath
+import uuid
 from types import FunctionType
 from typing import Any
 
-import numpy as np
+import cloudpickle
+import joblib
 
 from pg_agents.agent import Agent
-from pg_agents.config.schedule import Line
 from pg_agents.sources.wrapping import layers, single_envs
 from pg_agents.storage.saving import users_attributes
 
 _WITHOUT_EFFECT = {"self", "env", "venv", "policy", "verbose", "n_threads", "tensorboard_log"}
-_MAX_DEPTH = 8
 
 
-def plain(value: Any, depth: int = _MAX_DEPTH) -> Any:
-    """`value` as JSON data that is the same in every process.
-
-    A function is never called, since it may have state. It is known by its name and its numbers.
-    """
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, Line) and value.end != value:
-        return f"from {value!r} to {value.end!r}"
-    if isinstance(value, enum.Enum | PurePath | float | bytes | complex | range):
-        return repr(value)
-    if value is None or isinstance(value, int | str):
+def plain(value: Any) -> Any:
+    """`value` as JSON data. Classes and top-level functions become names, and objects hashes."""
+    if value is None or type(value) in (bool, int, str):
         return value
-    if isinstance(value, type) or depth == 0:
-        return (value if isinstance(value, type) else type(value)).__name__
-    inner = functools.partial(plain, depth=depth - 1)
-    if isinstance(value, np.ndarray):
-        if value.dtype == object:
-            return inner(value.tolist())
-        return f"{value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:16]}"
-    if isinstance(value, Mapping):
-        return {str(key): inner(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(inner, value), key=str)
-    if isinstance(value, list | tuple):
-        return list(map(inner, value))
-    if isinstance(value, FunctionType):
-        return inner([value.__name__, value.__defaults__, _enclosed(value)])
-    if isinstance(value, functools.partial):
-        return inner([value.func, value.args, value.keywords])
-    arguments = {name: inner(item) for name, item in _arguments(value).items()}
-    return {"class": str(getattr(value, "__name__", type(value).__name__)), **arguments}
-
-
-def _enclosed(function: FunctionType) -> list[Any]:
-    """What tells ``linear_schedule(1e-3)`` from ``linear_schedule(1e-4)``."""
-    values = []
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # Its variable has no value yet.
-            values.append(cell.cell_contents)
-    return [one for one in values if isinstance(one, int | float | str | np.number | FunctionType)]
+    if type(value) is float:
+        return repr(value)  # So that NaN equals itself.
+    if type(value) is dict:
+        return {str(key): plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return list(map(plain, value))
+    if isinstance(value, type) or (type(value) is FunctionType and "<" not in value.__qualname__):
+        return value.__qualname__
+    with contextlib.suppress(Exception):
+        return joblib.hash(value)
+    with contextlib.suppress(Exception):
+        return joblib.hash(cloudpickle.dumps(value))  # It takes lambdas too.
+    return uuid.uuid4().hex  # What cannot be compared matches nothing.
 
 
 def _arguments(instance: Any) -> dict[str, Any]:
@@ -99,12 +70,13 @@ def facts_of(agent: Any, env: Any) -> dict[str, Any]:
     else:
         settings = {"arguments": _arguments(agent)}
     first = [one for one in single_envs(env)[:1] if one is not env]
+    wrappers = [layer for one in (env, *first) for layer in layers(one)[:-1]]
     return plain(
         {
             "algorithm": type(agent),
             **settings,
             "n_envs": getattr(agent, "n_envs", 1),
-            "wrappers": [layer for one in (env, *first) for layer in layers(one)[:-1]],
+            "wrappers": [(type(wrapper), _arguments(wrapper)) for wrapper in wrappers],
             "versions": _versions(agent),
         }
     )

@@ -57,10 +57,10 @@ def as_label(name: Any) -> str:
     return str(name).replace("$", r"\$")
 
 
-def add_to_legend(ax: Any, lines: list[Any]) -> None:
-    """Name them outright, because Matplotlib leaves out labels that start with an underscore."""
+def add_to_legend(ax: Any, lines: list[Any], **place: Any) -> None:
     earlier = [one for one in ax.get_legend_handles_labels()[0] if one not in lines]
-    ax.legend(earlier + lines, [one.get_label() for one in earlier + lines], frameon=False)
+    labels = [one.get_label() for one in earlier + lines]  # Or one like "_a" would be left out.
+    ax.legend(earlier + lines, labels, frameon=False, **place)
 
 
 def _is_pair(run: Any) -> bool:

@@ -20,7 +20,7 @@ _UNREADABLE = OSError, ValueError, LookupError, TypeError, EOFError, zipfile.Bad
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class RunResult:
     """One agent, trained with one seed.
 
     Attributes:
@@ -65,7 +65,7 @@ class Failure:
     traceback: str = field(repr=False)
 
 
-def keep(run: Run, folder: Path) -> None:
+def keep(run: RunResult, folder: Path) -> None:
     """Write `run` to a new file, whole or not at all."""
     header = {key: value for key, value in vars(run).items() if key not in _CURVES}
     label = re.sub(r"[^A-Za-z0-9]+", "_", run.name)[:40]
@@ -76,16 +76,15 @@ def keep(run: Run, folder: Path) -> None:
         np.savez_compressed(file, header=json.dumps(header), kept_at=time.time_ns(), **curves)
 
 
-def kept_runs(folder: Path) -> list[Run]:
+def kept_runs(folder: Path) -> list[RunResult]:
     """The runs in `folder`, oldest first."""
     runs = []
     for path in folder.glob("*-seed*-*.npz"):
         try:
             with path.open("rb") as file, np.load(file) as arrays:
                 curves = {name: arrays[name] for name in _CURVES}
-                run = Run(**json.loads(arrays["header"].item()), **curves)
-                kept_at = int(arrays.get("kept_at", 0))  # 0.1.0 wrote none.
-            runs.append(((kept_at, path.stat().st_mtime_ns), run))
+                run = RunResult(**json.loads(arrays["header"].item()), **curves)
+                runs.append((int(arrays["kept_at"]), run))
         except _UNREADABLE:
             warnings.warn(f"{path} is damaged or is not a kept run, so it is ignored", stacklevel=3)
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]

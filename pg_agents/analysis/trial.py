@@ -19,7 +19,7 @@ from pg_agents.agent import Agent
 from pg_agents.analysis.evaluate import evaluate
 from pg_agents.analysis.facts import facts_of, plain
 from pg_agents.analysis.raw_returns import with_raw_returns
-from pg_agents.analysis.runs import Failure, Run
+from pg_agents.analysis.runs import Failure, RunResult
 from pg_agents.sources.recipe import recipe_of
 from pg_agents.sources.wrapping import frozen_statistics
 
@@ -37,7 +37,7 @@ class Trial:
     Attributes:
         make_agent: The factory, or a baseline that was given as it is.
         spec: The task. `registered` is its entry in the caller's registry, without `env_kwargs`.
-        kept: The `Run.setup` of each kept run that has this name and seed, newest first.
+        kept: The `RunResult.setup` of each kept run that has this name and seed, newest first.
     """
 
     name: str
@@ -55,7 +55,7 @@ class Trial:
         return Failure(self.name, self.seed, cause, "".join(traceback.format_exception(error)))
 
 
-def attempt(index: int, trial: Trial) -> tuple[int, Run | Failure | int]:
+def attempt(index: int, trial: Trial) -> tuple[int, RunResult | Failure | int]:
     """`index`, and the outcome: a new run, a failure, or the position of a match in `kept`."""
     try:
         with _ONE_AT_A_TIME, contextlib.ExitStack() as cleanup:
@@ -64,7 +64,7 @@ def attempt(index: int, trial: Trial) -> tuple[int, Run | Failure | int]:
         return index, trial.fail(error)
 
 
-def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
+def _run(trial: Trial, cleanup: contextlib.ExitStack) -> RunResult | int:
     began = time.perf_counter()
     if multiprocessing.get_start_method(allow_none=True) == "loky":
         # joblib's workers default to a method that subprocess vector envs cannot start with.
@@ -91,7 +91,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
         setup_seconds, none = time.perf_counter() - began, np.zeros(0)
         final_return = _final_return(trial, agent, env)
         no_training = 0, 0.0, 0.0, setup_seconds, none, none.astype(np.int64), none
-        return Run(trial.name, trial.seed, setup, final_return, *no_training)
+        return RunResult(trial.name, trial.seed, setup, final_return, *no_training)
 
     if (reporting := with_raw_returns(env, task)) is not env:
         agent.set_env(env := reporting)
@@ -106,7 +106,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> Run | int:
         returns, timesteps = _train(agent, trial.total_timesteps)
     cpu_seconds = time.process_time() - cpu_began
     steps, seconds = np.transpose(readings)
-    return Run(
+    return RunResult(
         name=trial.name,
         seed=trial.seed,
         setup=setup,

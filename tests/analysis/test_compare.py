@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import shutil
 import time
@@ -25,7 +24,7 @@ from pg_agents.analysis.comparison import (
     interquartile_mean,
     markdown_table,
 )
-from pg_agents.analysis.runs import Run, kept_runs
+from pg_agents.analysis.runs import RunResult, kept_runs
 from pg_agents.envs.dynamics import CompiledEnv
 from pg_agents.jit import struct
 
@@ -257,10 +256,15 @@ def test_a_baseline_is_evaluated_tabulated_and_drawn(tmp_path):
     result.to_csv(tmp_path / "out.csv")
     row = next(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert (float(row["final_return"]), row["steps_per_second"]) == (np.mean(by_hand), "")
-    for ax in result.plot():
-        assert [text.get_text() for text in ax.get_legend().texts] == list(agents)
+    axes = result.plot()
+    axes[0].figure.canvas.draw()
+    legend = axes[1].get_legend()
+    assert [text.get_text() for text in legend.texts] == list(agents)
+    assert legend.get_window_extent().x1 <= axes[0].figure.bbox.x1
+    for ax in axes:
         assert ax.lines[0].get_ydata()[0] == np.mean(by_hand)
-    assert compare({"coin": Coin}, CARTPOLE, 100).plot()[0].get_legend()
+        assert not legend.get_window_extent().overlaps(ax.bbox)
+    assert compare({"coin": Coin}, CARTPOLE, 100).plot()[1].get_legend()
 
 
 @pytest.mark.parametrize(
@@ -441,6 +445,11 @@ def scaled_by(factor):
         (REINFORCE, wrapped(gym.wrappers.NormalizeObservation), {}, "wrappers"),
         (*(partial(sb3_a2c, learning_rate=decaying(r)) for r in (0.1, 0.2)), {}, "learning_rate"),
         (sb3_ppo, partial(sb3_ppo, clip_range=0.1), {}, "clip_range"),
+        (
+            *(partial(REINFORCE, learning_rate=r) for r in (lambda _: 0.1, lambda _: 0.2)),
+            {},
+            "learning_rate",
+        ),
         (sb3_a2c, partial(sb3_a2c, ent_coef=0.1), {}, "ent_coef"),
         (sb3_a2c, partial(sb3_a2c, learning_rate=lambda left: 7e-4 * left), {}, "learning_rate"),
         (sb3_a2c, partial(sb3_a2c, policy_kwargs={"net_arch": [8]}), {}, "policy_kwargs"),
@@ -472,16 +481,12 @@ def test_a_call_trains_afresh_and_resuming_takes_the_newest(staircase, tmp_path,
 
 
 def test_runs_of_another_version_are_left_alone(tmp_path, monkeypatch):
-    header = {"name": "a", "seed": 0, "setup": {"total_timesteps": 20, "version": "0f3a"}}
-    header |= {"final_return": 1e9, "steps": 20}
-    header |= dict.fromkeys(["train_seconds", "cpu_seconds", "setup_seconds"], 1.0)
-    curves = dict.fromkeys(["returns", "timesteps", "seconds"], np.ones(1))
-    np.savez(tmp_path / "a-seed0-0123456789abcdef.npz", header=json.dumps(header), **curves)
-    for version in "0.2", "0.3":
+    compare({"a": REINFORCE}, CARTPOLE, 20, seeds=1, output=tmp_path)
+    for version in "8.0", "9.0":
         monkeypatch.setattr(pg, "__version__", version)
         with pytest.warns(UserWarning, match="'a' differs in versions$"):
             compare({"a": REINFORCE}, CARTPOLE, 20, seeds=1, output=tmp_path, resume=True)
-    assert [run.final_return == 1e9 for run in kept_runs(tmp_path)] == [True, False, False]
+    assert len(kept_runs(tmp_path)) == 3
 
 
 def test_a_schedule_is_called_only_by_training(tmp_path):
@@ -527,7 +532,7 @@ def test_names_stay_text(tmp_path):
 def made_up(seed, final_return, returns):
     timesteps = 10 * np.arange(1, len(returns) + 1)
     setup, curves = {"total_timesteps": 50}, (np.array(returns, float), timesteps, timesteps / 100)
-    return Run("a", seed, setup, final_return, 60, 0.6, 0.6, 2.0, *curves)
+    return RunResult("a", seed, setup, final_return, 60, 0.6, 0.6, 2.0, *curves)
 
 
 def test_the_summary_and_the_curves(tmp_path):

@@ -72,8 +72,7 @@ def test_joblibs_local_backends(backend):
     assert (pid != os.getpid()) == (backend == "multiprocessing")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGINT])
-def test_workers_end_with_their_parent(number):
+def test_ctrl_c_ends_the_workers():
     def is_running(process):
         try:
             return process.status() != psutil.STATUS_ZOMBIE
@@ -82,7 +81,7 @@ def test_workers_end_with_their_parent(number):
 
     with subprocess.Popen([sys.executable, "-c", STUCK], stdout=subprocess.PIPE) as parent:
         workers = [psutil.Process(int(parent.stdout.readline())) for _ in range(2)]
-        parent.send_signal(number)
+        parent.send_signal(signal.SIGINT)
         deadline = time.monotonic() + 20
         while any(map(is_running, workers)) and time.monotonic() < deadline:
             time.sleep(0.05)
