@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,15 +14,16 @@ from pg_agents import checks
 from pg_agents.agent import Agent
 from pg_agents.analysis.comparison import figure
 from pg_agents.analysis.html_table import html_table
-from pg_agents.analysis.players import player_for
 from pg_agents.inference.player import Choose, Player
 from pg_agents.jit.random import Random
 from pg_agents.loop.actor import Actor
+from pg_agents.sources.masks import mask_method
 from pg_agents.sources.single import open_source
 from pg_agents.sources.source import Source
 from pg_agents.sources.wrapping import frozen_statistics
 
 STEPS_WITHOUT_A_LIMIT = 10_000
+_SB3_KEYWORDS = {"state", "episode_start", "deterministic"}
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ def check_options(
 def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None) -> Actor | Choose:
     """What plays for `agent`. Ours draw their actions from `seed`, not from their own generator."""
     if not isinstance(agent, Agent):
-        return _chooser(player_for(agent, source.env), deterministic)
+        takes_masks = "action_masks" in _keywords_of(agent.predict)
+        return _chooser(agent, deterministic, mask_method(source.env) if takes_masks else None)
     model = agent._trainer.model
     agent._env_slot.note_reset(source.env)
     source.adopt(model.observations, model.actions)
@@ -124,28 +127,50 @@ def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None)
         actor.random = random
         return actor
 
-    choose = _chooser(agent, deterministic)
+    def masks() -> np.ndarray:
+        return source.buffer.obs[:, model.observations.mask_columns]
+
+    choose = _chooser(agent, deterministic, masks if agent.use_masks else None)
 
     def choose_seeded(obs: Any, starts: np.ndarray) -> Any:
-        masks = source.buffer.obs[:, model.observations.mask_columns]
         with agent._trainer.predictor.drawing_from(random):
-            return choose(obs, starts, **{"action_masks": masks} if masks.size else {})
+            return choose(obs, starts)
 
     return choose_seeded
 
 
-def _chooser(agent: Any, deterministic: bool) -> Callable[..., Any]:
-    """`predict` gets those of SB3's keywords that it takes, and may return the action alone."""
-    keywords, state = {"state", "episode_start", "deterministic"}, None
-    with contextlib.suppress(ValueError):  # A function written in C need not have a signature.
-        taken = inspect.signature(agent.predict).parameters
-        if all(one.kind is not one.VAR_KEYWORD for one in taken.values()):
-            keywords &= taken.keys()
+def _keywords_of(predict: Any) -> set[str]:
+    """Its parameters, and SB3's if it takes any keyword or, being written in C, does not say."""
+    try:
+        taken = inspect.signature(predict).parameters
+    except ValueError:
+        return _SB3_KEYWORDS
+    takes_any = any(one.kind is one.VAR_KEYWORD for one in taken.values())
+    return {*taken, *(_SB3_KEYWORDS if takes_any else ())}
 
-    def choose(obs: Any, starts: np.ndarray, **more: Any) -> Any:
+
+def _steps_per_noise(agent: Any) -> int:
+    """How often an SB3 model with gSDE draws new noise in training. 0 for any other agent."""
+    if not (getattr(agent, "use_sde", False) and hasattr(agent, "policy_class")):
+        return 0
+    rollout = agent.train_freq.frequency if hasattr(agent, "train_freq") else agent.n_steps
+    return agent.sde_sample_freq if agent.sde_sample_freq > 0 else rollout
+
+
+def _chooser(agent: Any, deterministic: bool, masks: Callable[[], Any] | None) -> Choose:
+    """`predict` gets those of SB3's keywords that it takes, and may return the action alone."""
+    keywords, state = _keywords_of(agent.predict) & _SB3_KEYWORDS, None
+    steps, steps_per_noise = itertools.count(), _steps_per_noise(agent)
+
+    def choose(obs: Any, starts: np.ndarray) -> Any:
         nonlocal state
+        if steps_per_noise and next(steps) % steps_per_noise == 0:
+            agent.policy.reset_noise(agent.n_envs)  # `predict` would keep one draw for ever.
         options = {"state": state, "episode_start": starts, "deterministic": deterministic}
-        result = agent.predict(obs, **{name: options[name] for name in keywords}, **more)
+        given = {name: options[name] for name in keywords}
+        if masks:
+            given["action_masks"] = np.array(masks())
+        result = agent.predict(obs, **given)
         # A state is never a number, where the second part of an action is.
         pair = isinstance(result, tuple) and len(result) == 2
         if pair and ("state" in keywords or not np.isscalar(result[1])):

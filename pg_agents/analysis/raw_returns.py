@@ -7,41 +7,35 @@ import numpy as np
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from pg_agents.sources.compiled_envs import compiled_envs
+from pg_agents.sources.source import TASK_EPISODE
 from pg_agents.sources.wrapping import is_single_env, is_vec_env, layers, single_envs
 
 
 def with_raw_returns(env: Any, task: gym.Env) -> Any:
-    """`env`, or a wrapper around it, with the task's returns in ``info["episode"]``."""
+    """`env`, or a wrapper around it, with the task's returns in ``info[TASK_EPISODE]``."""
     if env is task or compiled_envs(env):
         return env  # Nothing changes them, and a wrapper would cost the compiled loop.
     if is_single_env(env):
         return RawReturns(env, task)
-    in_reach = single_envs(env)
-    in_reach[:] = [RawReturns(one, task) for one in in_reach]
     *wrappers, core = layers(env)
-    if wrappers and is_vec_env(env):
-        from pg_agents.analysis.raw_vec_returns import with_raw_vec_returns
+    if in_reach := single_envs(env):
+        in_reach[:] = [RawReturns(one, task) for one in in_reach]
+    elif wrappers and is_vec_env(env):
+        from pg_agents.analysis.raw_vec_returns import VecTally  # Late, because it imports SB3.
 
-        return with_raw_vec_returns(env)
-    for wrapper in wrappers:
-        if isinstance(wrapper, RecordEpisodeStatistics) and wrapper._stats_key == "episode":
-            wrapper._stats_key = "wrapped_episode"  # It raises if its key is taken.
-    if wrappers and not in_reach:
-        wrappers[-1].env = _VectorTally(core)
+        wrappers[-1].venv = VecTally(core)
+    elif wrappers:
+        wrappers[-1].env = _VectorTally(core, stats_key=TASK_EPISODE)
     return env
 
 
 class _VectorTally(RecordEpisodeStatistics):
-    """For envs that are out of reach. It reports their episodes unless they do so themselves."""
-
-    def __init__(self, env: gym.vector.VectorEnv) -> None:
-        super().__init__(env, stats_key="raw_episode")
+    """Reports each episode of envs in other processes, unless their monitors do."""
 
     def step(self, actions: Any) -> Any:
         result: Any = super().step(actions)
-        if "raw_episode" in (infos := result[4]):
-            infos.setdefault("episode", infos.pop("raw_episode"))
-            infos.setdefault("_episode", infos.pop("_raw_episode"))
+        if "episode" in (infos := result[4]).get("final_info", infos):
+            infos.pop(TASK_EPISODE, None)
         return result
 
 
@@ -57,7 +51,7 @@ class _Tally(gym.Wrapper):
 
 
 class RawReturns(gym.Wrapper):
-    """Reports each return as Monitor does, but from below any wrappers that change the rewards.
+    """Reports each return from below any wrappers that change the rewards.
 
     Args:
         task: A copy of the env as ``gym.make`` gives it. Its wrappers are part of the task.
@@ -76,5 +70,5 @@ class RawReturns(gym.Wrapper):
         observation, reward, terminated, truncated, info = self.env.step(action)
         if terminated or truncated:
             report = {"r": np.asarray(self.tally.total).item(), "l": self.tally.length}
-            info = {**info, "episode": {**info.get("episode", {}), **report}}
+            info = {**info, TASK_EPISODE: report}
         return observation, reward, terminated, truncated, info

@@ -21,6 +21,7 @@ from pg_agents.analysis.facts import facts_of, plain
 from pg_agents.analysis.raw_returns import with_raw_returns
 from pg_agents.analysis.runs import Failure, RunResult
 from pg_agents.sources.recipe import recipe_of
+from pg_agents.sources.source import TASK_EPISODE
 from pg_agents.sources.wrapping import frozen_statistics
 
 EVALUATION_SEEDS_FROM = 2**30  # Clear of the seeds that training gives to its envs.
@@ -32,7 +33,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Trial:
-    """A run that is yet to be made. It travels to a worker.
+    """All that a worker needs to make one run.
 
     Attributes:
         make_agent: The factory, or a baseline that was given as it is.
@@ -206,7 +207,8 @@ def _train(agent: Any, total_timesteps: int) -> tuple[np.ndarray, np.ndarray]:
     def note_episodes(step: dict[str, Any], _: Any) -> bool:
         totals[:] += step["rewards"] if normalizer is None else normalizer.old_reward
         for env in step["dones"].nonzero()[0]:
-            returns.append(step["infos"][env].get("episode", {"r": totals[env]})["r"])
+            info = step["infos"][env]
+            returns.append(info.get(TASK_EPISODE, info.get("episode", {"r": totals[env]}))["r"])
             timesteps.append(agent.num_timesteps)
             totals[env] = 0.0
         return True

@@ -27,6 +27,7 @@ from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Observations
 
 MAX_ENVS = 65_536
+TASK_EPISODE = "task_episode"  # Like "episode" in an info, but no monitor overwrites it.
 
 
 class Source(Stepper):
@@ -112,7 +113,7 @@ class Source(Stepper):
         buffer.terminated[:], buffer.truncated[:] = terminated, truncated
 
     def _note_ending(self, env: int, info: Mapping[str, Any]) -> None:
-        buffer, report = self.buffer, info.get("episode")
+        buffer, report = self.buffer, info.get(TASK_EPISODE, info.get("episode"))
         if reported := isinstance(report, Mapping) and "r" in report and "l" in report:
             buffer.reported_returns[env] = np.asarray(report["r"]).item()
             buffer.reported_lengths[env] = np.asarray(report["l"]).item()

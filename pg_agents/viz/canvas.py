@@ -1,4 +1,4 @@
-"""Text and small charts, drawn with Pillow: it needs no screen, and nobody can shut it down."""
+"""Text and small charts, drawn with Pillow, which needs no screen and outlives pygame.quit."""
 
 import contextlib
 import functools
@@ -54,7 +54,7 @@ class Box(NamedTuple):
 
 
 def short(number: float) -> str:
-    """Three digits or so, and never wide."""
+    """A number in about three digits."""
     return f"{number:,.0f}" if 100 <= abs(number) < 1e6 else f"{number + 0.0:.3g}"
 
 

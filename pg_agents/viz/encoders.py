@@ -17,10 +17,7 @@ _PALETTE = "tpad=stop=1:color=black,tpad=stop=1:color=white,palettegen=stats_mod
 
 
 def write_gif(path: Path, images: Iterator[Any], fps: float) -> None:
-    """The palette depends on every frame, so they wait in a lossless film on the disk.
-
-    Its codec, made for screen recordings, is the quickest: it stores only the blocks that change.
-    """
+    """The palette depends on every frame, so the frames first go to a quick, lossless film."""
     if fps > FASTEST_GIF:
         images, fps = _thinned(images, FASTEST_GIF / fps), FASTEST_GIF
     with tempfile.TemporaryDirectory() as folder:
@@ -65,7 +62,7 @@ def _encode(images: Iterator[Any], fps: float, *outputs: str) -> None:
 
 
 def _ffmpeg(*arguments: str, frames: Iterable[bytes] = ()) -> None:
-    """imageio's writer would not report a failure."""
+    """Run ffmpeg, and raise if it fails, which imageio's writer does not."""
     command = [require("imageio_ffmpeg", "viz").get_ffmpeg_exe(), "-y", "-v", "error", *arguments]
     with tempfile.TemporaryFile() as log:
         with (

@@ -10,7 +10,7 @@ from pg_agents.agent import Agent
 from pg_agents.viz.notebook import Cell, shows_in_cell
 from pg_agents.viz.playback import STEPS_WITHOUT_A_LIMIT, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
-from pg_agents.viz.viewer import TICK, Projector
+from pg_agents.viz.viewer import TICK, ScenePlayer
 from pg_agents.viz.window import Window
 
 DRAWING_SHARE = 0.2  # Of the time. Where frames are slow to draw, there are fewer of them.
@@ -60,7 +60,7 @@ class LiveView:
             stack.callback(window.close)
             scenes = play(self.model, env, None, self.deterministic, None, STEPS_WITHOUT_A_LIMIT)
             fps = frame_rate(env, self.fps)
-            self._projector = Projector(self.model, scenes, window, fps, curve=True)
+            self._player = ScenePlayer(self.model, scenes, window, fps, curve=True)
             self._resources = stack.pop_all()
         self._next_frame = self._released = time.perf_counter()
         self._steps = self.model.num_timesteps
@@ -73,13 +73,13 @@ class LiveView:
         return True
 
     def _show(self) -> None:
-        window = self._projector.window
+        window = self._player.window
         began = time.perf_counter()
-        self._projector.tick()
+        self._player.tick()
         while window.paused and not window.closed:
             time.sleep(TICK)
             began = time.perf_counter()
-            self._projector.tick()
+            self._player.tick()
         spent = time.perf_counter() - began
         self._next_frame = began + max(window.frame_seconds, spent / DRAWING_SHARE)
         if window.closed:
@@ -101,7 +101,7 @@ class LiveView:
 
     def on_training_end(self) -> None:
         if self.in_cell and self._next_frame < math.inf:
-            self._projector.draw()  # This frame stays, so it should have the whole curve.
+            self._player.draw()  # This frame stays, so it should have the whole curve.
         self.close()
 
     def __enter__(self) -> Self:

@@ -81,7 +81,7 @@ def play(
     seed: int | None,
     max_episode_steps: int | None,
 ) -> Iterator[Scene]:
-    """An episode of n steps gives n + 1 scenes. Each is good only until the next is asked for."""
+    """An episode of n steps gives n + 1 scenes. A scene is overwritten by the next."""
     ours, source = isinstance(agent, Agent), open_source(env)
     has_critic = ours and agent._trainer.model.has_critic
     limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)

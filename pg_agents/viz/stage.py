@@ -1,4 +1,4 @@
-"""From whatever the user has to one env that gives pictures and is safe to play on."""
+"""The env that the viewer plays on: one that renders to arrays, and that training is not using."""
 
 import contextlib
 import copy
@@ -33,7 +33,7 @@ MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_arr
 
 # A copy leaves these out: they write files, open windows or hide the true reward, and none of
 # them changes what the agent sees or does.
-_BYSTANDERS = {
+_NOT_COPIED = {
     name
     for name, role in ROLES.items()
     if role in (Role.REPORTS_EPISODES, Role.WATCHES, Role.SCALES_REWARDS)
@@ -97,7 +97,7 @@ def _copy(env: gym.Env) -> gym.Env:
     """The env with its wrappers and settings, but with no window yet and rendering to arrays."""
     memo: dict[int, Any] = {}  # What deepcopy puts in place of an object.
     for layer in reversed(layers(env)):
-        if isinstance(layer, gym.Wrapper) and type(layer).__name__ in _BYSTANDERS:
+        if isinstance(layer, gym.Wrapper) and type(layer).__name__ in _NOT_COPIED:
             memo[id(layer)] = memo[id(layer.env)]
             continue
         drawing = (one for one in vars(layer).values() if type(one).__module__.startswith("pygame"))
@@ -127,7 +127,7 @@ def _pygame_twin(value: Any) -> Any:
 def _one_of_many(env: Any) -> gym.Env:
     normalizer, (*outer, core) = find_vec_normalize(env), layers(env)
     for layer in outer:
-        if layer is not normalizer and type(layer).__name__ not in _BYSTANDERS:
+        if layer is not normalizer and type(layer).__name__ not in _NOT_COPIED:
             raise ValueError(
                 f"one env cannot be taken out of a {type(layer).__name__}. {MAKE_IT_YOURSELF}"
             )
@@ -144,16 +144,13 @@ def _one_of_many(env: Any) -> gym.Env:
 def _single_recipe(env: Any) -> Any:
     """How one env was made, in a vector whose envs are out of reach."""
     recipe = recipe_of(env)
-    if recipe.kwargs is None or set(recipe.wrappers) - _BYSTANDERS:
+    if recipe.kwargs is None or set(recipe.wrappers) - _NOT_COPIED:
         raise ValueError(f"the envs in a {type(env).__name__} cannot be copied. {MAKE_IT_YOURSELF}")
     return recipe
 
 
 def _close(env: gym.Env) -> None:
-    """An env that has drawn shuts down all of pygame as it closes, other people's windows included.
-
-    Without its surfaces, it takes itself for one that never drew.
-    """
+    """Close `env` but leave pygame running, which a Gymnasium env with surfaces would shut down."""
     surface, core = require("pygame", "viz").Surface, env.unwrapped
     for name, value in list(vars(core).items()):
         if isinstance(value, surface) and isinstance(core, BlackjackEnv):

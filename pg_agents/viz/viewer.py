@@ -18,7 +18,7 @@ ENDING_SECONDS = 0.4  # The last frame of an episode stays this long, so that it
 MAX_LAG = 0.25  # Playback that falls further behind than this slows down instead of jumping.
 
 
-class Projector:
+class ScenePlayer:
     """Moves through scenes at the speed that the window's keys ask for, skipping frames to keep up.
 
     Attributes:
@@ -38,7 +38,7 @@ class Projector:
         self.returns: list[float] = []
         self.scene = next(scenes)
         self.draw()
-        self._owed, self._then = 0.0, time.perf_counter()  # Steps that the clock has paid for.
+        self._owed, self._then = 0.0, time.perf_counter()  # The steps that are due, and since when.
 
     def tick(self) -> None:
         """Read the keys, take the steps that are due, and show the result."""
@@ -123,9 +123,9 @@ def _show_in_window(
     with contextlib.closing(Window(title)) as window:
         if n_episodes is None and not window.visible:
             n_episodes = 1  # Nobody could close it.
-        projector = Projector(agent, episodes(n_episodes), window, fps)
+        player = ScenePlayer(agent, episodes(n_episodes), window, fps)
         while not window.closed:
             began = time.perf_counter()
-            projector.tick()
+            player.tick()
             time.sleep(max(0, began + TICK - time.perf_counter()))
-    return projector.returns
+    return player.returns

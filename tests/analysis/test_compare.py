@@ -14,7 +14,13 @@ import scipy.stats
 import stable_baselines3 as sb3
 from distributed import Client, LocalCluster
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+)
 
 import pg_agents as pg
 from pg_agents.analysis import trial
@@ -174,6 +180,27 @@ def test_returns_are_raw_under_gymnasiums_vector_wrappers(staircase, kind, mode,
     (run,) = compare({"a": make}, staircase, 60, seeds=1).runs
     assert {run.final_return, *run.returns} == {15}
     assert not recorded or set(made[0].return_queue) == {150}
+
+
+@pytest.mark.parametrize(
+    "mode", [gym.vector.AutoresetMode.NEXT_STEP, gym.vector.AutoresetMode.SAME_STEP]
+)
+def test_a_monitor_in_another_process_is_believed(staircase, mode):
+    def make(env, seed):
+        inner = [lambda: times_ten(gym.wrappers.RecordEpisodeStatistics(gym.make(env.spec)))] * 2
+        many = gym.vector.AsyncVectorEnv(inner, autoreset_mode=mode)
+        return REINFORCE(gym.wrappers.vector.ClipReward(many, 0, 1), seed)
+
+    (run,) = compare({"a": make}, staircase, 60, seeds=1).runs
+    assert {run.final_return, *run.returns} == {15}
+
+
+def test_returns_are_raw_under_wrappers_around_sb3s_processes():
+    def make(env, seed):
+        return REINFORCE(VecMonitor(VecNormalize(SubprocVecEnv(copies(env, 1)))), seed)
+
+    (run,) = compare({"a": make}, CARTPOLE, 100, seeds=1).runs
+    np.testing.assert_array_equal(np.cumsum(run.returns), run.timesteps)
 
 
 def test_sb3_takes_a_dict_observation(staircase):

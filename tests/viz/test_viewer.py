@@ -56,14 +56,14 @@ def test_watch_plays_the_episodes_that_evaluate_plays():
 def test_the_keys_pause_step_and_change_the_speed(clock):
     env, window = Counter(length=None), Window("keys")
     agent = pg.PPO(env=env, seed=0)
-    projector = viewer.Projector(agent, play(agent, env, 1, False, 0, None), window, fps=16)
+    player = viewer.ScenePlayer(agent, play(agent, env, 1, False, 0, None), window, fps=16)
 
     def steps_in_a_second(*keys):
         before = env.steps
         press(*keys)
         for _ in range(8):
             clock.sleep(1 / 8)
-            projector.tick()
+            player.tick()
         return env.steps - before
 
     assert steps_in_a_second() == 16
@@ -143,7 +143,7 @@ def test_the_live_view_leaves_the_run_as_it_was(clock, make, in_sb3_list):
     callback = CallbackList([view, ConvertCallback(timer)]) if in_sb3_list else [view, timer]
     watched = pg.PPO(env=env, seed=0).learn(300, callback=callback)
     plain = pg.PPO(env=make(), seed=0).learn(300)
-    assert view._projector.scene.step > 0 and view._projector.window.closed
+    assert view._player.scene.step > 0 and view._player.window.closed
     np.testing.assert_array_equal(watched.theta, plain.theta)
     observations = np.zeros((30, 4))
     np.testing.assert_array_equal(watched.predict(observations)[0], plain.predict(observations)[0])
