@@ -38,26 +38,11 @@ class Bandit(Dynamics):
 class ContinuousBanditEnv(CompiledEnv):
     """One step: name a number, and lose the square of its distance from a hidden target.
 
-    ## Action space
-    `Box(-5, 5, (1,))`. An action beyond the bounds is clipped.
-
-    ## Observation space
-    Always `[1]`, in float32.
-
-    ## Rewards
-    `-(a - target)^2`, plus normal noise.
-
-    ## Episode end
-    Every step terminates.
-
-    ## Arguments
-    - `target=2.0`: the best action.
-    - `noise=0.1`: the standard deviation of the reward's noise.
-    - `contextual=True` makes the observation `[x, 1]`, with x uniform in [-1, 1], and the best
-      action `target + x`.
-
-    ## Known values
-    Away from the bounds, a Gaussian policy returns `-(mean - target)^2 - std^2` on average.
+    Args:
+        target: The best action. Actions are clipped to [-5, 5].
+        noise: The standard deviation of the normal noise in the reward.
+        contextual: Observe ``[x, 1]``, with x uniform in [-1, 1]. The best action is then
+            ``target + x``.
     """
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 4}  # noqa: RUF012

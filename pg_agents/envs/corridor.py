@@ -13,28 +13,10 @@ SWAPPED, GOAL = 1, 3
 class ShortCorridorEnv(TabularEnv):
     """Three cells that look alike, then the goal. The best policy is stochastic.
 
-    ## Action space
-    `Discrete(2)`: 0 moves left, 1 right. In the first cell left stays put. In the second the
-    moves are swapped.
+    Action 0 moves left and 1 right, but the second cell swaps them. Every step pays -1.
 
-    ## Observation space
-    Always `[1]`, in float32.
-
-    ## Rewards
-    -1 for every step, the last too.
-
-    ## Starting state
-    The first cell.
-
-    ## Episode end
-    Reaching the goal terminates. `gym.make` truncates after 1,000 steps.
-
-    ## Arguments
-    `observe_cell=True` shows the cell instead, as `Discrete(4)` with the goal last.
-
-    ## Known values
-    With p = P(right), the expected return is -2 (2 - p) / (p (1 - p)). The best is -11.656854,
-    at p = 2 - sqrt(2).
+    Args:
+        observe_cell: Observe the cell, as `Discrete(4)` with the goal last, in place of ``[1]``.
     """
 
     def __init__(self, observe_cell: bool = False, render_mode: str | None = None) -> None:

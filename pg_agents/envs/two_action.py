@@ -15,24 +15,8 @@ PRIZES = {LEFT: 0.8, RIGHT: 1.0}
 class TwoActionEnv(TabularEnv):
     """Five slippery cells in a row, with a small prize to the left and a larger one to the right.
 
-    ## Action space
-    `Discrete(2)`: 0 moves left, 1 right. A move goes the wrong way with probability 0.1.
-
-    ## Observation space
-    `[x, 1]` in float32, with x one of -1, -0.5, 0, 0.5, 1. A terminal step repeats the last one.
-
-    ## Rewards
-    Every step costs 0.1. Leaving on the left also pays 0.8, and leaving on the right 1.0.
-
-    ## Starting state
-    Any cell, with equal probability.
-
-    ## Episode end
-    Leaving on either side terminates. `gym.make` truncates after 100 steps.
-
-    ## Known values
-    The best policy goes left in the first two cells, and returns 0.701843. Always right returns
-    0.638749, always left 0.448748, and a coin 0.2.
+    Action 0 moves left and 1 right. The observation is ``[x, 1]``, with x the cell's position.
+    An episode starts in any cell, and terminates on leaving the row.
     """
 
     def __init__(self, render_mode: str | None = None) -> None:
