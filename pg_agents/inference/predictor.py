@@ -13,6 +13,7 @@ from pg_agents.inference.workspaces import Answer, Batch, Workspace, Workspaces
 from pg_agents.jit.random import Random
 from pg_agents.loop.actor import MODE, SAMPLE, VALUE
 from pg_agents.model.model import Model
+from pg_agents.sources.action_batches import for_any_vector_env
 from pg_agents.sources.masks import flags, mask_in
 
 
@@ -66,7 +67,9 @@ class Predictor:
 
         rows = self.answer(batch, answer, draws=not deterministic)
         chosen, state = rows[:, : actions.width], self._state(rows[:, actions.width :])
-        return actions.read_one(chosen[0]) if batch.length is None else actions.read(chosen), state
+        if batch.length is None:
+            return actions.read_one(chosen[0]), state
+        return for_any_vector_env(actions.read(chosen)), state
 
     def distribution(self, batch: Batch) -> Any:
         rows = batch.shaped(self.answer(batch, Workspace.describe))
@@ -113,7 +116,10 @@ class Predictor:
     def _masks(self, masks: Any, batch: Batch, needed: bool) -> np.ndarray:
         size = self.model.observations.layout.masks
         if masks is None and needed:
-            raise ValueError("this agent uses masks: pass action_masks=")
+            raise ValueError(
+                "this agent uses masks: pass action_masks=. SB3's EvalCallback and evaluate_policy "
+                "pass none, so use MaskableEvalCallback or evaluate_policy from sb3-contrib"
+            )
         if isinstance(masks, np.ndarray) and masks.shape == (batch.size, size):
             return masks
         try:

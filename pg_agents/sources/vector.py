@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pg_agents.jit.struct import in_python
+from pg_agents.sources.action_batches import for_any_vector_env
 from pg_agents.sources.masks import KEY, mask_in
 from pg_agents.sources.source import Source
 from pg_agents.sources.wrapping import (
@@ -134,7 +135,7 @@ class VecEnvSource(Source):
 
     @in_python
     def step(self) -> None:
-        buffer, actions = self.buffer, self.chosen_actions()
+        buffer, actions = self.buffer, for_any_vector_env(self.chosen_actions())
         self.observation, rewards, dones, self._infos = self._step(actions)
         self._write_batch(rewards, dones, False)
         if self.masks:

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from toys import Walk, every_agent, make, reloaded, state_of
@@ -150,6 +151,11 @@ def test_masks_must_be_given_exactly_where_they_are_used():
         pg.MaskablePPO(env=Strict()).predict([0.0])
     with pytest.raises(ValueError, match="use_masks=True"):
         pg.PPO(env=Strict()).predict([0.0], action_masks=np.ones(5))
+
+
+def test_sb3s_own_evaluation_names_the_one_that_passes_masks():
+    with pytest.raises(ValueError, match="MaskableEvalCallback"):
+        pg.MaskablePPO(env=Strict()).learn(2, EvalCallback(Monitor(Strict()), eval_freq=1))
 
 
 def test_with_sb3_contribs_tools():
