@@ -13,6 +13,7 @@ import numpy as np
 from pg_agents import checks
 from pg_agents.config import base
 from pg_agents.config.keywords import steps_may_come_first
+from pg_agents.config.policy import POLICY_NAMES
 from pg_agents.config.schedule import Line
 from pg_agents.errors import NoCritic, NoEnvironment
 from pg_agents.interop import sb3
@@ -47,11 +48,13 @@ class Agent:
     Attributes:
         Config: The settings that a subclass takes. `algorithm` is its update.
         LOG_INTERVAL: Rollouts between logs, or "auto" for some thousands of steps.
+        policy_aliases: As in SB3, what to pass as `policy` for each name: here the name itself.
     """
 
     Config: ClassVar[type[base.Config]] = base.Config
     algorithm: ClassVar[type[Algorithm]]
     LOG_INTERVAL: ClassVar[int | str] = "auto"
+    policy_aliases: ClassVar[dict[str, Any]] = {name: name for name in POLICY_NAMES}
     _built_in: ClassVar[dict[str, Any]] = {}  # The classes that a checkpoint may name.
 
     def __init__(self, policy: Any = "MlpPolicy", env: Any = None, **keywords: Any) -> None:

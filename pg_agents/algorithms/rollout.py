@@ -56,6 +56,7 @@ def as_in_sb3(cls: type[Result], keywords: dict[str, Any]) -> Result:
     if "Cnn" in name or "MultiInput" in name:
         size = 512 if "Cnn" in name else 256
         options |= {"conv": NATURE_CNN, "features_dim": size, "share_features_extractor": True}
+        options["normalized_image"] = not keywords["policy_kwargs"]["normalize_images"]
     if "Lstm" in name or "Recurrent" in name:
         options["lstm_hidden_size"] = 256
     return construct(cls, keywords | {"policy_kwargs": options | keywords["policy_kwargs"]})

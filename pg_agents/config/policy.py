@@ -14,6 +14,7 @@ POLICIES = (
     *("MlpPolicy", "CnnPolicy", "MlpLstmPolicy", "CnnLstmPolicy"),
     *("LinearPolicy", "LogisticPolicy"),
 )
+POLICY_NAMES = (*POLICIES, "MultiInputPolicy", "MultiInputLstmPolicy")
 _SB3_NAMES = {
     "MultiInputPolicy": "MlpPolicy",
     "MultiInputLstmPolicy": "MlpLstmPolicy",
@@ -41,7 +42,7 @@ def policy_name(name: str, value: Any) -> str:
         return _SB3_NAMES.get(value, str(value))
     an_env = hasattr(value, "step") or "-v" in str(value)
     hint = ". An env goes second, or in env=" if an_env else ""
-    choices = ", ".join(map(repr, (*POLICIES, "MultiInputPolicy", "MultiInputLstmPolicy")))
+    choices = ", ".join(map(repr, POLICY_NAMES))
     raise ValueError(f"{name} should be one of {choices}, not {value!r:.100}{hint}")
 
 
@@ -84,6 +85,7 @@ _POLICY_KWARGS: dict[str, Check] = {
     "bias": flag,
     "zero_init": flag,
     "normalize_images": flag,
+    "normalized_image": flag,
     "sparse_updates": flag,
     "conv": optional(_convolutions),
     "channels": optional(one_of("first", "last")),
@@ -103,6 +105,8 @@ def policy_kwargs(name: str, value: Any) -> dict[str, Any]:
     if given.get("net_arch") is None:  # SB3's way to ask for the default.
         given.pop("net_arch", None)
     sizes = dict(given.pop("features_extractor_kwargs", None) or {})
+    if "normalized_image" in sizes:
+        given["normalized_image"] = sizes.pop("normalized_image")
     refuse_unknown(sizes, ("features_dim", "cnn_output_dim"), "features_extractor_kwargs")
     given |= {"features_dim": max(sizes.values())} if sizes else {}
     refuse_unknown(given, _POLICY_KWARGS, name)

@@ -1,6 +1,7 @@
 """An agent's logger, and what training writes to it under SB3's keys."""
 
 import functools
+import os
 import sys
 import tempfile
 import time
@@ -13,13 +14,14 @@ from pg_agents.training.trainer import Trainer
 
 
 class FolderOnDemand:
-    """A logger's `dir`. SB3 makes one for every run, and most of them stay behind, empty."""
+    """A logger's `dir`, made when it is first read, so that runs leave no empty folders behind."""
 
     folder: str | None = None
 
     @property
     def dir(self) -> str:
-        self.folder = self.folder or tempfile.mkdtemp(prefix="pg_agents-")
+        self.folder = self.folder or os.getenv("SB3_LOGDIR") or tempfile.mkdtemp("", "pg_agents-")
+        os.makedirs(self.folder, exist_ok=True)
         return self.folder
 
     @dir.setter

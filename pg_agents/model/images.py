@@ -12,9 +12,11 @@ from pg_agents.spaces.trees import Path, leaves_of
 MOST_FRAMES = 4  # A shape of (4, 4, 12) may be a board of 4 x 4, or four frames of 4 x 12.
 
 
-def is_image(space: Any) -> bool:
-    """As SB3 decides it."""
-    return isinstance(space, spaces.Box) and len(space.shape) == 3 and spans(space, "u", 255)
+def is_image(space: Any, normalized: bool = False) -> bool:
+    """As SB3 decides it: a Box with three axes that holds bytes or, if `normalized`, anything."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 3):
+        return False
+    return normalized or (space.dtype == np.uint8 and spans(space, "u", 255))
 
 
 def spans(box: spaces.Box, kinds: str, high: int) -> bool:
@@ -24,7 +26,7 @@ def spans(box: spaces.Box, kinds: str, high: int) -> bool:
 
 
 def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndarray, float]]:
-    """The `order` and the `factor` of each part that is to go through convolutions."""
+    """For each part that goes through convolutions: its `_order`, and the factor that scales it."""
     options, leaves = config.policy_kwargs, list(leaves_of(space, "observation"))
     if "Cnn" in str(config.policy):
         grids = spaces.Box | spaces.MultiBinary
@@ -32,7 +34,8 @@ def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndar
         if not found:
             raise ValueError(f"{config.policy} needs an image, and {space} has none: use MlpPolicy")
     else:
-        found = {path: one for path, one in leaves if options["conv"] and is_image(one)}
+        normalized = options.get("normalized_image", False)
+        found = {path: one for path, one in leaves if options["conv"] and is_image(one, normalized)}
         # For a Dict, like_sb3 gives conv whether or not there is an image.
         if options["conv"] and not found and not isinstance(space, spaces.Dict):
             raise ValueError(f"conv needs CnnPolicy, or an image of bytes, and {space} has none")
@@ -43,7 +46,10 @@ def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndar
 
 
 def _order(shape: tuple[int, ...], channels: str | None) -> np.ndarray:
-    """Axes before the last three, as of stacked frames, count as more channels."""
+    """The flat index of each value, by row, column and channel.
+
+    Axes before the last three, as of stacked frames, count as more channels.
+    """
     order = np.arange(math.prod(shape)).reshape(shape)
     if len(shape) == 2:
         return order[:, :, None]
@@ -75,4 +81,6 @@ def _factor(space: Any, config: Config) -> float:
     if config.normalize:
         largest = float(np.abs([space.low, space.high], dtype=np.float64).max())
         return 1 / largest if 0 < largest < 1e9 else 1.0
-    return 1 / 255 if config.policy_kwargs["normalize_images"] and spans(space, "u", 255) else 1.0
+    options = config.policy_kwargs
+    pixels = is_image(space) if options.get("normalized_image") else spans(space, "u", 255)
+    return 1 / 255 if options["normalize_images"] and pixels else 1.0

@@ -21,6 +21,7 @@ import pg_agents as pg
 
 VECTOR, THREE, REALS = Box(-2, 5, (3,)), Discrete(3), Box(-0.1, 0.1, (2,))
 PICTURE, TINY = Box(0, 255, (36, 40, 3), np.uint8), Box(0, 255, (4, 5, 3), np.uint8)
+WIDE = Box(0, 255, (4, 5, 3), np.uint16)
 PARTS = Dict([("z", VECTOR), ("a", MultiDiscrete([2, 3])), ("b", Box(10, 11, (2,)))])
 RELU = {"activation_fn": torch.nn.ReLU, "net_arch": {"pi": [8], "vf": [5, 4]}}
 LSTM = {"lstm_hidden_size": 6, "n_lstm_layers": 2}
@@ -58,6 +59,15 @@ CASES = {
     "TRPO": (TRPO, "MlpPolicy", VECTOR, MultiDiscrete([2, 3]), {}),
     "flat image": (sb3.A2C, "MlpPolicy", TINY, THREE, {"use_rms_prop": False}),
     "CNN": (sb3.PPO, "CnnPolicy", PICTURE, THREE, {}),
+    "no image": (sb3.A2C, "MlpPolicy", WIDE, THREE, {}),
+    "no image in a Dict": (sb3.A2C, "MultiInputPolicy", Dict(a=WIDE, b=VECTOR), THREE, {}),
+    "any grid of three axes": (
+        sb3.A2C,
+        "MultiInputPolicy",
+        Dict(a=Box(0, 1, (2, 36, 36)), b=Box(0, 1, (2, 3)), c=PICTURE),
+        THREE,
+        {"policy_kwargs": {"normalize_images": False}, "learning_rate": 1e-7},
+    ),
     "two CNNs": (
         sb3.A2C,
         "MultiInputPolicy",
@@ -75,6 +85,22 @@ def test_the_agent_acts_as_the_model_does(case):
     agent = pg.from_sb3(model)
     assert type(agent) is getattr(pg, kind.__name__) and agent.observation_space == space
     assert_same_policy(agent, model, observations(space, 100))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"normalize_images": False}, {"features_extractor_kwargs": {"normalized_image": True}}],
+)
+def test_like_sb3_convolves_the_parts_that_sb3_does(options):
+    parts = Dict(
+        a=Box(0, 1, (3, 36, 36)), b=Box(0, 255, (1, 36, 36), np.uint16), c=Box(0, 1, (2, 3))
+    )
+    env = Noise(parts, THREE)
+    agent = reloaded(pg.A2C.like_sb3("MultiInputPolicy", env, policy_kwargs=options))
+    model = sb3.A2C("MultiInputPolicy", env, policy_kwargs=dict(options))
+    agent.set_parameters(model.get_parameters())
+    obs = observations(parts, 5)
+    assert_close(agent.value(obs), values_of(model, obs))
 
 
 def test_masks_come_over():

@@ -213,3 +213,18 @@ def test_the_training_env_is_seeded_and_can_be_swapped():
     seen = set()
     agent.learn(20, each_step(lambda values: seen.add(values["rewards"][0])))
     assert seen == {0.5}
+
+
+def test_a_logger_takes_its_folder_from_sb3_logdir(tmp_path, monkeypatch):
+    monkeypatch.setenv("SB3_LOGDIR", folder := str(tmp_path / "logs"))
+    assert make("A2C", Walk()).learn(4).logger.dir == folder and os.path.isdir(folder)
+
+
+@pytest.mark.parametrize("name", sb3.A2C.policy_aliases)
+def test_a_policy_can_be_looked_up_in_the_class(name):
+    image = Box(0, 255, (3, 36, 36), np.uint8)
+    env = RandomTask(Dict(image=image) if "Multi" in name else image, Discrete(2))
+    named, found = (
+        pg.A2C.like_sb3(policy, env, seed=0) for policy in (name, pg.A2C.policy_aliases[name])
+    )
+    assert (named.theta == found.theta).all()

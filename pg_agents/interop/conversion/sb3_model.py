@@ -32,15 +32,17 @@ def convert(model: Any, env: Any, kinds: dict[str, Any]) -> Any:
     normalizer = _normalizer_of_training(model, given)
     source = None if given is None else open_source(_raw_env(given))
     space = _raw_space(model.observation_space, source and source.observations.space)
-    transposed = _shapes(space) != _shapes(model.observation_space)
+    theirs = dict(leaves_of(model.observation_space, "observation"))
+    ours = leaves_of(space, "observation")
+    transposed = {path for path, part in ours if part.shape != theirs[path].shape}
 
-    agent = kind.like_sb3(**settings_of(model, kind.Config, "last" if transposed else "first"))
+    agent = kind.like_sb3(**settings_of(model, kind.Config, transposed))
     trainer = agent._trainer
     trainer.build(Observations(space), Actions(model.action_space), initialise=False)
     images = {image.path for image in trainer.model.observations.layout.images}
     if odd := images ^ convolved(model.policy).keys():
         refuse(f"a policy that convolves some grids and flattens others: see {min(odd)}")
-    take_weights(trainer.model, model.policy, transposed)
+    take_weights(trainer.model, model.policy, bool(transposed))
     agent.num_timesteps, trainer.updates = model.num_timesteps, model._n_updates
     if normalizer is not None:
         take_statistics(trainer.model, normalizer)
@@ -99,10 +101,6 @@ def _raw_space(theirs: Any, given: Any) -> Any:
         return spaces.Dict([(key, _raw_space(part, given.spaces.get(key))) for key, part in parts])
     same_image = is_image(given) and theirs.shape in (given.shape, tuple(np.roll(given.shape, 1)))
     return given if same_image else theirs
-
-
-def _shapes(space: Any) -> list[tuple[int, ...]]:
-    return [part.shape for _, part in leaves_of(space, "observation")]
 
 
 def _note_missing_normalizer(agent: Any) -> None:

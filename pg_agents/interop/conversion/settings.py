@@ -6,8 +6,7 @@ from typing import Any
 from pg_agents.config.base import Config
 from pg_agents.interop.conversion.refusals import refuse, refuse_other_values, stock_class
 from pg_agents.interop.sb3 import NATURE_CNN, SB3_ADAM_EPS
-from pg_agents.model.images import is_image
-from pg_agents.spaces.trees import Path, leaves_of
+from pg_agents.spaces.trees import Path
 
 _READ_ELSEWHERE = {
     *("policy", "policy_kwargs", "device"),
@@ -19,7 +18,8 @@ _RMSPROP = _PLAIN_STEPS | {"alpha": 0.99, "momentum": 0, "centered": False}
 _SDE = {"full_std": True, "use_expln": False, "squash_output": False}
 
 
-def settings_of(model: Any, config: type[Config], channels: str) -> dict[str, Any]:
+def settings_of(model: Any, config: type[Config], transposed: set[Path]) -> dict[str, Any]:
+    """`transposed` names the images whose channels SB3 moved to the front."""
     known = config.settings().keys()
     shared = known & inspect.signature(stock_class(model) or type(model)).parameters.keys()
     settings = {name: getattr(model, name) for name in shared - _READ_ELSEWHERE}
@@ -29,7 +29,7 @@ def settings_of(model: Any, config: type[Config], channels: str) -> dict[str, An
     rate = model.learning_rate  # SB3 follows `lr_schedule`, even where the two disagree.
     if callable(rate) or not model.lr_schedule(1.0) == model.lr_schedule(0.0) == rate:
         settings["learning_rate"] = _unwrapped(model.lr_schedule)
-    options = _network_options(model.policy) | _image_options(model.policy, channels)
+    options = _network_options(model.policy) | _image_options(model.policy, transposed)
     return (
         settings
         | _optimiser_settings(model, known)
@@ -69,20 +69,25 @@ def convolved(policy: Any) -> dict[Path, Any]:
 
 
 def _policy_name(policy: Any) -> str:
-    """Within a Dict, our "MlpPolicy" convolves images of bytes, and "CnnPolicy" any grid."""
-    leaves = dict(leaves_of(policy.observation_space, "observation"))
-    cnn = any(not (path and is_image(leaves[path])) for path in convolved(policy))
+    """Within a Dict, "MlpPolicy" with `conv` convolves the parts that SB3 does."""
+    cnn = () in convolved(policy)
     return ("Cnn" if cnn else "Mlp") + "Lstm" * hasattr(policy, "lstm_actor") + "Policy"
 
 
-def _image_options(policy: Any, channels: str) -> dict[str, Any]:
+def _image_options(policy: Any, transposed: set[Path]) -> dict[str, Any]:
     options = {
         "normalize_images": policy.normalize_images,
         "share_features_extractor": policy.share_features_extractor,
     }
     if (first := next(iter(convolved(policy).values()), None)) is None:
         return options
-    return options | {"conv": NATURE_CNN, "features_dim": first.features_dim, "channels": channels}
+    channels = {"last" if path in transposed else "first" for path in convolved(policy)}
+    return options | {
+        "conv": NATURE_CNN,
+        "features_dim": first.features_dim,
+        "channels": channels.pop() if len(channels) == 1 else None,  # Then each shape must tell.
+        "normalized_image": policy.features_extractor_kwargs.get("normalized_image", False),
+    }
 
 
 def _network_options(policy: Any) -> dict[str, Any]:
