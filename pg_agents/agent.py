@@ -345,8 +345,9 @@ class Agent:
 
     @property
     def env_kwargs(self) -> dict[str, Any] | None:
-        """What ``gym.make`` needs besides. None if that is unknown, or is not plain data."""
-        return self._env_slot.recipe.kwargs
+        """What ``gym.make`` needs besides. None if any of it is unknown or was not saved."""
+        recipe = self._env_slot.recipe
+        return None if recipe.withheld else recipe.kwargs
 
     @property
     def env_wrappers(self) -> list[str]:
@@ -377,10 +378,12 @@ class Agent:
 
         Args:
             exclude: Attributes of your own to leave out.
+            include: ``["env_kwargs"]`` also saves the text that was passed to your own env.
         """
-        if include:
-            raise ValueError("include is not supported: a checkpoint is always whole")
-        saving.save(self, path, exclude or ())
+        include = {include} if isinstance(include, str) else set(include or ())
+        if include - {"env_kwargs"}:
+            raise ValueError('include takes only "env_kwargs": the rest is always saved')
+        saving.save(self, path, exclude or (), env_text=bool(include))
 
     load = saving.ClassOnlyLoad()
 

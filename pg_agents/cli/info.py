@@ -29,9 +29,11 @@ def _training(agent: Any) -> dict[str, Any]:
         return {"Env": "none yet"}
     sizes = [f"{one.network.size:,} in the {role}" for role, one in model.optimisers.items()]
     recent = agent.history.returns[-RECENT_EPISODES:]
+    recipe = agent._env_slot.recipe
     facts = {
         "Env": agent.env_id or "one with no id",
-        "Env keywords": ", ".join(f"{k}={v!r}" for k, v in (agent.env_kwargs or {}).items()),
+        "Env keywords": ", ".join(f"{k}={v!r}" for k, v in (recipe.kwargs or {}).items()),
+        "Keywords not saved": ", ".join(recipe.withheld),
         "Wrappers": ", ".join(reversed(agent.env_wrappers)),
         "Observations": agent.observation_space,
         "Actions": agent.action_space,

@@ -40,7 +40,8 @@ class Task(NamedTuple):
     def note_in(self, agent: Any) -> None:
         """So that later commands need not be told the wrappers again."""
         vars(agent).pop(REMEMBERED, None)
-        if self.wrappers:
+        # The arguments of a user's own wrapper could be secret, and would not be used again.
+        if self.wrappers and all(stock_wrapper(parse_call(text)[0]) for text in self.wrappers):
             setattr(agent, REMEMBERED, list(self.wrappers))
 
 
@@ -60,14 +61,19 @@ def saved_task(
     """Typed keywords add to the saved ones, and typed wrappers replace them."""
     same = env_id is None or env_id.rpartition(":")[2] == agent.env_id
     wrappers = wrappers or (_remembered(agent) if same else ())
-    keywords = parse_settings(env_args)
+    keywords, recipe = parse_settings(env_args), agent._env_slot.recipe
+    if same and (missing := recipe.missing(keywords)):
+        raise click.ClickException(
+            f"{file}: its env needs {missing}, whose text was not saved. "
+            "Give each with --env-arg NAME=VALUE"
+        )
     if env_id is not None:
-        kept = (agent.env_kwargs or {}) if same else {}
+        kept = (recipe.kwargs or {}) if same else {}
         make = functools.partial(gym.make, naming.typed_env_id(env_id), **kept | keywords)
         return Task(make, wrappers, agent.env_wrappers if same else ())
 
     def remake(**more: Any) -> gym.Env:
-        recipe = agent._env_slot.recipe  # It never imports a module that a file names.
+        """Unlike ``gym.make``, it never imports a module that a file names."""
         try:
             return (recipe._replace(wrappers=()) if wrappers else recipe).make(**keywords | more)
         except EnvNotRemakable as error:

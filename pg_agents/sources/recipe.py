@@ -1,6 +1,8 @@
 """How an env was made, so that a saved agent can be shown the same task again."""
 
 import ast
+import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -29,6 +31,7 @@ class EnvRecipe(NamedTuple):
         kwargs: What ``gym.make`` needs besides the id. None if that is unknown, or is no literal.
         wrappers: The names of those that may change the task, from the outside in.
         monitored: Whether a wrapper reports its episodes.
+        withheld: The keywords that were left out of `kwargs` by `without_text`.
     """
 
     id: str | None = None
@@ -36,9 +39,22 @@ class EnvRecipe(NamedTuple):
     wrappers: tuple[str, ...] = ()
     time_limited: bool = False
     monitored: bool = False
+    withheld: tuple[str, ...] = ()
 
     def behind_vec_normalize(self) -> "EnvRecipe":
         return self._replace(wrappers=("VecNormalize", *self.wrappers))
+
+    def without_text(self) -> "EnvRecipe":
+        """For a file that may be shared: text passed to a user's own env could be a password."""
+        if not self.kwargs or _is_gymnasiums_or_ours(self.id):
+            return self
+        kept = {name: value for name, value in self.kwargs.items() if not _has_text(value)}
+        withheld = (*self.withheld, *(name for name in self.kwargs if name not in kept))
+        return self._replace(kwargs=kept, withheld=withheld)
+
+    def missing(self, given: Collection[str]) -> str:
+        """The names of the withheld keywords that are not among `given`, for a message."""
+        return ", ".join(f"{name!r:.100}" for name in self.withheld if name not in given)
 
     def make(self, **kwargs: Any) -> gym.Env:
         if self.id is None:
@@ -49,7 +65,28 @@ class EnvRecipe(NamedTuple):
             raise EnvNotRemakable(f"it was {self.id} wrapped in {', '.join(self.wrappers)}")
         if self.kwargs is None:
             raise EnvNotRemakable(f"it was {self.id}, with keywords that could not be recorded")
+        if missing := self.missing(kwargs):
+            raise EnvNotRemakable(
+                f"{self.id} needs {missing}, whose text was not saved",
+                "Pass each to make_env as a keyword",
+            )
         return gym.make(self.id, **_literal(self.kwargs) | kwargs)
+
+
+def _is_gymnasiums_or_ours(env_id: str | None) -> bool:
+    """Judged by what received the keywords, since anyone can register any id."""
+    spec = gym.registry.get(env_id or "")
+    maker = spec and (spec.entry_point or spec.vector_entry_point)
+    module = maker if isinstance(maker, str) else getattr(maker, "__module__", "")
+    return str(module).startswith(("gymnasium.", "pg_agents."))
+
+
+def _has_text(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _has_text(list(value.items()))
+    if isinstance(value, list | tuple | set):
+        return any(map(_has_text, value))
+    return isinstance(value, str | bytes)
 
 
 def recipe_of(env: Any) -> EnvRecipe:
@@ -88,16 +125,19 @@ def recipe_of(env: Any) -> EnvRecipe:
 def _ask_workers(env: Any) -> tuple[list[str], str | None]:
     """The wrappers and the id, from Gymnasium's ``<TimeLimit<CartPoleEnv<CartPole-v1>>>``.
 
-    No other question is safe: a worker dies if its answer does not pickle, as a spec may not.
+    Asking for `spec` is not safe: it may hold a lambda, and a worker that cannot pickle its
+    answer dies.
     """
     try:
         text = str((env.env_method if is_vec_env(env) else env.call)("__str__")[0])
     except (AttributeError, LookupError, NotImplementedError, TypeError):  # A VecEnv need not say.
         return [], None
+    # An env's own __str__ may hold any text, so only what has the form of a name is kept.
     *names, last = text.strip("<>").split("<")
-    if last.endswith(" instance"):
-        return names, None
-    return (names[:-1], last) if names and all(map(str.isidentifier, names)) else ([], None)
+    if not all(map(str.isidentifier, names)):
+        return [], None
+    is_id = last in gym.registry or re.fullmatch(r"[\w/.-]+-v\d+", last)
+    return names if last.endswith(" instance") else names[:-1], last if is_id else None
 
 
 def _changed_kwargs(spec: Any, registered: Any, limit: int | None) -> dict[str, Any] | None:

@@ -46,8 +46,15 @@ def users_attributes(agent: "Agent") -> dict[str, Any]:
     return {name: value for name, value in vars(agent).items() if name not in ours}
 
 
-def save(agent: "Agent", file: File, exclude: Iterable[str] = (), sampled: bool = True) -> None:
+def save(
+    agent: "Agent",
+    file: File,
+    exclude: Iterable[str] = (),
+    sampled: bool = True,
+    env_text: bool = False,
+) -> None:
     built_in, recipe, trainer = _built_in(type(agent)), agent._env_slot.recipe, agent._trainer
+    recipe = recipe if env_text else recipe.without_text()
     with trainer.turn_for("save"):
         header, arrays = state.describe(trainer, sampled)
     own = users_attributes(agent)
@@ -66,6 +73,7 @@ def save(agent: "Agent", file: File, exclude: Iterable[str] = (), sampled: bool 
         "attributes": _plain_data(own, values),
         "env_id": recipe.id,
         "env_kwargs": None,
+        "env_withheld": recipe.withheld,
         "env_wrappers": recipe.wrappers,
     }
     header["unsaved"] = sorted(own_settings - header["attributes"].keys())
@@ -129,6 +137,7 @@ def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, A
         None if env_id is None else str(env_id),
         None if kwargs is None else dict(kwargs),
         tuple(map(str, header["env_wrappers"])),
+        withheld=tuple(map(str, header.get("env_withheld", ()))),
     )
     return agent
 
@@ -220,7 +229,7 @@ def reduce(agent: "Agent", sampled: bool = True) -> tuple[Any, ...]:
         for name in config.settings().keys() - ours.keys()
         if not (isinstance(value := getattr(config, name), Asked) or _is_plain(value))
     }
-    save(agent, saved := io.BytesIO(), [*own, *settings], sampled)
+    save(agent, saved := io.BytesIO(), [*own, *settings], sampled, env_text=True)
     env = pickle_env(agent._env_slot.env, agent)
     return _rebuild, (type(agent), saved.getvalue(), env, settings), own
 
