@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 
 from pg_agents.envs.tabular import TabularEnv
 from pg_agents.sources.masks import mask_method
-from pg_agents.sources.wrapping import Role, is_vec_env, role_of, single_envs
+from pg_agents.sources.wrapping import Role, is_vec_env, layers, role_of, single_envs
 
 TRIAL_STEPS = 2_000
 _STEP_BY_THEIR_TABLE = (TabularEnv, FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
@@ -83,6 +83,7 @@ def _unwrap(env: Any) -> Any:
             f"env should be an id or a single gymnasium.Env, not {env!r:.200}. "
             "For a vector env, pass its id or one of its envs"
         )
+    env = layers(env)[0]
     while isinstance(env, gym.Wrapper):
         kind = next(k for k in type(env).__mro__ if k is gym.Wrapper or role_of(k) in _ONLOOKERS)
         if _overridden(env, kind):

@@ -55,7 +55,6 @@ class Player:
         if n_episodes is not None:
             self.counts.total_episodes = n_episodes
             loop.owed[:] = (n_episodes + np.arange(n)) // n
-            source.owed = loop.owed
 
     def start(self, seed: int | None) -> None:
         source, loop = self.source, self.loop
@@ -72,12 +71,14 @@ class Player:
     def play(self, seed: int | None) -> None:
         """All the episodes."""
         self.start(seed)
-        while not self.counts.spent():
-            stopped = self._explained(self._run, 1 + _STEPS_PER_CALL // self.source.n_envs)
-            if self._compiled:
-                self._compiled.update_wrappers(self.source.env)
-            if stopped and not self.counts.spent() and self.loop.overdue[self.loop.owed > 0].all():
-                self.start(None)  # A vector env can only be reset as a whole.
+        loop, steps = self.loop, 1 + _STEPS_PER_CALL // self.source.n_envs
+        with self.source.stepping(loop.owed):
+            while not self.counts.spent():
+                stopped = self._explained(self._run, steps)
+                if self._compiled:
+                    self._compiled.update_wrappers(self.source.env)
+                if stopped and not self.counts.spent() and loop.overdue[loop.owed > 0].all():
+                    self.start(None)  # A vector env can only be reset as a whole.
 
     def choose(self) -> Any:
         """The action that `step` will take. After an ending, it first starts the next episode."""

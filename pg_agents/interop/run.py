@@ -57,6 +57,7 @@ class Run:
             cleanup.callback(self._leave)
             self._enter(steps, episodes)
             first_step, first_update = counts.steps, trainer.count_updates()
+            cleanup.enter_context(source.stepping())
             cleanup.enter_context(sb3.following(self.agent._env_slot, self.stream))
             bar = cleanup.enter_context(ProgressBar(counts)) if self.shows_bar else None
             if self.callbacks:

@@ -15,11 +15,10 @@ class StepLocals:
     def __init__(self, source: Source, stream: Stream) -> None:
         self.source, self.stream, self.buffer = source, stream, stream.buffer
         self._began = time.time()
-        # While an env only resets, what it showed last stays in `next_obs`.
-        buffer = stream.buffer
-        self._obs = buffer.next_obs if buffer.resets_next_step else buffer.obs
-        self._read_obs = source.observations.batch_reader(self._obs)
-        self._flags, self._taught = (buffer.terminated, buffer.truncated), buffer.rewards
+        self._read_obs = source.observations.batch_reader(self.buffer.obs)
+        self._read_next_obs = source.observations.batch_reader(self.buffer.next_obs)
+        self._flags = self.buffer.terminated, self.buffer.truncated
+        self._taught = self.buffer.rewards
 
     def read(self) -> dict[str, Any]:
         buffer, actions = self.buffer, self.source.actions
@@ -28,7 +27,9 @@ class StepLocals:
         if actions.reals:
             scaler, latest = self.stream.model.action_scaler, self.stream.actor.latest
             drawn = actions.read(scaler.to_env(latest.actions), as_drawn=True)
-        new_obs, self._rewards = self._read_obs(), self._taught.copy()
+        # Where the reset is a step of its own, what the env showed last is in `next_obs`.
+        new_obs = self._read_next_obs() if buffer.resets_next_step else self._read_obs()
+        self._rewards = self._taught.copy()
         self._arrays = new_obs, drawn, dones
         self._as_read = _contents(self._arrays)
         step = {
@@ -77,9 +78,10 @@ class StepLocals:
 
     def _write_observations(self, new_obs: Any) -> None:
         buffer = self.buffer
-        self.source.observations.write(new_obs, self._obs, self.source.n_envs)
+        rows = buffer.next_obs if buffer.resets_next_step else buffer.obs
+        self.source.observations.write(new_obs, rows, self.source.n_envs)
         going_on = ~(buffer.terminated | buffer.truncated)
-        buffer.obs[going_on] = buffer.next_obs[going_on] = self._obs[going_on]
+        buffer.obs[going_on] = buffer.next_obs[going_on] = rows[going_on]
 
     def _write_actions(self, actions: Any) -> None:
         model = self.stream.model

@@ -163,6 +163,8 @@ class Loop(Struct):
             ended = buffer.ended(env) & (not buffer.game_goes_on[env])
             if ended | (self.lengths[env] == self.limit):
                 self.close_episode(env, ended)
+        elif (self.lengths[env] > 0) & (not buffer.game_goes_on[env]):
+            self.close_episode(env, True)  # The reset has shown that a lost life ended the game.
 
     def close_episode(self, env: int, ended: bool) -> None:
         buffer, total, length = self.buffer, self.returns[env], self.lengths[env]

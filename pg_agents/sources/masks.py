@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.errors import BadMask
-from pg_agents.sources.wrapping import is_single_env, is_vec_env, layers
+from pg_agents.sources.wrapping import envs_have, is_single_env, is_vec_env, layers
 
 KEY, METHOD = "action_mask", "action_masks"
 MISSING = (
@@ -23,7 +23,7 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
     if is_single_env(env):
         return env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
     if is_vec_env(env):
-        return functools.partial(env.env_method, METHOD) if env.has_attr(METHOD) else None
+        return functools.partial(env.env_method, METHOD) if envs_have(env, METHOD) else None
     for layer in layers(env):
         if hasattr(layer, METHOD):
             return getattr(layer, METHOD)
@@ -63,6 +63,8 @@ def flags(mask: Any, options: Sequence[int]) -> np.ndarray:
 
 
 class MaskWriter:
+    """Writes an env's masks into the `columns` of its rows of observations."""
+
     def __init__(self, env: Any, columns: slice, options: Sequence[int]) -> None:
         self.method, self.columns, self.options = mask_method(env), columns, options
         self.shape = (columns.stop - columns.start,)
@@ -82,7 +84,11 @@ class MaskWriter:
         if ended and not rows[env, self.columns].any():
             rows[env, self.columns] = 1.0
 
-    def write_all(self, masks: Any, rows: np.ndarray, ended: np.ndarray | None = None) -> None:
+    def write_all(self, info: Any, observation: Any, rows: np.ndarray, ended: Any = None) -> None:
+        """For a vector env, whose `info` is one dict of arrays or a dict for each env."""
+        if not isinstance(info, Mapping):
+            info = {KEY: list(map(mask_in, info))} if any(KEY in one for one in info) else {}
+        masks = self.find(info, observation)
         for env in range(len(rows)):
             mask = masks[env] if masks is not None and env < len(masks) else None
             self.write(mask, rows, env, ended is not None and ended[env])

@@ -12,8 +12,8 @@ from pg_agents.errors import EnvNotRemakable
 from pg_agents.sources.wrapping import (
     ROLES,
     Role,
+    comes_from,
     find_vec_normalize,
-    is_envpool,
     is_vec_env,
     layers,
     single_envs,
@@ -25,7 +25,7 @@ _NOT_OF_THE_TASK = {"num_envs", "render_mode", "vector_kwargs", "vectorization_m
 
 
 class EnvRecipe(NamedTuple):
-    """The env, or the first of many.
+    """How the env was made, or the first of a vector of them.
 
     Attributes:
         kwargs: What ``gym.make`` needs besides the id. None if that is unknown, or is no literal.
@@ -97,11 +97,12 @@ def recipe_of(env: Any) -> EnvRecipe:
         wrappers += inner
     normalizer = find_vec_normalize(env)  # It may be of a subclass.
     names = ["VecNormalize" if one is normalizer else type(one).__name__ for one in wrappers]
-    spec = None if is_envpool(core) else vars(core).get("spec")  # A pool's is not Gymnasium's.
+    is_pool = comes_from(core, "envpool")
+    spec = None if is_pool else vars(core).get("spec")  # A pool's is not Gymnasium's.
     env_id = getattr(spec, "id", None)
     if first is not None:
         limit = min((timer._max_episode_steps for timer in time_limits(first)), default=None)
-    elif is_envpool(core):
+    elif is_pool:
         limit = core.config["max_episode_steps"]
         limit = limit if limit < _ENVPOOL_NO_LIMIT else None
     else:

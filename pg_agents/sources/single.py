@@ -9,11 +9,9 @@ from gymnasium.vector import VectorEnv
 from pg_agents.jit.struct import in_python
 from pg_agents.sources.source import Source, write_last
 from pg_agents.sources.step_buffer import StepBuffer
-from pg_agents.sources.vector import VecEnvSource, VectorSource
-from pg_agents.sources.wrapping import (
-    is_single_env,
-    is_vec_env,
-)
+from pg_agents.sources.vec_env import VecEnvSource
+from pg_agents.sources.vector import VectorSource
+from pg_agents.sources.wrapping import is_single_env, is_vec_env
 from pg_agents.spaces.observations import Observations
 
 
@@ -51,7 +49,7 @@ class SingleSource(Source):
     """A `gym.Env`.
 
     Attributes:
-        request: Keywords that someone has left for the next `start`'s reset.
+        request: Keywords for the reset in the next `start`, as given to ``agent.get_env()``.
         reset_info: From the latest reset.
     """
 

@@ -1,22 +1,24 @@
-"""What every kind of env becomes: one stream of true transitions."""
+"""The base class of sources, which step every kind of env in one way."""
 
+import contextlib
 import copy
 import functools
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from pg_agents.errors import BadMask
+from pg_agents.sources.endings import KeepsEndings, without_keeper
 from pg_agents.sources.masks import MaskWriter, mask_in, mask_method
 from pg_agents.sources.recipe import EnvRecipe, recipe_of
 from pg_agents.sources.step_buffer import StepBuffer, Stepper
 from pg_agents.sources.wrapping import (
     Role,
-    careful_step,
+    envs_have,
     is_vec_env,
     layers,
     role_of,
@@ -37,7 +39,6 @@ class Source(Stepper):
         observation: What to act on next, as the env gave it.
         chosen_actions: Gives the next actions, in the form that the env takes.
         successes: The ``is_success`` of the latest episodes, where the env reports it.
-        owed: In an evaluation, how many more episodes each env must play.
         in_use: An agent is learning on the env.
     """
 
@@ -50,7 +51,7 @@ class Source(Stepper):
         self.observation: Any = None
         self.successes: deque[bool] = deque(maxlen=100)
         self.in_use = False
-        self.owed: np.ndarray | None = None
+        self._last_masks: dict[int, Any] = {}
         self._left_at: list[int] | None = None
 
     def adopt(self, observations: Observations, actions: Actions) -> None:
@@ -88,11 +89,11 @@ class Source(Stepper):
         return [timer._elapsed_steps for timer in time_limits(self.env)]
 
     def leave(self) -> None:
-        """Training pauses, and may go on with these episodes."""
+        """Note where the episodes stand, so that a later `learn` can go on with them."""
         self._left_at = self._clocks()
 
     def disturb(self) -> None:
-        """Someone else has used the env."""
+        """Note that other code has used the env, so its episodes cannot be continued."""
         self._left_at = None
         if self.in_use:
             warnings.warn(
@@ -129,13 +130,13 @@ class Source(Stepper):
             for layer in layers(envs[env]):
                 if role_of(type(layer)) is Role.REPORTS_EPISODES:
                     return bool(vars(layer).get("rewards") or vars(layer).get("episode_lengths"))
-        elif is_vec_env(self.env) and self.env.has_attr("get_episode_rewards"):
+        elif is_vec_env(self.env) and envs_have(self.env, "get_episode_rewards"):
             return bool(self.env.get_attr("rewards", [env])[0])
         # The monitor cannot be asked, so only an env that says so has lives, as Atari games do.
         return bool(self.buffer.terminated[env] and info.get("lives"))
 
     def _restart_row(self, env: int, last_observation: Any, last_info: Any) -> None:
-        """`next_obs` holds a new episode's first observation, in place of the old one's last."""
+        """Move a new episode's first observation to `obs`, and put the last one in `next_obs`."""
         buffer = self.buffer
         first = buffer.next_obs[env].copy()
         write_last(self.observations, last_observation, buffer, env)
@@ -144,20 +145,42 @@ class Source(Stepper):
             mask = self._last_masks.pop(env, mask_in(last_info, last_observation))
             self.masks.write(mask, buffer.next_obs, env, ended=True)
 
-    def _careful_step(self) -> Callable[[Any], Any]:
-        last_masks: dict[int, Any] = {}
-        self._last_masks, asks = last_masks, self.masks and self.masks.method
+    @contextlib.contextmanager
+    def stepping(self, owed: np.ndarray | None = None) -> Iterator[None]:
+        """Step within this, so that a reset within the step cannot overwrite an episode's end.
 
-        def keep_mask(index: int, env: gym.Env) -> None:
-            if asks and (method := mask_method(env)):
-                last_masks[index] = copy.deepcopy(method())
+        Args:
+            owed: How many more episodes each env must play. One that owes none may stand still.
+        """
+        *wrappers, core = layers(self.env)
+        envs = core.envs if _resets_its_envs_within_the_step(core) else []
+        may_idle = owed is not None and not (wrappers or self.observations.options)
 
-        bare = len(layers(self.env)) == 1 and not self.masks  # Then nothing else reads its steps.
-        return careful_step(self.env, keep_mask, self.owed if bare else None)
+        def keeper(index: int, env: gym.Env) -> KeepsEndings:
+            def keep_mask() -> None:
+                if self.masks and self.masks.method and (method := mask_method(env)):
+                    self._last_masks[index] = copy.deepcopy(method())
+
+            return KeepsEndings(env, keep_mask, (lambda: not owed[index]) if may_idle else None)  # type: ignore[index]
+
+        envs[:] = [keeper(*pair) for pair in enumerate(envs)]
+        try:
+            yield
+        finally:
+            envs[:] = map(without_keeper, envs)
+
+
+def _resets_its_envs_within_the_step(core: Any) -> bool:
+    """Whether it does so by the library's own method. A subclass's may do anything."""
+    method = getattr(core, "step_wait" if is_vec_env(core) else "step", None)
+    name = getattr(method, "__qualname__", None)
+    if name == "SyncVectorEnv.step":
+        return core.autoreset_mode == gym.vector.AutoresetMode.SAME_STEP
+    return name == "DummyVecEnv.step_wait"
 
 
 def write_last(observations: Observations, last: Any, buffer: StepBuffer, env: int) -> None:
-    """Where an env has no observation after the end, the one before it stands in."""
+    """Write an episode's last observation to `next_obs`. For None, repeat the one before."""
     if last is None:
         buffer.next_obs[env] = buffer.obs[env]
     else:

@@ -1,87 +1,105 @@
-"""Sources for Gymnasium's and SB3's vector envs."""
+"""The source for a Gymnasium vector env."""
 
-import contextlib
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 from pg_agents.jit.struct import in_python
-from pg_agents.sources.action_batches import for_any_vector_env
-from pg_agents.sources.masks import KEY, mask_in
 from pg_agents.sources.source import Source
-from pg_agents.sources.wrapping import (
-    find_vec_normalize,
-    is_envpool,
-    layers,
-    restart_vector_statistics,
-)
+from pg_agents.sources.wrapping import comes_from, layers
 
-_WHOLE_EPISODE = 2**62  # The length of a report that covers its episode, however long that was.
+# Where an info holds an episode's last observation: in Gymnasium, before its 1.0, and in SuperSuit.
+_LAST_OBSERVATION = "final_obs", "final_observation", "terminal_observation"
 
 
 class VectorSource(Source):
-    """A Gymnasium vector env, in any of its three autoreset modes."""
+    """In any autoreset mode. Where none is declared, the info at an episode's end tells which."""
 
     def __init__(self, env: VectorEnv) -> None:
-        super().__init__(env, env.num_envs, env.single_observation_space, env.single_action_space)
+        prefix = "single_" if hasattr(env, "single_action_space") else ""  # SuperSuit's has none.
+        spaces = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
+        super().__init__(env, env.num_envs, *spaces)
+        core = env.unwrapped
         # A wrapper's metadata can be stale, so the env's own attribute comes first.
-        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        core = layers(env)[-1]
-        self._is_pool = is_envpool(core)
-        if self._is_pool and (core.is_async or core.config["max_num_players"] > 1):
+        mode = getattr(core, "autoreset_mode", env.metadata.get("autoreset_mode"))
+        self.mode, self._mode_known = AutoresetMode(mode or "NextStep"), mode is not None
+        self._is_pool = comes_from(core, "envpool")
+        settings = core.config if self._is_pool else vars(core)  # type: ignore[attr-defined]
+        if (players := settings.get("max_num_players", 1)) > 1:
+            raise ValueError(f"this game has {players} players, but an agent needs an env for one")
+        if (self._is_pool or comes_from(core, "ale_py")) and 0 < settings[
+            "batch_size"
+        ] < self.n_envs:
             raise ValueError(
-                "an EnvPool must step all of its envs together, with one player in each: "
-                "leave out batch_size and max_num_players"
+                "a vector env must step all of its envs together: leave out batch_size"
             )
 
     def _reset(self, seed: int | None) -> None:
-        same_step = self.mode == AutoresetMode.SAME_STEP
-        self._step: Callable[[Any], Any] = self._careful_step() if same_step else self.env.step
         self.buffer.resets_next_step = self.mode == AutoresetMode.NEXT_STEP
         # An EnvPool is seeded as it is made, and warns of any later seed.
-        self.observation, info = self.env.reset(seed=None if self._is_pool else seed)
+        self.observation, self._info = self.env.reset(seed=None if self._is_pool else seed)
         self.observations.write(self.observation, self.buffer.obs, self.n_envs)
         if self.masks:
-            self.masks.write_all(self._find_masks(info), self.buffer.obs)
-
-    def _find_masks(self, info: Any) -> Any:
-        assert self.masks
-        if isinstance(info, list):
-            info = {KEY: list(map(mask_in, info))} if any(KEY in one for one in info) else {}
-        return self.masks.find(info, self.observation)
+            self.masks.write_all(self._info, self.observation, self.buffer.obs)
+        atari = self._is_pool or comes_from(self.env.unwrapped, "ale_py")
+        self._has_lives, self._frames = atari and "lives" in self._info_of(0), np.zeros(self.n_envs)
 
     @in_python
     def step(self) -> None:
         buffer, actions = self.buffer, self.chosen_actions()
-        self.observation, rewards, terminated, truncated, self._info = self._step(actions)
+        self.observation, rewards, terminated, truncated, self._info = self.env.step(actions)
         self._write_batch(rewards, terminated, truncated)
         if self.mode == AutoresetMode.NEXT_STEP and not (self._info or self.masks):
             return
         ended = buffer.terminated | buffer.truncated
+        infos = {env: self._info_of(env) for env in np.flatnonzero(ended).tolist()}
+        if not self._mode_known and any(_last_observation(i) is not None for i in infos.values()):
+            self.mode, self._mode_known = AutoresetMode.SAME_STEP, True
+            buffer.resets_next_step, buffer.live[:] = False, True
+        same_step = self.mode == AutoresetMode.SAME_STEP
         if self.masks:
-            over = None if self.mode == AutoresetMode.SAME_STEP else ended
-            self.masks.write_all(self._find_masks(self._info), buffer.next_obs, over)
-        if self.mode == AutoresetMode.DISABLED and ended.any():
-            self.observation, info = self.env.reset(options={"reset_mask": ended})
+            over = None if same_step else ended
+            self.masks.write_all(self._info, self.observation, buffer.next_obs, over)
+        if infos and self.mode == AutoresetMode.DISABLED:
+            self.observation, reset_info = _reset_some(self.env, ended)
             self.observations.write(self.observation, buffer.obs, self.n_envs)
             if self.masks:
-                self.masks.write_all(self._find_masks(info), buffer.obs, ~ended)
-        elif self.mode == AutoresetMode.SAME_STEP and ended.any():
-            restart_vector_statistics(self.env)
-        for env in np.flatnonzero(ended).tolist():
-            info = self._info_of(env)
+                self.masks.write_all(reset_info, self.observation, buffer.obs, ~ended)
+        elif infos and same_step:
+            _restart_statistics(self.env)
+        for env, info in infos.items():
             self._note_ending(env, info)
-            if self.mode == AutoresetMode.SAME_STEP:
-                self._restart_row(env, info["final_obs"], self._final_info_of(env))
+            if same_step:
+                final_info = self.masks and self._share_of(env).get("final_info")
+                self._restart_row(env, _last_observation(info), final_info)
+        if self._has_lives:
+            self._follow_lives()
+
+    def _follow_lives(self) -> None:
+        """An Atari game can terminate at a lost life, and then either go on or start again.
+
+        EnvPool's goes on. ALE's does with `life_loss_info`, but not with `episodic_life`, and only
+        its count of frames tells which, a step later.
+        """
+        buffer, frames = self.buffer, self._column("episode_frame_number")
+        restarted, self._frames = frames < self._frames, frames
+        if (restarted & buffer.game_goes_on & ~buffer.live).any():
+            self._has_lives = buffer.game_goes_on[:] = False
+        else:
+            buffer.game_goes_on[:] = (self._column("lives") > 0) & ~(restarted | buffer.truncated)
+
+    def _column(self, key: str) -> np.ndarray:
+        """A number from each env's info, or 0 where there is none."""
+        if isinstance(self._info, list):
+            return np.array([info.get(key, 0) for info in self._info])
+        return np.array(self._info.get(key, 0))
 
     def _share_of(self, env: int) -> dict[str, Any]:
         return dict(self._info[env]) if isinstance(self._info, list) else _pick(self._info, env)
-
-    def _final_info_of(self, env: int) -> Any:
-        return self.masks and self._share_of(env).get("final_info")
 
     def _info_of(self, env: int) -> dict[str, Any]:
         info = self._share_of(env)
@@ -89,6 +107,10 @@ class VectorSource(Source):
 
     def infos(self) -> list[dict[str, Any]]:
         return [self._info_of(env) for env in range(self.n_envs)]
+
+
+def _last_observation(info: Mapping[str, Any]) -> Any:
+    return next((info[key] for key in _LAST_OBSERVATION if key in info), None)
 
 
 def _pick(info: Mapping[str, Any], env: int) -> dict[str, Any]:
@@ -102,58 +124,28 @@ def _pick(info: Mapping[str, Any], env: int) -> dict[str, Any]:
     }
 
 
-class VecEnvSource(Source):
-    """An SB3 `VecEnv`."""
+def _reset_some(env: VectorEnv, ended: np.ndarray) -> Any:
+    """Gymnasium's wrappers clear every env's sums at a partial reset, so those are put back."""
+    sums = [
+        (layer, name, value.copy())
+        for layer in layers(env)
+        if isinstance(layer, RecordEpisodeStatistics | NormalizeReward)
+        for name, value in vars(layer).items()
+        if isinstance(value, np.ndarray) and value.shape == ended.shape
+    ]
+    result = env.reset(options={"reset_mask": ended})
+    for layer, name, before in sums:
+        setattr(layer, name, np.where(ended, getattr(layer, name), before))
+    return result
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env, env.num_envs, env.observation_space, env.action_space)
-        self._normalizer = find_vec_normalize(env)
-        self._came_with = self._waiting_seeds()
 
-    def _waiting_seeds(self) -> list[int]:
-        """Those that ``env.seed`` has left for the next reset."""
-        return [seed for seed in vars(layers(self.env)[-1]).get("_seeds", ()) if seed is not None]
+def _restart_statistics(env: VectorEnv) -> None:
+    """After a reset within the step, count the new episodes from zero.
 
-    def _reset(self, seed: int | None) -> None:
-        waiting, came_with, self._came_with = self._waiting_seeds(), self._came_with, []
-        if seed is not None and (not waiting or (self._insist and waiting == came_with)):
-            # SB3 seeds only when asked to, so a VecEnv can go without a working `seed`.
-            with contextlib.suppress(AttributeError, NotImplementedError):
-                self.env.seed(seed)
-        self.observation = self.env.reset()
-        self.observations.write(self.observation, self.buffer.obs, self.n_envs)
-        self._raw_returns, self._step = np.zeros(self.n_envs), self._careful_step()
-        if self.masks:
-            self._write_masks(self.buffer.obs, [{}] * self.n_envs, np.ones(self.n_envs))
-
-    def _write_masks(self, rows: np.ndarray, infos: Any, were_reset: np.ndarray) -> None:
-        assert self.masks
-        reset_infos = getattr(layers(self.env)[-1], "reset_infos", infos)
-        found = [mask_in(reset_infos[k] if were_reset[k] else infos[k]) for k in range(len(rows))]
-        info = {} if all(mask is None for mask in found) else {KEY: found}
-        self.masks.write_all(self.masks.find(info, self.observation), rows)
-
-    @in_python
-    def step(self) -> None:
-        buffer, actions = self.buffer, for_any_vector_env(self.chosen_actions())
-        self.observation, rewards, dones, self._infos = self._step(actions)
-        self._write_batch(rewards, dones, False)
-        if self.masks:
-            self._write_masks(buffer.next_obs, self._infos, dones)
-        if self._normalizer is not None:
-            self._raw_returns += self._normalizer.get_original_reward()
-        for env in buffer.terminated.nonzero()[0].tolist():
-            info = self._infos[env]
-            if self._normalizer is not None:  # Stands in for a Monitor, if there is none.
-                buffer.reported_returns[env], self._raw_returns[env] = self._raw_returns[env], 0
-                buffer.reported_lengths[env] = _WHOLE_EPISODE
-            if "terminal_observation" in info:
-                self._restart_row(env, info["terminal_observation"], info)
-                if info.get("TimeLimit.truncated", False):
-                    buffer.terminated[env], buffer.truncated[env] = False, True
-            else:
-                buffer.obs[env] = buffer.next_obs[env]
-            self._note_ending(env, info)
-
-    def infos(self) -> list[dict[str, Any]]:
-        return self._infos
+    In an older Gymnasium, `RecordEpisodeStatistics` takes the next step for a reset, and skips it.
+    """
+    for layer in layers(env):
+        if isinstance(layer, RecordEpisodeStatistics):
+            ended, layer.prev_dones = layer.prev_dones, np.zeros_like(layer.prev_dones)
+            layer.episode_returns[ended] = layer.episode_lengths[ended] = 0
+            layer.episode_start_times[ended] = time.perf_counter()

@@ -1,16 +1,14 @@
 """Looking through the wrappers of Gymnasium's and SB3's envs."""
 
 import contextlib
-import copy
 import enum
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 import gymnasium as gym
-import numpy as np
 
 from pg_agents.envs.dynamics import CompiledEnv
+from pg_agents.sources.endings import without_keeper
 
 
 class Role(enum.Enum):
@@ -55,12 +53,14 @@ def is_single_env(env: Any) -> TypeGuard[gym.Env]:
     return isinstance(env, gym.Env) and not isinstance(env, gym.vector.VectorEnv)
 
 
-def is_envpool(env: Any) -> bool:
-    return any(base.__module__.startswith("envpool.") for base in type(env).__mro__)
+def comes_from(env: Any, package: str) -> bool:
+    """Whether its class is that package's, or extends one that is."""
+    return any(base.__module__.partition(".")[0] == package for base in type(env).__mro__)
 
 
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and last the env that they wrap."""
+    env = without_keeper(env)
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         return [env, *layers(env.env)]
     if is_vec_env(env) and "venv" in vars(env):
@@ -73,8 +73,13 @@ def single_envs(env: Any) -> list[gym.Env]:
     return [env] if is_single_env(env) else vars(layers(env)[-1]).get("envs", [])
 
 
+def envs_have(vec_env: Any, name: str) -> bool:
+    """Whether the envs of an SB3 `VecEnv` have an attribute. SuperSuit's cannot be asked."""
+    return hasattr(layers(vec_env)[-1], "has_attr") and vec_env.has_attr(name)
+
+
 def all_layers(env: Any) -> list[Any]:
-    """Those of `env`, and of each env inside it that is within reach."""
+    """The layers of `env`, and of each of its `single_envs`."""
     return [
         layer
         for one in {id(e): e for e in (env, *single_envs(env))}.values()
@@ -125,76 +130,3 @@ def frozen_statistics(env: Any) -> Iterator[None]:
             stack.callback(setattr, normalizer, "returns", normalizer.returns.copy())
             normalizer.training = False
         yield
-
-
-def restart_vector_statistics(env: gym.vector.VectorEnv) -> None:
-    """After a step of a vector env that resets within the step, count new episodes from zero.
-
-    In an older Gymnasium, `RecordEpisodeStatistics` takes the next step for a reset, and skips it.
-    """
-    for layer in layers(env):
-        if isinstance(layer, gym.wrappers.vector.RecordEpisodeStatistics):
-            ended, layer.prev_dones = layer.prev_dones, np.zeros_like(layer.prev_dones)
-            layer.episode_returns[ended] = layer.episode_lengths[ended] = 0
-            layer.episode_start_times[ended] = time.perf_counter()
-
-
-class _StandIn(gym.Wrapper):
-    def __init__(self, index: int, env: gym.Env, on_cut: Any, owed: Any) -> None:
-        super().__init__(env)
-        self.index, self.on_cut, self.owed = index, on_cut, owed
-        self.last: Any = None
-
-    def step(self, action: Any) -> Any:
-        if self.last is not None and self.owed is not None and not self.owed[self.index]:
-            return self.last, 0.0, False, False, {}
-        result = self.env.step(action)
-        if not (result[2] or result[3]):
-            self.last = result[0]
-            return result
-        if not result[2]:
-            self.on_cut(self.index, self.env)
-        return copy.deepcopy(result[0]), *result[1:]
-
-
-def careful_step(
-    env: Any, on_cut: Callable[[int, gym.Env], None], owed: Any = None
-) -> Callable[[Any], Any]:
-    """The `step` of a vector env that resets within the step.
-
-    Both libraries keep an episode's last observation without copying it, so an env that reuses its
-    array overwrites it in `reset`. Where the envs are in reach, copying ones stand in for them,
-    but only inside the library's own method: wrappers and subclasses see the real ones.
-
-    Args:
-        on_cut: Called for such an env as it is truncated, before it is reset.
-        owed: A count for each env. One whose count is 0 is left standing, since nobody needs it.
-    """
-    holder = layers(env)[-1]
-    name = "step_wait" if is_vec_env(holder) else "step"
-    method = getattr(holder, name, None)
-    library_methods = "DummyVecEnv.step_wait", "SyncVectorEnv.step"
-    if getattr(method, "__qualname__", None) not in library_methods:
-        return env.step
-    wrapped: list[gym.Env] = []
-    stand_ins: list[gym.Env] = []
-
-    def with_stand_ins(*arguments: Any) -> Any:
-        envs = holder.envs
-        if envs != wrapped:
-            wrapped[:] = envs
-            stand_ins[:] = [_StandIn(*pair, on_cut, owed) for pair in enumerate(envs)]
-        try:
-            holder.envs = stand_ins
-            return method(*arguments)  # type: ignore[misc]
-        finally:
-            holder.envs = envs
-
-    def step(actions: Any) -> Any:
-        try:
-            setattr(holder, name, with_stand_ins)
-            return env.step(actions)
-        finally:
-            delattr(holder, name)
-
-    return step

@@ -108,7 +108,7 @@ def _copy(env: gym.Env) -> gym.Env:
             copy.deepcopy(layer, memo)
         except Exception as error:  # Files, sockets and locks each fail in their own way.
             raise ValueError(f"{env} cannot be copied ({error}). {MAKE_IT_YOURSELF}") from error
-    twin = memo[id(env)]
+    twin = memo[id(layers(env)[0])]
     if isinstance(env.unwrapped, EzPickle):  # It is copied from its constructor's arguments alone.
         settings = vars(env.unwrapped).items()
         vars(twin.unwrapped).update(item for item in settings if isinstance(item[1], int | float))

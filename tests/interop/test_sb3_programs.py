@@ -5,10 +5,8 @@ import threading
 
 import gymnasium as gym
 import numpy as np
-import pettingzoo
 import pytest
 import stable_baselines3 as sb3
-import supersuit
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
 from reference import RandomTask
@@ -165,44 +163,6 @@ def test_sb3s_weights_for_another_activation_or_key_order_are_refused():
     theirs = sb3.PPO("MultiInputPolicy", xy)
     with pytest.raises(ValueError, match="order"):
         pg.PPO.like_sb3(env=yx).set_parameters(theirs.get_parameters())
-
-
-def test_a_pettingzoo_game_trains_through_supersuit():
-    class Matching(pettingzoo.ParallelEnv):
-        """Each player is paid for naming its own cue, for five rounds."""
-
-        spaces = Box(0, 1, (1,)), Discrete(2)
-
-        def __init__(self):
-            self.metadata, self.render_mode, self.possible_agents = {}, None, ["a", "b"]
-            self.rng = np.random.default_rng(0)
-
-        def observation_space(self, agent):
-            return self.spaces[0]
-
-        def action_space(self, agent):
-            return self.spaces[1]
-
-        def deal(self):
-            self.cues = {one: self.rng.integers(2, size=1).astype(np.float32) for one in "ab"}
-            return self.cues
-
-        def reset(self, seed=None, options=None):
-            self.agents, self.round = ["a", "b"], 0
-            return self.deal(), {"a": {}, "b": {}}
-
-        def step(self, actions):
-            rewards = {one: float(actions[one] == self.cues[one][0]) for one in "ab"}
-            self.round += 1
-            over = dict.fromkeys("ab", self.round == 5)
-            self.agents = [] if self.round == 5 else self.agents
-            return self.deal(), rewards, over, dict.fromkeys("ab", False), {"a": {}, "b": {}}
-
-    game = supersuit.pettingzoo_env_to_vec_env_v1(Matching())
-    env = supersuit.concat_vec_envs_v1(game, 2, base_class="stable_baselines3")
-    agent = make("PPO", env).learn(4000)
-    assert set(agent.history.lengths) == {5}
-    assert pg.evaluate(agent, env, 8, deterministic=True).mean == 5
 
 
 def test_the_training_env_is_seeded_and_can_be_swapped():

@@ -50,5 +50,7 @@ def test_compare_takes_an_agent_that_trains_in_a_pool():
 def test_what_cannot_work_is_refused(tmp_path):
     with pytest.raises(ValueError, match="leave out batch_size"):
         pg.PPO(env=pool(batch_size=2))
+    with pytest.raises(ValueError, match=r"has 2 players, but an agent needs an env for one$"):
+        pg.PPO(env=pool("TicTacToe-v1"))
     with pytest.raises(ValueError, match="Pass a single env"):
         pg.record(pg.PPO(env=pool()), path=tmp_path / "pool.gif")

@@ -1,5 +1,6 @@
 """Envs and wrappers that bend the rules in ways that SB3 lets pass."""
 
+import copy
 import gc
 import io
 import tracemalloc
@@ -53,6 +54,21 @@ def test_a_vec_wrapper_reaches_the_real_envs():
             return result
 
     assert set(make("A2C", Curriculum(DummyVecEnv([Walk]))).learn(20).history.lengths) == {2}
+
+
+def test_a_callback_reaches_the_real_envs_and_an_error_leaves_them_in_place():
+    def look(values, _):
+        seen = values["env"].envs[0]
+        assert isinstance(seen, Monitor) and seen.env is monitor.env and str(seen) == str(monitor)
+        assert type(copy.deepcopy(seen)) is Monitor
+        assert pg.exact.expected_return(values["self"], seen) >= 0
+        seen.note = "mine"
+        raise KeyboardInterrupt
+
+    monitor = Monitor(gym.make("FrozenLake-v1"))
+    with pytest.raises(KeyboardInterrupt):
+        make("A2C", env := DummyVecEnv([lambda: monitor])).learn(5, look)
+    assert env.envs[0] is monitor and monitor.note == "mine"
 
 
 def test_a_vec_env_need_not_be_seedable():

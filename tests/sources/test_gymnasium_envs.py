@@ -155,7 +155,7 @@ def lists_can_hold_vector_statistics():
 def test_the_history_has_raw_returns_under_vector_wrappers(mode, as_list, inside):
     if as_list and not inside and not lists_can_hold_vector_statistics():
         pytest.skip("this Gymnasium cannot stack the two wrappers")
-    envs = [Walk(edge=np.inf) for _ in range(3)]
+    envs = [Walk(limit=limit, edge=np.inf) for limit in (3, 5, 7)]
     wrap = wrappers.RecordEpisodeStatistics if inside else lambda env: env
     env = SyncVectorEnv([functools.partial(wrap, one) for one in envs], autoreset_mode=mode)
     env = env if inside else wrappers.vector.RecordEpisodeStatistics(env)
@@ -163,6 +163,29 @@ def test_the_history_has_raw_returns_under_vector_wrappers(mode, as_list, inside
     agent = make("A2C").learn(wrappers.vector.DictInfoToList(env) if as_list else env, 210)
     played = sorted(total for one in envs for total, _ in one.episodes)
     assert sorted(agent.history.returns) == played
+
+
+@pytest.mark.parametrize("key", ["final_obs", "final_observation"])
+def test_an_undeclared_reset_within_the_step_is_noticed(key):
+    class Undeclared(gym.vector.VectorEnv):
+        def __init__(self, env):
+            self.metadata, self.inner, self.reset, self.num_envs = {}, env, env.reset, 2
+            self.single_observation_space = env.single_observation_space
+            self.single_action_space = env.single_action_space
+
+        def step(self, actions):
+            *result, info = self.inner.step(actions)
+            return *result, {name.replace("final_obs", key): one for name, one in info.items()}
+
+    declared, undeclared = walks(2, "SameStep"), Undeclared(walks(2, "SameStep"))
+    assert state_of(make("A2C", declared).learn(99)) == state_of(make("A2C", undeclared).learn(99))
+
+
+def test_a_partial_reset_leaves_the_other_envs_discounted_returns():
+    envs = [functools.partial(Walk, limit=limit, edge=np.inf) for limit in (3, 99)]
+    env = wrappers.vector.TransformReward(SyncVectorEnv(envs, autoreset_mode="Disabled"), np.abs)
+    make("A2C", env := wrappers.vector.NormalizeReward(env, gamma=1.0)).learn(20)
+    assert env.accumulated_reward[1] == 10
 
 
 @every_agent
