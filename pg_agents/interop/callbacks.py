@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-# These look at neither the steps nor the rollouts, so the loop can stay compiled and need not stop.
-_INCURIOUS_STOCK_CALLBACKS = {
+# SB3's callbacks that read neither steps nor rollouts, so the loop can stay compiled.
+_NEED_ONLY_THE_STEP_COUNT = {
     "CallbackList",
     "CheckpointCallback",
     "EvalCallback",
@@ -17,24 +17,24 @@ _INCURIOUS_STOCK_CALLBACKS = {
 }
 
 
-def _curious(callback: Any) -> list[Any]:
+def _observers(callback: Any) -> list[Any]:
     """Among a callback and its children, those that may look at more than the step count."""
     module, name = type(callback).__module__, type(callback).__name__
-    if module != "stable_baselines3.common.callbacks" or name not in _INCURIOUS_STOCK_CALLBACKS:
+    if module != "stable_baselines3.common.callbacks" or name not in _NEED_ONLY_THE_STEP_COUNT:
         return [callback]
     if name == "LogEveryNTimesteps":  # Its child is one of its own methods.
         return []
     children = [getattr(callback, role, None) for role in ("callback", "callback_on_new_best")]
     children += getattr(callback, "callbacks", [])
-    return [one for child in children if child is not None for one in _curious(child)]
+    return [one for child in children if child is not None for one in _observers(child)]
 
 
 class Callbacks:
     """Whatever was passed as ``callback``: an object, a function, or a list of either.
 
     Attributes:
-        reads_locals: Whether any needs each step's arrays. One that does not can say so with a
-            false attribute of this name.
+        reads_locals: Whether any needs each step's arrays. A callback can opt out with
+            ``reads_locals = False``.
         sees_rollouts: Whether any must be told when a rollout starts and ends.
     """
 
@@ -49,9 +49,9 @@ class Callbacks:
                 )
         self._objects = [one for one in given if hasattr(one, "on_step")]
         self._on_steps = [getattr(one, "on_step", None) or self._adapt(one) for one in given]
-        curious = [found for one in given for found in _curious(one)]
-        self.reads_locals = any(getattr(one, "reads_locals", True) for one in curious)
-        self.sees_rollouts = bool(curious)
+        observers = [found for one in given for found in _observers(one)]
+        self.reads_locals = any(getattr(one, "reads_locals", True) for one in observers)
+        self.sees_rollouts = bool(observers)
         self.locals: dict[str, Any] = {}
 
     def __bool__(self) -> bool:

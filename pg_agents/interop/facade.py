@@ -1,6 +1,6 @@
-"""A plain env as SB3 would hold it: in a `Monitor`, in a `DummyVecEnv`.
+"""What ``agent.get_env()`` gives for a plain env: a `Monitor` in a `DummyVecEnv`, as in SB3.
 
-Training goes round both, for speed. They catch up with it whenever they are read.
+For speed, training steps the env directly. The two fill in their attributes when these are read.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _LOCK = threading.RLock()  # Another thread may read a monitor during training.
 
 
 class _Current:
-    """An attribute that its owner brings up to date before it is read."""
+    """A descriptor that calls its owner's `_catch_up` before each read."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -38,7 +38,7 @@ class _Current:
 
 
 class TrainingMonitor(Monitor):
-    """Attributes that it lacks are the env's, as if it were not there."""
+    """Lists the episodes of training too. Unknown attributes are read from and set on the env."""
 
     episode_returns: Any = _Current()
     episode_lengths: Any = _Current()
@@ -47,7 +47,7 @@ class TrainingMonitor(Monitor):
 
     def __init__(self, env: gym.Env) -> None:
         self._counts: Any = None
-        self._unread: list[np.ndarray] = []  # Far smaller than the lists that they become.
+        self._unread: list[np.ndarray] = []  # Episodes as arrays, which take less room than lists.
         super().__init__(env)
         self._forwards = True
 
@@ -96,7 +96,7 @@ class TrainingMonitor(Monitor):
 
 
 class Facade(DummyVecEnv):
-    """A seed or options that it is given wait for the next reset, whoever makes it."""
+    """Its `seed` and `set_options` apply to the next reset, be that its own or one in `learn`."""
 
     buf_obs: Any = _Current()
     buf_rews: Any = _Current()
@@ -105,7 +105,7 @@ class Facade(DummyVecEnv):
     reset_infos: Any = _Current()
 
     def __init__(self, source: SingleSource, seed: int | None = None) -> None:
-        """`seed` is for a reset that comes before any of the agent's."""
+        """`seed` is used if this is reset before the agent has reset the env."""
         self._source, self._first_seed, env = source, seed, source.env
         self._counts: Any = None
         self._seen_steps: int | None = None
@@ -170,7 +170,7 @@ class Facade(DummyVecEnv):
         super().step_async(actions)
 
     def get_images(self) -> Any:
-        """SB3 makes an id's env with a render mode, but that alone slows LunarLander many times."""
+        """The env gets its render mode only for this call: one slows LunarLander's every step."""
         core, mode = self.envs[0].unwrapped, self.envs[0].render_mode
         core.render_mode = self.render_mode
         try:

@@ -74,7 +74,7 @@ def _make_logger(verbose: int, tensorboard_log: Any, name: str, new_run: bool) -
 
 
 class Logs:
-    """The figures are those of the latest call of `learn`.
+    """Holds the logger, and writes the figures of the latest call of `learn` to it.
 
     Attributes:
         users: The logger came from `set_logger`, so it is neither replaced nor closed.
@@ -114,7 +114,7 @@ class Logs:
         self._first_update, self._began = self.trainer.count_updates(), time.perf_counter()
 
     def progress_remaining(self) -> float:
-        """As of the latest update."""
+        """From 1 to 0, at the latest update."""
         stream = self.trainer.stream
         return stream.algorithm.progress if stream and self.trainer.thread else self.last_progress
 

@@ -1,4 +1,4 @@
-"""The objects that SB3's tools expect of a model. Importing SB3 loads torch, so it is put off."""
+"""The objects that SB3's tools expect of a model. SB3 loads torch, so it is imported late."""
 
 import contextlib
 import sys
@@ -33,7 +33,7 @@ def facade_of(slot: EnvSlot, seed: int | None = None) -> Any:
 
 
 def swapped_env(slot: EnvSlot) -> gym.Env | None:
-    """What someone has put in the facade's `envs`, in place of the env."""
+    """The env that the user has assigned to ``agent.get_env().envs[0]``, or None."""
     first = getattr(slot.facade, "first_env", None)
     return None if first is None or slot.facade.envs[0] is first else slot.facade.envs[0]
 

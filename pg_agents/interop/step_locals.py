@@ -10,7 +10,7 @@ from pg_agents.training.stream import Stream
 
 
 class StepLocals:
-    """As in SB3, what a callback writes into the arrays is learnt from."""
+    """Builds a callback's `locals`. As in SB3, what it writes into the arrays is learnt from."""
 
     def __init__(self, source: Source, stream: Stream) -> None:
         self.source, self.stream, self.buffer = source, stream, stream.buffer

@@ -14,7 +14,7 @@ def is_transposer(wrapper: Any) -> bool:
 
 
 def obstacle_to_taking(normalizer: Any, env: Any) -> str | None:
-    """Why the scaling of `normalizer`, a wrapper of `env`, cannot be done after the others."""
+    """What keeps an agent or an export from doing the work of `env`'s `normalizer`, or None."""
     stock = next(one for one in type(normalizer).__mro__[::-1] if hasattr(one, "normalize_obs"))
     for name in _SCALING_METHODS:
         if getattr(type(normalizer), name, None) is not getattr(stock, name, None):

@@ -31,7 +31,7 @@ def _runs_compiled(env: Any) -> bool:
 
 
 def _has_float16(env: Any) -> bool:
-    """Kernels cannot round to it."""
+    """Kernels cannot round to float16, so Python must step such an env."""
     leaves = (
         *leaves_of(env.observation_space, "observation"),
         *leaves_of(env.action_space, "action"),
@@ -90,7 +90,7 @@ class Columns(Struct):
 
 
 class CompiledEnvs(Stepper):
-    """Gives the same results as when Python steps the envs.
+    """Steps the envs' dynamics in compiled code, with the same results as their `step` gives.
 
     Attributes:
         elapsed: The steps so far in each env's episode, which is truncated at its `limits`.

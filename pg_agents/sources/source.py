@@ -62,7 +62,7 @@ class Source(Stepper):
         """Reset the env, and write to `buffer` from now on.
 
         Args:
-            insist: Use `seed` even if the env came with a seed of its own waiting.
+            insist: Use `seed` even if the env was given with a seed set for its next reset.
         """
         self.buffer, buffer.live[:], self._insist = buffer, True, insist
         self.chosen_actions: Callable[[], Any] = functools.partial(

@@ -1,4 +1,4 @@
-"""The arrays through which an agent and its environments talk."""
+"""The arrays that carry a step between an agent and its envs."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""An agent's env: taking one, and knowing whether its episode can go on."""
+"""Holds an agent's env, and checks that a new one fits."""
 
 import warnings
 from typing import Any
@@ -16,7 +16,7 @@ class EnvSlot:
     """The latest env. Its `recipe` stays when the env is let go, and is saved with the agent.
 
     Attributes:
-        facade: What stands for a plain env before SB3's tools, once one has asked for it.
+        facade: A `DummyVecEnv` around a plain env, made when SB3's tools first need it.
     """
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class EnvSlot:
 
     @property
     def env(self) -> Any:
-        """As it was given."""
+        """The user's own object, or None."""
         return None if self.source is None else self.source.env
 
     def connect(self, source: Source | None, model: Model | None) -> None:
@@ -62,13 +62,13 @@ class EnvSlot:
         return relies_on_one and find_vec_normalize(source.env) is None
 
     def note_reset(self, env: Any) -> None:
-        """Someone else resets `env`: if it is ours, its episode cannot be continued."""
+        """Other code resets `env`. If it is the training env, its episode cannot be continued."""
         if self.source is not None and overlap(env, self.source.env):
             self.source.disturb()
 
 
 def check_spaces(observations: gym.Space, actions: gym.Space, model: Model, exactly: bool) -> None:
-    """Raise unless the model was made for these. To be played, observations' bounds may differ."""
+    """Raise unless the model has these spaces. Unless `exactly`, observations' bounds may vary."""
     own = model.observations.space
     if observations != own and (exactly or not _alike(observations, own)):
         raise ValueError(f"the env's observation space is {observations}, but the agent's is {own}")

@@ -54,7 +54,7 @@ def convert(model: Any, env: Any, kinds: dict[str, Any]) -> Any:
 
 
 def _normalizer_of_training(model: Any, given: Any) -> Any:
-    """The model's `VecNormalize` or the given env's: one may be new, and have seen no step."""
+    """The `VecNormalize` with the statistics of training: the model's own, or the given env's."""
     found = {one: env for env in (given, model.get_env()) if (one := find_vec_normalize(env))}
     for normalizer, env in found.items():
         if obstacle := obstacle_to_taking(normalizer, env):
@@ -88,7 +88,7 @@ def _agent_class(model: Any, kinds: dict[str, Any]) -> Any:
 
 
 def _raw_env(env: Any) -> Any:
-    """Without the wrappers whose work the agent takes over."""
+    """`env` without its `VecNormalize` or `VecTransposeImage`, whose work the agent takes over."""
     if (normalizer := find_vec_normalize(env)) is not None:
         return normalizer.venv
     return env.venv if is_transposer(env) else env

@@ -38,7 +38,7 @@ def settings_of(model: Any, config: type[Config], transposed: set[Path]) -> dict
 
 
 def _unwrapped(schedule: Any) -> Any:
-    """SB3 makes a function of every number, and a number is quicker to follow."""
+    """The number in a schedule that SB3 made from one, since numbers are faster. Else itself."""
     schedule = getattr(schedule, "value_schedule", schedule)
     return schedule.val if type(schedule).__name__ == "ConstantSchedule" else schedule
 
