@@ -4,7 +4,7 @@ import contextlib
 import os
 
 FOLDER = os.path.dirname(__file__)
-_WITHOUT_KERNELS = {"__pycache__", "analysis", "checkpoint", "cli", "interop", "viz"}
+_WITHOUT_KERNELS = {"__pycache__", "analysis", "cli", "interop", "storage", "viz"}
 
 
 def survey() -> dict[str, tuple[int, int]]:

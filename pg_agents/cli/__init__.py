@@ -27,7 +27,7 @@ def _one_line(message: Any) -> str:
 
 
 def _is_own(file: Path) -> bool:
-    """Whether the user wrote it. Python itself may be under this folder too, as under a home."""
+    """Whether a file is the user's code: in the current folder, and not part of a library."""
     libraries = Path(sysconfig.get_path("stdlib")), Path(pg_agents.__file__).parent
     return (
         file.is_relative_to(Path.cwd())

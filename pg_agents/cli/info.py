@@ -46,7 +46,7 @@ def _training(agent: Any) -> dict[str, Any]:
 
 
 def _settings(agent: Any) -> dict[str, Any]:
-    """Under the names that ``--set`` takes."""
+    """The agent's settings, under the names that ``--set`` takes."""
     settings = {name: getattr(agent, name) for name in agent.Config.settings() if name != "policy"}
     inner = {f"policy_kwargs.{key}": one for key, one in settings.pop("policy_kwargs").items()}
     return {name: _shown(value) for name, value in sorted(settings.items())} | inner
@@ -66,5 +66,5 @@ def _table(rows: dict[str, Any], indent: str = "") -> str:
 
 
 def _plain(value: Any) -> str:
-    """On one line, and with nothing from the file that a terminal would obey."""
+    """`value` as one line of text, without control characters."""
     return "".join(filter(str.isprintable, " ".join(str(value).split())))

@@ -175,7 +175,7 @@ def _importable(typed: str) -> str:
 
 
 def import_own(module: str, name: str) -> Any:
-    """What the user named as ``module:name``. A name from a file must never get here."""
+    """Import a typed ``module:name``. Never call it with a name from a checkpoint."""
     found = getattr(importlib.import_module(_importable(module)), name, None)
     if not callable(found):
         raise click.UsageError(f"the module {module} has no class {name!r}")

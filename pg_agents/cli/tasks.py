@@ -27,7 +27,7 @@ class Task(NamedTuple):
         from pg_agents.sources.recipe import recipe_of
 
         env = wrapped(self.make_bare(**keywords), self.wrappers)
-        # The first changes no return here, and the agent itself warns of the second.
+        # NormalizeReward changes no reported return, and the agent itself warns of VecNormalize.
         present = {*recipe_of(env).wrappers, "NormalizeReward", "VecNormalize"}
         if missing := [name for name in self.trained_behind if name not in present]:
             warnings.warn(
@@ -38,7 +38,7 @@ class Task(NamedTuple):
         return env
 
     def note_in(self, agent: Any) -> None:
-        """So that later commands need not be told the wrappers again."""
+        """Store the typed wrappers in the agent, so that later commands can apply them again."""
         vars(agent).pop(REMEMBERED, None)
         # The arguments of a user's own wrapper could be secret, and would not be used again.
         if self.wrappers and all(stock_wrapper(parse_call(text)[0]) for text in self.wrappers):

@@ -127,7 +127,7 @@ def train(
 
 
 def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> Any:
-    """A class of the user's is imported only if it is typed, whatever the file says."""
+    """Load the agent to resume. A user's class is imported only if ``--algo`` names it."""
     kind, preset = naming.agent_class(algorithm) if algorithm else (pg_agents, None)
     if algorithm and (preset or algorithm in naming.ALGORITHMS):
         raise click.UsageError(

@@ -49,7 +49,7 @@ def _folders() -> list[Path]:
 
 @functools.cache
 def _edition() -> str:
-    """The start of the name of every entry that was made from this source, installed here."""
+    """A hash of the install's folder and of its source, with which each entry's name starts."""
     source = hashlib.sha256()
     for path in sorted(source_files.AT_IMPORT):
         source.update(path.encode(errors="replace") + Path(path).read_bytes())
@@ -63,17 +63,17 @@ def _settings() -> str:
 
 
 _SETTINGS_AT_IMPORT = _settings()
-_departed = False
+_changed = False
 
 
 def usable() -> bool:
-    """Whether an entry's name says all that shapes its code.
+    """Whether the package's source, its constants and Numba's settings are as they were at import.
 
-    Once it has not, it never does again: what was compiled meanwhile is reused in later entries.
+    Once false it stays false, since code that was compiled meanwhile is reused in later entries.
     """
-    global _departed
-    _departed = _departed or _settings() != _SETTINGS_AT_IMPORT or not originals.intact()
-    return not _departed
+    global _changed
+    _changed = _changed or _settings() != _SETTINGS_AT_IMPORT or not originals.intact()
+    return not _changed
 
 
 def entry_name(description: str) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pg_agents.jit import boundary, cache, machine, translator
 from pg_agents.jit.fragment import link
-from pg_agents.jit.hooks import compiler_lock, cpu_target
+from pg_agents.jit.hooks import cpu_target, global_compiler_lock
 
 _FAST_CALL = 0x80  # CPython's METH_FASTCALL.
 
@@ -35,7 +35,7 @@ class EntryPoint:
     """`function` for these Numba types. Compiled code calls it at `address`.
 
     Args:
-        on_disk: Whether the package's source says all that there is to know about the code.
+        on_disk: Whether to cache it on disk, which is safe only if it includes no user's code.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ def entry_point(
 ) -> EntryPoint:
     key = function, arguments, result
     if key not in _entry_points:
-        with compiler_lock:
+        with global_compiler_lock:
             if key not in _entry_points:
                 _entry_points[key] = EntryPoint(*key, on_disk)
     return _entry_points[key]

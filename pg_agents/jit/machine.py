@@ -6,11 +6,11 @@ from typing import Any
 from llvmlite import binding as llvm
 from llvmlite import ir
 
-from pg_agents.jit.hooks import cgutils, config, cpu_target, host_features
+from pg_agents.jit.hooks import cgutils, config, cpu_target, get_host_cpu_features
 
 # As Numba chooses them, so that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES hold here too.
 CPU_NAME: str = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
-CPU_FEATURES: str = host_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+CPU_FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 TRIPLE: str = llvm.get_process_triple()
 
 WORD = ir.IntType(64)

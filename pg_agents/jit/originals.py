@@ -1,4 +1,4 @@
-"""Notices when the package's source no longer says what its kernels would compile to."""
+"""Detects edits and patches to the package since import, which make the disk cache unsafe."""
 
 from types import FunctionType
 from typing import Any
@@ -10,7 +10,7 @@ _globals: list[tuple[dict[str, Any], str, Any]] = []
 
 
 def is_ours(function: Any) -> bool:
-    """By where it was written, which ``functools.wraps`` cannot disguise."""
+    """Whether it was defined in this package. ``functools.wraps`` can change ``__module__``."""
     return function.__globals__.get("__name__", "").startswith("pg_agents.")
 
 
@@ -26,7 +26,7 @@ def note_constants(function: FunctionType) -> None:
 
 
 def note_kernel(function: Any) -> None:
-    """The same, and that its own name stands for it."""
+    """Remember a kernel's constants, and the kernel itself, so that replacing it is noticed."""
     note_constants(function)
     if is_ours(function) and function.__name__ == function.__qualname__:
         _globals.append((function.__globals__, function.__name__, function))

@@ -35,7 +35,7 @@ class Random(Struct):
         return Random, (self.generator,)
 
     def use(self, generator: np.random.Generator) -> None:
-        """The generator that is replaced stays alive: another thread may be amid a draw."""
+        """Switch to `generator`. The old one is kept, since another thread may be drawing."""
         self._replaced, self.generator = vars(self).get("generator"), generator
         interface: Any = generator.bit_generator.ctypes
         self.next_double = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0

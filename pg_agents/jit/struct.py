@@ -26,7 +26,7 @@ from pg_agents.jit.views import ViewType
 
 _REFERENCE_WORDS = 3  # An address, then an array's shape.
 _SLOT_WORDS = 2  # An entry point, then a Python function for as long as there is none.
-_OWN = {"_memory", "_words", "_floats", "_held", "_types", "address"}  # What a copy makes anew.
+_OWN = {"_memory", "_words", "_floats", "_held", "_types", "address"}  # Not copied or pickled.
 
 
 def virtual(method: Function) -> Function:
@@ -153,7 +153,7 @@ class Struct:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """For structs whose arrays are not views of each other, which a copy would pull apart."""
+        """Its fields. A copy loses any sharing of memory between its arrays."""
         state = {name: value for name, value in vars(self).items() if name not in _OWN}
         numbers = (name for name, field in self._fields.items() if field.kind in NUMBERS)
         return state | {name: getattr(self, name) for name in numbers}
@@ -193,7 +193,7 @@ def _link(struct: Any, name: str, given: tuple[Any, ...] = ()) -> EntryPoint:
 
 
 def _link_and_call(name: str, struct: Struct, *arguments: Any) -> Any:
-    """What a kernel's first call of a virtual method comes to."""
+    """Compile a virtual method at a kernel's first call of it, and make that call."""
     call = _link(struct, name, arguments).bound_to(struct, long=False)
     return call(*(one.address if isinstance(one, Struct) else one for one in arguments))
 
@@ -202,7 +202,7 @@ def compiled(method: Any, long: bool = False) -> Callable[..., Any]:
     """A struct's bound `method` as machine code. Its arguments and result are numbers.
 
     Args:
-        long: Let other threads run meanwhile.
+        long: Release the GIL during the call, so that other threads can run.
     """
     if JIT_DISABLED or hasattr(method, "in_python"):
         return method

@@ -96,7 +96,7 @@ def struct_type(cls: Any, fields: tuple[Any, ...], erased: bool) -> StructType:
 
 
 def _foreign_methods(cls: type) -> dict[str, FunctionType]:
-    """Those that could be compiled, and that our source does not put in this class."""
+    """The compilable methods that a user wrote for this class, or patched into it."""
     members = (one for base in cls.__mro__[:-1] for one in vars(base).values())
     return _foreign_among(cls, *[one for one in members if type(one) is FunctionType])
 
@@ -148,7 +148,7 @@ def _method_template(method: FunctionType) -> type:
 
 @functools.cache
 def _slot_template(cls: Any, name: str) -> type:
-    """The same for a method that is called through its slot."""
+    """Teach Numba to call a virtual or Python method through the address in its slot."""
     result, *declared = declared_kinds(cls, name)
 
     class Slot(AbstractTemplate):

@@ -188,7 +188,7 @@ def _state_of(builder: Any, mailboxes: Any, part: Any) -> Any:
 
 @primitive(lambda mailboxes, part, state: None)
 def _swap(typing_context: Any, mailboxes: Any, part: Any, state: Any) -> Any:
-    """Atomically. What was written before is seen by whoever then reads this state."""
+    """Atomically set a helper's state, and return the old one. It publishes earlier writes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         place = _state_of(builder, *arguments[:2])

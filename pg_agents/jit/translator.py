@@ -17,7 +17,7 @@ from pg_agents.jit.ranges import lean_range
 
 
 class _Lowering(hooks.Lower):
-    """Takes a shorter way where Numba's serves only debuggers, or goes through the stack."""
+    """Numba's lowering, without debug information, and with a loop's pair kept off the stack."""
 
     def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
         return hooks.cgutils.alloca_once(self.builder, kind)
@@ -31,7 +31,7 @@ class _Lowering(hooks.Lower):
 
 @functools.cache
 def _typing_context() -> Any:
-    """Numba's, but it remembers its answers: each ``+`` is tried against dozens of overloads."""
+    """Numba's typing context with a cache, since each ``+`` is tried on dozens of overloads."""
     context = copy.copy(hooks.cpu_target.typing_context)
     resolve = context.resolve_function_type
     answers: dict[Any, Any] = {}
@@ -64,7 +64,7 @@ _under_way: set[Any] = set()
 
 @functools.cache
 def translate(function: Any, argument_types: tuple[Any, ...]) -> Fragment:
-    """Once for all callers. The caller holds Numba's compiler lock."""
+    """The LLVM code of `function` for these types. The caller holds Numba's compiler lock."""
     if (key := (function, argument_types)) in _under_way:
         raise TypingError(f"{function.__qualname__} calls itself, which a kernel cannot")
     _under_way.add(key)
@@ -82,11 +82,13 @@ def _translate(function: Any, argument_types: tuple[Any, ...]) -> Fragment:
     code = hooks.run_frontend(function)
     _replace_range(code)
     state = SimpleNamespace(func_ir=code, typemap=None, calltypes=None)
-    hooks.rewrites.apply("before-inference", state)  # Finds constant indices, powers and errors.
-    variables, result, calls, _ = hooks.infer_types(
+    hooks.rewrite_registry.apply(
+        "before-inference", state
+    )  # Finds constant indices, powers and errors.
+    variables, result, calls, _ = hooks.type_inference_stage(
         _typing_context(), context, code, argument_types, None
     )
-    description = hooks.describe(
+    description = hooks.PythonFunctionDescriptor.from_specialized_function(
         code, variables, result, calls, context.mangler, inline=False, noalias=False, abi_tags=()
     )
     fragment = Fragment(result(*argument_types), description, hasattr(function, "vectorised"))

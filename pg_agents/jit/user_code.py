@@ -38,7 +38,7 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 @functools.lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The globals that it names, and those together with the attributes."""
+    """The names of the globals that the code uses, and the names of its globals and attributes."""
     named = [one for one in _instructions(code) if one.opcode in dis.hasname]
     variables = {one.argval for one in named if one.opname.endswith(("GLOBAL", "LOAD_NAME"))}
     return tuple(sorted(variables)), tuple(sorted({one.argval for one in named}))

@@ -165,7 +165,7 @@ def _same_place_in_python(part: np.ndarray, whole: np.ndarray, other: np.ndarray
 
 @primitive(_same_place_in_python)
 def same_place(typing_context: Any, part: Any, whole: Any, other: Any) -> Any:
-    """The view that is to `other` what `part` is to `whole`."""
+    """A view of `other` with the offset and the shape that `part` has within `whole`."""
 
     def generate(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         (start, *shape), (origin, _), (data, length) = (open_view(builder, v) for v in arguments)

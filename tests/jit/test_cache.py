@@ -27,7 +27,7 @@ def miniature(tmp_path):
 def folder(tmp_path, monkeypatch):
     """This process's cache is an empty folder, and what a test does to it is forgotten."""
     monkeypatch.setattr(cache, "_folders", lambda: [tmp_path])
-    monkeypatch.setattr(cache, "_departed", False)
+    monkeypatch.setattr(cache, "_changed", False)
     return tmp_path
 
 
@@ -76,7 +76,7 @@ def test_a_patched_kernel_or_a_changed_setting_turns_the_cache_off_for_good(fold
         lambda patch: patch.setenv("NUMBA_OPT", "1"),
         lambda patch: patch.setattr(originals, "_files", {"in/an/archive.py"}),
     ):
-        monkeypatch.setattr(cache, "_departed", False)
+        monkeypatch.setattr(cache, "_changed", False)
         assert cache.usable()
         with monkeypatch.context() as patch:
             change(patch)
@@ -86,7 +86,7 @@ def test_a_patched_kernel_or_a_changed_setting_turns_the_cache_off_for_good(fold
 
 def test_a_generic_processor_has_its_own_width_and_entries(miniature):
     groups = "print(compiled(Toy().groups)())"
-    wide = "+avx512f" in machine.host_features().split(",")
+    wide = "+avx512f" in machine.get_host_cpu_features().split(",")
     assert miniature.run(groups) == ("1" if wide else "2", True)
     assert miniature.run(groups, NUMBA_CPU_NAME="generic") == ("2", True)
     # A node with another processor shares the generic entry.
@@ -158,10 +158,12 @@ def test_a_reader_never_meets_half_an_entry(folder):
     codes = [bytes([n]) * 200_000 for n in range(4)]
 
     def write_and_read(code):
-        return all(cache.write("a.kernel", code) or cache.read("a.kernel") for _ in range(20))
+        return {cache.write("a.kernel", code) or cache.read("a.kernel") for _ in range(20)}
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(write_and_read, codes))
+        found = set().union(*pool.map(write_and_read, codes))
+    # Windows refuses to open a file while it is being replaced, which only costs a compile.
+    assert found & set(codes) and found <= {*codes, *[None] * (os.name == "nt")}
     assert [path.name for path in folder.iterdir()] == ["a.kernel"]
 
 
