@@ -4,7 +4,7 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-oldest lint bench bench-peers
+.PHONY: demo test test-oldest test-windows test-arm lint bench bench-peers
 
 demo: $(VENV)/.viz
 	$(BIN)/pg-agents train CartPole-v1 --algo ppo --seed 0 --out output/cartpole.zip --force
@@ -17,6 +17,29 @@ test: $(VENV)/.dev
 # The same tests on the oldest Numba, Gymnasium and SB3 that pyproject.toml allows.
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
+
+# These two run on Linux for x86-64, and need micromamba. TESTS chooses other tests.
+ON_BOTH = tests/jit/test_primitives.py tests/storage/test_stored_checkpoints.py \
+	tests/test_thread_pool.py
+
+# Windows needs Debian's wine and wine64.
+test-windows: TESTS ?= tests/test_files.py tests/cli tests/test_processes.py $(ON_BOTH)
+test-windows: .venv-windows/.ready
+	tests/platforms/windows.sh -m pytest -q $(TESTS)
+
+# ARM needs Debian's qemu-user and libc6-arm64-cross.
+test-arm: TESTS ?= $(ON_BOTH) -k "primitives or PPO or (same_weights and small)"
+test-arm: .venv-arm/.ready
+	tests/platforms/arm.sh -m pytest -q $(TESTS)
+
+.venv-windows/.ready: pyproject.toml constraints.txt
+	tests/platforms/install.sh $(@D) win-64 windows Lib/site-packages --extra dev
+	touch $@
+
+.venv-arm/.ready: pyproject.toml constraints.txt
+	tests/platforms/install.sh $(@D) linux-aarch64 aarch64-manylinux_2_28 \
+		lib/python3.11/site-packages pytest
+	touch $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

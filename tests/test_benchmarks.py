@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import sys
 
 import gymnasium as gym
 import pytest
@@ -25,7 +26,7 @@ def page(tmp_path, monkeypatch):
 def test_learning_trains_each_side_apart_and_rewrites_only_its_tables(page, monkeypatch, capsys):
     monkeypatch.setattr(learning, "TASKS", [dataclasses.replace(learning.TASKS[0], steps=40)])
     monkeypatch.setattr(learning, "EVALUATION_EPISODES", 1)
-    before, folder = page.read_text(), str(page.parent)
+    before, folder = page.read_text("utf-8"), str(page.parent)
     usual = ["learning", "--jobs", "1", "--runs", folder, "--output", folder]
     usual += ["--agents", "REINFORCE", "SB3 A2C", "Zoo A2C"]
     command.main([*usual, "--sides", "sb3", "--seeds", "1"])
@@ -34,12 +35,14 @@ def test_learning_trains_each_side_apart_and_rewrites_only_its_tables(page, monk
     command.main([*usual, "--sides", "ours", "--seeds", "2", "--resume"])
     assert len(list(page.parent.glob("*/REINFORCE-*.npz"))) == 3
     command.main([*usual, "--sides", "--write-docs"])
-    text = (page.parent / "benchmark-learning.md").read_text()
+    text = (page.parent / "benchmark-learning.md").read_text("utf-8")
     header, _, row = (re.split(r" *\| *", line) for line in text.splitlines()[:3])
     seeds = {name: cell[-2] for name, cell in zip(header, row, strict=True) if "(" in cell}
     assert seeds == {"REINFORCE": "2", "SB3 A2C": "1", "Zoo A2C": "1"}
-    assert text in page.read_text() and text in capsys.readouterr().out
-    emptied = [report.replace_section(one, "learning", "") for one in (before, page.read_text())]
+    assert text in page.read_text("utf-8") and text in capsys.readouterr().out
+    emptied = [
+        report.replace_section(one, "learning", "") for one in (before, page.read_text("utf-8"))
+    ]
     assert emptied[0] == emptied[1]
     for section in command.SECTIONS:
         assert "NEW" in report.replace_section(before, section, "NEW")
@@ -104,6 +107,7 @@ def test_the_quick_rows_can_be_measured(monkeypatch):
     assert len(re.findall(r"\d (?:steps/s|calls/s|µs/step|s) ", table)) == 4
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its memory from /proc")
 def test_the_jobs_for_fresh_processes_run():
     assert fresh.at_scale("cpu", 40, 2, 3, 10)["episodes"] >= 4
     assert targets.run_fresh("cpu", "first_update", "REINFORCE")["megabytes"] > 10

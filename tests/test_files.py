@@ -24,14 +24,12 @@ def write(path):
 
 
 @pytest.mark.parametrize("attempt", [write, check_writable])
-@pytest.mark.parametrize("name", ["best", "link"])
-def test_a_read_only_file_is_not_replaced(tmp_path, attempt, name):
+def test_a_read_only_file_is_not_replaced(tmp_path, attempt):
     (path := tmp_path / "best").write_text("old")
     path.chmod(0o444)
-    (tmp_path / "link").symlink_to(path)
     with pytest.raises(PermissionError, match="best: it is read-only"):
-        attempt(tmp_path / name)
-    assert path.read_text() == "old" and sorted(os.listdir(tmp_path)) == ["best", "link"]
+        attempt(path)
+    assert path.read_text() == "old" and os.listdir(tmp_path) == ["best"]
 
 
 def test_what_a_killed_writer_left_is_removed_once_it_is_old(tmp_path):

@@ -7,18 +7,18 @@ import types
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 from gymnasium.vector.utils import batch_space
-from reference import RandomTask
 from toys import Walk, finish, make, start_python, state_of
 
 import pg_agents as pg
+from benchmarks.envs import Replay
 from pg_agents.inference import workspaces
 from pg_agents.jit import thread_count
 from pg_agents.jit.threads import ThreadPool
 
 WIDE = {"policy_kwargs": {"net_arch": [250, 200]}}
-IMAGES = Box(0, 255, (20, 20, 2), np.uint8), Discrete(3)
+IMAGES = Box(0, 255, (20, 20, 2), np.uint8, seed=0)
 CASES = {
     "small": lambda **more: make("PPO", Walk(), target_kl=0.003, **more),
     "wide": lambda **more: make("PPO", Walk(continuous=True), **WIDE, **more),
@@ -26,7 +26,7 @@ CASES = {
         "REINFORCE", Walk(), n_steps=60, batch_size=50, **WIDE, **more
     ),
     "LSTM": lambda **more: make("A2C", Walk(), policy="MlpLstmPolicy", **more),
-    "images": lambda **more: make("PPO", RandomTask(*IMAGES), policy="CnnPolicy", **more),
+    "images": lambda **more: make("PPO", Replay(IMAGES, 7), policy="CnnPolicy", **more),
 }
 
 
@@ -151,9 +151,9 @@ def test_auto_takes_threads_again_once_the_cores_are_free(monkeypatch):
 def test_convolutions_run_with_nothing_compiled(tmp_path):
     program = """
 import pg_agents as pg
-from gymnasium.spaces import Box, Discrete
-from reference import RandomTask
-env = RandomTask(Box(0, 1, (4, 4, 1)), Discrete(2))
+from gymnasium.spaces import Box
+from benchmarks.envs import Replay
+env = Replay(Box(0, 1, (4, 4, 1)), 7)
 small = {"conv": [(2, 2, 2)], "features_dim": 2}
 agent = pg.A2C("CnnPolicy", env, policy_kwargs=small, n_steps=2, n_threads=2)
 print(agent.learn(6).num_timesteps)

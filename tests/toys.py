@@ -134,6 +134,9 @@ def play(agent, env, steps, obs):
     return obs
 
 
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # Where it is safe, fork is quicker.
+
+
 def start_python(code, folder, **environment):
     """A new interpreter in `folder`, which can import the package and these toys."""
     paths = [str(Path(pg.__file__).parents[1]), str(Path(__file__).parent)]

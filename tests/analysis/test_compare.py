@@ -582,6 +582,7 @@ def test_the_summary_and_the_curves(tmp_path):
     assert by_seconds.lines[0].get_xydata()[-1] == pytest.approx([0.6, 4.8])
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="pipe: it is not a regular file"):

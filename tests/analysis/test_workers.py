@@ -72,6 +72,7 @@ def test_joblibs_local_backends(backend):
     assert (pid != os.getpid()) == (backend == "multiprocessing")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_ctrl_c_ends_the_workers():
     def is_running(process):
         try:

@@ -19,6 +19,7 @@ import pg_agents as pg
 from pg_agents.cli import main, naming
 from pg_agents.cli.values import Count, parse_settings, parse_value
 
+POSIX_ONLY = pytest.mark.skipif(os.name == "nt", reason="Windows takes such a name for a free one")
 OWN_ENV = """
 import pathlib, signal
 import gymnasium as gym
@@ -282,7 +283,7 @@ def test_a_file_that_appears_during_training_is_kept():
         # Found before training, or the progress bar would add a line.
         ("train CartPole-v1 --out saved", "--force"),
         ("train CartPole-v1 --out own_envs.py/agent", "cannot write"),
-        (f"train CartPole-v1 --out {'long' * 100}", "too long"),
+        pytest.param(f"train CartPole-v1 --out {'long' * 100}", "too long", marks=POSIX_ONLY),
         ("train CartPole-v1 --out runs/", "name a file"),
         ("compare CartPole-v1 --out own_envs.py/runs", "cannot write"),
         ("evaluate missing.zip", "missing.zip"),
@@ -351,5 +352,5 @@ def test_a_bad_env_keyword_is_not_blamed_on_the_file():
 def test_python_itself_is_not_taken_for_the_users_code(tmp_path, monkeypatch):
     pg.PPO(env="CartPole-v1").save("agent")
     monkeypatch.chdir(Path(os.__file__).parents[1])
-    line = f"watch {tmp_path}/agent --env Pendulum-v1 --record {tmp_path}/a.gif"
+    line = f"watch '{tmp_path}/agent' --env Pendulum-v1 --record '{tmp_path}/a.gif'"
     assert run(line, 1).stderr.startswith("Error: the env's observation space")

@@ -16,7 +16,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toys import NESTED, Guess, Walk, every_agent, make, nested, state_of
+from toys import NESTED, START_METHOD, Guess, Walk, every_agent, make, nested, state_of
 
 import pg_agents as pg
 
@@ -42,7 +42,7 @@ def test_subprocesses_give_the_same_and_survive_a_wrapper_that_does_not_pickle()
     def wrapped():
         return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: 2 * reward)
 
-    env = SubprocVecEnv([wrapped] * 2, start_method="fork")
+    env = SubprocVecEnv([wrapped] * 2, start_method=START_METHOD)
     try:
         for name in pg.AGENTS:
             agent = make(name).learn(env, 100)

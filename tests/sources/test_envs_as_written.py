@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Discrete
 from reference import RandomTask
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper
-from toys import Walk, endless, make, state_of
+from toys import START_METHOD, Walk, endless, make, state_of
 
 import pg_agents as pg
 
@@ -174,6 +174,8 @@ def test_an_ending_from_outside_the_monitor_is_told_from_a_lost_life(kind):
     monitor = gym.wrappers.RecordEpisodeStatistics if kind == "sync" else Monitor
     outer = TwoLives if "lives" in kind else Impatient
     makers = [lambda: outer(monitor(Walk(edge=np.inf)))] * 2
-    env = gym.vector.SyncVectorEnv(makers) if kind == "sync" else SubprocVecEnv(makers, "fork")
+    env = (
+        gym.vector.SyncVectorEnv(makers) if kind == "sync" else SubprocVecEnv(makers, START_METHOD)
+    )
     assert set(make("A2C", env).learn(40).history.lengths) == {7 if "lives" in kind else 2}
     env.close()

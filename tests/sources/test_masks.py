@@ -12,7 +12,7 @@ from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
-from toys import Walk, every_agent, make, reloaded, state_of
+from toys import START_METHOD, Walk, every_agent, make, reloaded, state_of
 
 import pg_agents as pg
 
@@ -58,7 +58,7 @@ ENVS = {
 }
 REMOTE = {
     "async": vector(gym.vector.AsyncVectorEnv, gym.vector.AutoresetMode.NEXT_STEP),
-    "subprocess": lambda by: SubprocVecEnv([lambda: Strict(by)] * 2, start_method="fork"),
+    "subprocess": lambda by: SubprocVecEnv([lambda: Strict(by)] * 2, start_method=START_METHOD),
 }
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 import struct
+import sys
 import tracemalloc
 import zipfile
 
@@ -195,6 +196,7 @@ def test_a_save_that_fails_halfway_leaves_the_old_file(path, error, monkeypatch)
     assert path.read_bytes() == old and list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX links and permissions")
 def test_saving_over_a_file_keeps_its_links_and_permissions(path):
     (link := path.with_name("latest.zip")).symlink_to(path)
     path.chmod(0o600)

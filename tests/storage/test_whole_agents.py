@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import gymnasium as gym
 import numpy as np
@@ -103,7 +103,7 @@ def test_a_checkpoint_that_was_zipped_again_loads(top):
         zipfile.ZipFile(again, "w", zipfile.ZIP_DEFLATED) as new,
     ):
         new.writestr(f"{top}.DS_Store", b"\0"), new.writestr(f"{top}policy/", b"")
-        for name in map(Path, old.namelist()):
+        for name in map(PurePosixPath, old.namelist()):
             new.writestr(f"{top}{name}", old.read(str(name)))
             new.writestr(f"__MACOSX/{top}{name.with_name('._' + name.name)}", b"\0")
     assert state_of(pg.load(again)) == state_of(agent)
