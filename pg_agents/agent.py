@@ -22,7 +22,7 @@ from pg_agents.interop.logs import Logs
 from pg_agents.interop.run import Run
 from pg_agents.interop.weights import from_sb3_parameters
 from pg_agents.loop.history import History
-from pg_agents.model import parameters
+from pg_agents.model import parameters, user_weights
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.sources.single import open_source
 from pg_agents.sources.wrapping import find_vec_normalize
@@ -222,10 +222,12 @@ class Agent:
         predictor = self._trainer.predictor
         return predictor.distribution(predictor.batch(obs, action_masks, state, episode_start))
 
-    def value(self, obs: Any, action_masks: Any = None) -> Any:
+    def value(
+        self, obs: Any, action_masks: Any = None, state: Any = None, episode_start: Any = None
+    ) -> Any:
         """The critic's estimate, in the env's reward units, for one observation or a batch."""
         self._critic()
-        return self._trainer.predictor.value(obs, action_masks)
+        return self._trainer.predictor.value(obs, action_masks, state, episode_start)
 
     # The gradient's parts. Each takes one observation or a batch, in the env's units.
 
@@ -263,23 +265,23 @@ class Agent:
 
     @property
     def theta(self) -> np.ndarray:
-        """A copy of the policy's parameters: layer by layer, output by output."""
-        return self._trainer.model.theta.network.read()
+        """A read-only copy of the policy's parameters: layer by layer, output by output."""
+        return user_weights.read_flat(self._trainer.model.theta)
 
     @theta.setter
     def theta(self, values: Any) -> None:
         with self._trainer.turn_for("assigning theta"):
-            self._trainer.model.theta.write(checks.array_like("theta", values, self.theta))
+            user_weights.write_flat(self._trainer.model, self._trainer.model.theta, "theta", values)
 
     @property
     def w(self) -> np.ndarray:
         """A copy of the critic's parameters, ordered like `theta`."""
-        return self._critic().network.read()
+        return user_weights.read_flat(self._critic())
 
     @w.setter
     def w(self, values: Any) -> None:
         with self._trainer.turn_for("assigning w"):
-            self._critic().write(checks.array_like("w", values, self.w))
+            user_weights.write_flat(self._trainer.model, self._critic(), "w", values)
 
     def _critic(self) -> Optimiser:
         if not self._trainer.model.has_critic:
@@ -359,7 +361,7 @@ class Agent:
     def get_parameters(self) -> parameters.Parameters:
         """Copies of the weights (under SB3's names), the optimiser's state and the scaling."""
         with self._trainer.turn_for("get_parameters"):
-            return parameters.get_parameters(self._trainer.model)
+            return user_weights.read_named(self._trainer.model)
 
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
@@ -369,7 +371,7 @@ class Agent:
         model, given = self._trainer.model, load_path_or_dict
         with self._trainer.turn_for("set_parameters"):
             if isinstance(given, Mapping):
-                parameters.set_parameters(model, from_sb3_parameters(given, model), exact_match)
+                user_weights.write_named(model, from_sb3_parameters(given, model), exact_match)
             else:
                 saving.load_parameters(self, given, exact_match)
 

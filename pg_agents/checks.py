@@ -74,10 +74,11 @@ def auto_or(check: Check) -> Check:
 
 
 def one_of(*choices: str) -> Check:
-    """One of some names. Case is ignored, and a class or a device stands for its name."""
+    """One of some names. Case is ignored, and a class such as ``LeakyReLU`` stands for one."""
 
     def check(name: str, value: Any) -> str:
         text = getattr(value, "__name__", str(value)).lower()
+        text = next((one for one in choices if one.replace("_", "") == text), text)
         if text not in choices:
             raise ValueError(f"{name} should be {' or '.join(map(repr, choices))}, not {value!r}")
         return text

@@ -46,7 +46,9 @@ class LinearSystem(Task):
         """K for each step, with u = -K x."""
         a, b, ahead, gains = self.a, self.b, np.zeros_like(self.a), []
         for _ in range(self.limit):
-            gain = np.linalg.solve(self.effort * np.eye(b.shape[1]) + b.T @ ahead @ b, b.T @ ahead @ a)
+            gain = np.linalg.solve(
+                self.effort * np.eye(b.shape[1]) + b.T @ ahead @ b, b.T @ ahead @ a
+            )
             ahead = self._costs() + a.T @ ahead @ (a - b @ gain)
             gains.append(gain)
         return np.array(gains[::-1])

@@ -28,7 +28,9 @@ class Stock(Task):
         super().__init__(rng, int(rng.choice([30, 100, 300])), (1, 3, 1), bool(rng.integers(2)))
         self.typical, days = rng.uniform(1, 8), int(rng.choice([7, 30]))
         self.capacity, self.most = int(6 * self.typical), int(2.5 * self.typical)
-        means = self.typical * (1 + rng.choice([0, 0.8]) * np.sin(2 * np.pi * np.arange(days) / days))
+        means = self.typical * (
+            1 + rng.choice([0, 0.8]) * np.sin(2 * np.pi * np.arange(days) / days)
+        )
         self.demands = poisson.pmf(np.arange(self.capacity + 1), means[:, None])
         self.demands *= 1 - rng.choice([0, 0.02])  # The rest of the time, all the stock is bought.
         self.demands[:, -1] += 1 - self.demands.sum(axis=1)
@@ -47,7 +49,9 @@ class Stock(Task):
         sold = np.minimum(stock[:, None], stock)  # By stock and demand.
         left = stock[:, None] - sold
         after = np.minimum(left[..., None] + order, self.capacity)
-        profit = (sold - self.holding * left)[..., None] - self.cost * order - self.fee * (order > 0)
+        profit = (
+            (sold - self.holding * left)[..., None] - self.cost * order - self.fee * (order > 0)
+        )
         ahead, values = np.zeros((2, len(stock)))
         for t in reversed(range(self.limit + (0 if self.timed else 210))):
             chances = self.demands[t % len(self.demands)][:, None]
@@ -55,7 +59,9 @@ class Stock(Task):
             ahead = choose(q, axis=1)
             if t < self.limit:
                 earned = (chances * (profit + values[after])).sum(axis=1)
-                values = earned[stock, q.argmax(axis=1)] if choose is np.max else earned.mean(axis=1)
+                values = (
+                    earned[stock, q.argmax(axis=1)] if choose is np.max else earned.mean(axis=1)
+                )
         return values[0] / self.typical
 
     def _show_day(self) -> None:

@@ -1,17 +1,19 @@
 """Between an env's rewards and a critic's outputs: value = offset + unit * output."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from pg_agents.jit.struct import Struct
+from pg_agents.adapt.mechanism import Context, K, Mechanism
+from pg_agents.jit.part import Part
 
-RECENT_STEPS = 1024  # The fewest from which a change of scale is believed,
-RECENT_STEPS_PER_ENV = 64  # since envs that start together see only one part of an episode.
-CHANGE = 10.0  # How many times smaller the recent deviation must be.
+FEWEST_STEPS = 1024  # The statistics never cover fewer,
+FEWEST_STEPS_PER_ENV = 64  # since envs that start together see only one part of an episode.
+SHARE_OF_LIFE = 1 / 3
 
 
-class ReturnMoments(Struct):
+class ReturnMoments(Part):
     """Sums over steps, from which the typical value and the deviation about it follow.
 
     A step's leak is the share of the future that it loses: 1 - gamma, or 1 at an episode's end. A
@@ -22,6 +24,9 @@ class ReturnMoments(Struct):
     Attributes:
         rr: With `rl` and `ll`, the weighted sums of R R, R L and L L.
     """
+
+    SAVED = "count", "rewards", "leaks", "rr", "rl", "ll"
+    NOT_NEGATIVE = "count", "leaks", "rr", "ll"
 
     count: int
     rewards: float
@@ -47,6 +52,12 @@ class ReturnMoments(Struct):
         squares = self.rr - 2.0 * c * self.rl + c * c * self.ll
         return squares / self.count if squares > 1e-13 * self.rr else 0.0
 
+    def assume(self, count: int, centre: float, variance: float) -> None:
+        """Be the sums of `count` steps with a leak of 1, and with this centre and variance."""
+        self.count, self.leaks, self.ll = count, count, count
+        self.rewards = self.rl = count * centre
+        self.rr = count * (variance + centre * centre)
+
     def replace_by(self, other: "ReturnMoments") -> None:
         self.count, self.rewards, self.leaks = other.count, other.rewards, other.leaks
         self.rr, self.rl, self.ll = other.rr, other.rl, other.ll
@@ -55,93 +66,91 @@ class ReturnMoments(Struct):
         self.count = self.rewards = self.leaks = self.rr = self.rl = self.ll = 0
 
 
-class RewardScaler(Struct):
-    """Finds the offset and the unit.
+class RewardScaler(Mechanism):
+    """Finds the offset and the unit, from the last third or so of the agent's life.
+
+    So a penalty that has long been avoided no longer dwarfs the rewards that remain, while the
+    longer an agent learns, the rarer the events that it allows for. No reward is clipped.
 
     Attributes:
-        adaptive: Use `kept`, which centres and can forget. Otherwise the offset is 0, and the unit
-            is the deviation of all discounted sums so far, from `count`, `mean` and `squares`.
+        enabled: The statistics follow the rewards.
         centres: Find an offset. Without a critic it would be a baseline, which was not asked for.
+        kept: The statistics in use. `recent` is their latest part, which will replace them.
         limit: 0, except in an agent that took over from a `VecNormalize` and keeps to its rule:
-            the unit is sqrt(variance + `epsilon`), and rewards are cut to this many units.
-        recent: The steps since the last `review`.
+            the unit is sqrt(variance of all discounted sums + `epsilon`), and rewards are cut to
+            this many units.
         discounted_sums: Of the rewards of each env's episode; likewise `discounted_leaks`.
         spans: The same sum of 1, with gamma squared.
     """
 
+    SAVED = "enabled", "kept", "recent", "limit", "epsilon"
+    IN_EPISODE = "discounted_sums", "discounted_leaks", "spans"
+    NOT_NEGATIVE = "limit", "epsilon"
+
     enabled: bool
-    adaptive: bool
     centres: bool
     kept: ReturnMoments
     recent: ReturnMoments
-    count: int
-    mean: float
-    squares: float
     limit: float
     epsilon: float
     discounted_sums: np.ndarray
     discounted_leaks: np.ndarray
     spans: np.ndarray
+    life: float
 
-    def __init__(self, adaptive: bool, centres: bool) -> None:
-        self.adaptive, self.centres = adaptive, centres
-        self.kept, self.recent = ReturnMoments(), ReturnMoments()
-        self.restart(1)
+    def __init__(self, centres: bool) -> None:
+        self.centres, self.kept, self.recent = centres, ReturnMoments(), ReturnMoments()
+        self.life = K.get("life", SHARE_OF_LIFE)
 
-    def restart(self, n_envs: int) -> None:
-        self.discounted_sums, self.discounted_leaks, self.spans = np.zeros((3, n_envs))
+    def start(self, context: Context) -> None:
+        super().start(context)
+        self.discounted_sums, self.discounted_leaks, self.spans = np.zeros((3, len(context.final)))
 
-    def add(self, env: int, reward: float, gamma: float, final: bool) -> None:
-        """Count an env's step. Nothing follows a `final` one."""
-        self.discounted_sums[env] = r = gamma * self.discounted_sums[env] + reward
-        if self.enabled and self.adaptive:
+    def configure(self, config: Any) -> None:
+        self.strength = config.normalize or self.enabled
+
+    def on_step(self, env: int) -> None:
+        rewards, gamma, final = (
+            self.context.latest.rewards,
+            self.context.gamma,
+            self.context.final[env],
+        )
+        self.discounted_sums[env] = r = gamma * self.discounted_sums[env] + rewards[env]
+        if self.enabled and self.limit > 0.0:
+            self.kept.add(r, 1.0, r, 1.0, 1.0)
+        elif self.enabled:
             leak = (1.0 if final else 1.0 - gamma) * self.centres
             self.discounted_leaks[env] = ell = gamma * self.discounted_leaks[env] + leak
             self.spans[env] = gamma * gamma * self.spans[env] + 1.0
             # A last reward is in only one of these sums, but in the return of every step before.
             weight = self.spans[env] if final else 1.0
-            self.kept.add(reward, leak, r, ell, weight)
-            self.recent.add(reward, leak, r, ell, weight)
-        elif self.enabled:
-            self.count += 1
-            deviation = r - self.mean
-            self.mean += deviation / self.count
-            self.squares += deviation * (r - self.mean)
+            self.kept.add(rewards[env], leak, r, ell, weight)
+            self.recent.add(rewards[env], leak, r, ell, weight)
+        if self.limit > 0.0 and abs(rewards[env]) > self.limit * self.unit():
+            rewards[env] = math.copysign(self.limit * self.unit(), rewards[env])
 
-    def episode_ended(self, env: int) -> None:
+    def on_episode_end(self, env: int) -> None:
         self.discounted_sums[env] = self.discounted_leaks[env] = self.spans[env] = 0.0
 
-    def review(self) -> None:
-        """After an update, forget a past that dwarfs the present: it would stop all learning."""
-        recent = self.recent
-        if recent.count >= RECENT_STEPS and recent.count >= RECENT_STEPS_PER_ENV * len(self.spans):
-            if 0.0 < CHANGE * CHANGE * recent.variance() < self.kept.variance():
-                self.kept.replace_by(recent)
-            recent.clear()
-
-    def clipped(self, reward: float) -> float:
-        if self.limit > 0.0 and abs(reward) > self.limit * self.unit():
-            return math.copysign(self.limit * self.unit(), reward)
-        return reward
+    def before_update(self) -> None:
+        count = self.recent.count
+        enough = count >= FEWEST_STEPS and count >= FEWEST_STEPS_PER_ENV * len(self.spans)
+        if enough and count >= self.life * self.context.age:
+            if self.recent.variance() > 0.0:
+                self.kept.replace_by(self.recent)
+            self.recent.clear()
 
     def offset(self) -> float:
         """The value that the critic sees as 0."""
-        return self.kept.centre()
+        return 0.0 if self.limit > 0.0 else self.kept.centre()
 
     def unit(self) -> float:
         """The reward that the networks see as 1."""
-        if self.limit > 0.0:
-            return math.sqrt(self.squares / self.count + self.epsilon)
-        # In each form, the mean keeps the unit sensible when every sum so far has been the same.
-        if self.adaptive or self.count == 0:
-            variance = self.kept.variance()
-            variance = variance if variance > 0.0 else self.offset() * self.offset()
-        else:
-            variance = (self.squares + self.mean * self.mean) / self.count
-            variance += 0.01 * self.mean * self.mean
+        variance = self.kept.variance() + self.epsilon
+        variance = variance if variance > 0.0 else self.offset() * self.offset()
         return math.sqrt(variance) if variance > 0.0 else 1.0
 
-    def upkeep(self, gamma: float) -> float:
+    def reward_offset(self, gamma: float) -> float:
         """The part of each reward that the offset stands for. Without both, no TD error changes."""
         return (1.0 - gamma) * self.offset()
 

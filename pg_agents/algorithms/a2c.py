@@ -1,7 +1,7 @@
 """A2C: the synchronous form of Mnih et al. (2016)."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,35 +14,29 @@ from pg_agents.algorithms.rollout import (
 )
 from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Positive, Scheduled, Share, Weight
-from pg_agents.config.schedule import decaying
+from pg_agents.config.kinds import Count, Fixed, Flag, Positive, Scheduled, Share, Weight
+from pg_agents.config.schedule import DefaultRate
 from pg_agents.interop.sb3 import SB3_ADAM_EPS
 from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
 
 
 @dataclass
 class A2CConfig(RolloutConfig):
-    learning_rate: Scheduled = decaying(3e-3)
+    learning_rate: Scheduled = DefaultRate(3e-3)
     _: KW_ONLY
-    shared_steps: Count = 32
     min_n_steps: Count = 4
     std_rate_factor: Weight = 2.0
     gae_lambda: Share = 0.97
     normalize_advantage: Flag = False
-    use_rms_prop: Fixed[Automatic[Flag]] = None
-    rms_prop_eps: Fixed[Automatic[Positive]] = None
+    use_rms_prop: Fixed[Flag] = False
+    rms_prop_eps: Fixed[Positive] = 1e-5
 
-    def choose(self, sizes: Sizes) -> dict[str, Any]:
-        written_for_sb3 = self.rms_prop_eps is not None  # Where RMSProp is the default.
-        return super().choose(sizes) | {"use_rms_prop": written_for_sb3, "rms_prop_eps": 1e-5}
-
-    def rate_factors(self, excess: float) -> tuple[float, float]:
-        """Many envs leave few updates, in which a critic at the policy's rate falls behind."""
-        return excess**-0.1, min(excess**0.25, 4.0)
+    def usual_rollout(self, sizes: Sizes) -> int:
+        return 32
 
     def step_rule(self) -> PlainAscent:
         if self.use_rms_prop:
-            return RMSProp(0.99, cast(float, self.rms_prop_eps), debiased=False)
+            return RMSProp(0.99, self.rms_prop_eps, debiased=False)
         return Adam(SB3_ADAM_EPS)
 
 

@@ -1,16 +1,16 @@
 """Actor-critic, one-step and with eligibility traces: Sutton and Barto, section 13.5."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-import numpy as np
-
+from pg_agents.adapt.mechanism import Mechanism
 from pg_agents.agent import Agent
 from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Fixed, Flag, MaybeScheduled, Scheduled, Weight
-from pg_agents.config.schedule import Schedule, decaying
+from pg_agents.config.schedule import DefaultRate, Schedule
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
@@ -18,13 +18,21 @@ from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
 
 
+class AverageReward(Mechanism):
+    """The estimate of the reward per step, in the env's units."""
+
+    SAVED = ("reward",)
+
+    reward: float
+
+
 @dataclass
 class ActorCriticConfig(OnlineConfig):
-    learning_rate: Scheduled = decaying(7e-5)
+    learning_rate: Scheduled = DefaultRate(7e-5)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(4e-4)
+    critic_learning_rate: MaybeScheduled = DefaultRate(4e-4)
     std_rate_factor: Weight = 20.0
-    continuing: Fixed[Flag] = False
+    continuing: Annotated[Fixed[Flag], AverageReward] = False
     reward_learning_rate: Scheduled = 1e-3
 
 
@@ -42,7 +50,7 @@ class ActorCriticUpdate(Online):
     R += alpha_R delta
     """
 
-    average_reward: np.ndarray
+    average: AverageReward
     reward_learning_rate: Schedule
 
     continuing: bool
@@ -51,7 +59,7 @@ class ActorCriticUpdate(Online):
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        self.average_reward, self.reward_learning_rate = model.average_reward, Schedule()
+        self.average, self.reward_learning_rate = model.parts["continuing"], Schedule()
         self.z_w, self.z_theta = self.new_traces(self.critic, self.policy.network)
 
     def configure(self, config: ActorCriticConfig) -> None:
@@ -59,18 +67,17 @@ class ActorCriticUpdate(Online):
         self.continuing = config.continuing
         self.reward_learning_rate.follow(config.reward_learning_rate)
         self.discounted_gradient &= not config.continuing
-        self.adaptive_gamma &= not config.continuing
 
     def learn_from(self, env: int) -> None:
         policy, critic, step = self.policy, self.critic, self.latest
         unit, next_value = self.reward_scaler.unit(), self.next_value(env)
-        reward = self.reward(env) - (self.average_reward[0] / unit if self.continuing else 0.0)
+        reward = self.reward(env) - self.average.reward / unit
         gamma = 1.0 if self.continuing else self.gamma
         critic.forward_one(step.features, env)
         delta = reward + gamma * next_value - critic.outputs[0, 0]
         decay = gamma * self.trace_decay  # Applied after each step, ready for the next.
         if self.continuing:
-            self.average_reward[0] += self.reward_learning_rate.at(self.progress) * delta * unit
+            self.average.reward += self.reward_learning_rate.at(self.progress) * delta * unit
 
         critic.d_outputs[0, 0] = 1.0
         critic.backward(self.z_w[env])
@@ -79,6 +86,7 @@ class ActorCriticUpdate(Online):
         policy.network.forward_one(step.features, env)
         policy.select(0)
         policy.add_score(step.actions, env, step.discounts[env])
+        self.mechanisms.on_gradient(math.copysign(1.0, delta))  # The step multiplies it by delta.
         policy.network.backward(self.z_theta[env])
         self.theta.ascend(self.z_theta[env], self.alpha, delta, decay)
 
@@ -121,4 +129,4 @@ class ActorCritic(Agent):
         """The estimate of the reward per step, in the env's units."""
         if not self.continuing:
             raise AttributeError("average_reward needs continuing=True")
-        return float(self._trainer.model.average_reward[0])
+        return float(self.get_parameters()["scaling"]["continuing.reward"])

@@ -10,7 +10,7 @@ from pg_agents.algorithms.online import Online, OnlineConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import MaybeScheduled, Scheduled, Share
-from pg_agents.config.schedule import decaying
+from pg_agents.config.schedule import DefaultRate
 from pg_agents.distributions.softmax import Softmax
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
@@ -22,18 +22,18 @@ from pg_agents.spaces.actions import Actions
 
 @dataclass
 class AllActionsConfig(OnlineConfig):
-    learning_rate: Scheduled = decaying(2e-5)
+    learning_rate: Scheduled = DefaultRate(2e-5)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(2e-3)
+    critic_learning_rate: MaybeScheduled = DefaultRate(2e-3)
     trace_decay: Share = 0.6
 
-    def critic_outputs(self, actions: Actions) -> int:
+    def networks(self, actions: Actions) -> dict[str, int]:
         if not isinstance(actions.space, Discrete):
             raise ValueError(
                 f"AllActionsActorCritic sums over the actions, so it needs a Discrete action "
                 f"space, not {actions.space}. Use ActorCritic"
             )
-        return int(actions.space.n)
+        return {"critic": int(actions.space.n)}
 
 
 class AllActionsUpdate(Online):
@@ -62,6 +62,7 @@ class AllActionsUpdate(Online):
         policy.network.forward_one(step.features, env)
         policy.select(0)
         policy.add_expectation_gradient(q, 0, step.discounts[env])
+        self.mechanisms.on_gradient(abs(delta))
         self.theta.backward()
         self.theta.step(self.alpha, 1.0)
 

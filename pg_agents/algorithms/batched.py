@@ -58,7 +58,7 @@ class Batched(Algorithm):
         return self.experience.n_closed > 0
 
     def update(self) -> None:
-        self.read_rates()
+        self.begin_update()
         self.learn_from(self.experience.rows[: self.gather()])
         self.experience.discard_closed()
 

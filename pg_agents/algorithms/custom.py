@@ -13,7 +13,7 @@ from pg_agents.agent import Agent
 from pg_agents.algorithms.episodic import Episodic, EpisodicConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import Count, Fixed, Flag, Weight
+from pg_agents.config.kinds import Count, Flag
 from pg_agents.errors import Diverged, DivergenceError
 from pg_agents.inference.derivatives import Sweeps
 from pg_agents.inference.predictor import RawRows
@@ -21,9 +21,9 @@ from pg_agents.jit.struct import compiled, in_python
 from pg_agents.jit.threads import ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
-from pg_agents.loop.steps import Steps
 from pg_agents.model.model import Model
 from pg_agents.nn.features import FeatureLayout, Image
+from pg_agents.spaces.steps import Steps
 from pg_agents.training.experience import Experience
 
 
@@ -54,16 +54,11 @@ class Episode:
 class CustomConfig(EpisodicConfig):
     n_steps: Count = 1
     bootstrap: Flag = False
-    # An update gets episodes in the env's own terms, which these two would not keep to.
-    novelty_bonus: Fixed[Weight] = 0.0
-    adaptive_actions: Fixed[Flag] = False
 
     def check_together(self) -> None:
         super().check_together()
         if self.bootstrap:
             raise ValueError("a CustomAgent gets whole episodes: bootstrap in its update")
-        if self.adaptive_gamma:
-            raise ValueError("adaptive_gamma is not for a CustomAgent, whose update discounts")
 
 
 class Collector(Episodic):
@@ -166,12 +161,15 @@ def _unscaled(layout: FeatureLayout) -> FeatureLayout:
 @contextlib.contextmanager
 def _undone_on_error(model: Model) -> Iterator[None]:
     before = [(one, one.network.weights.copy()) for one in model.optimisers.values()]
+    scaling = model.scaler.held, model.reward_scaler.enabled
     try:
         yield
     except BaseException:
         for optimiser, weights in before:
             optimiser.move_to(weights)
         raise
+    finally:  # An update's steps are learning, so the scaling goes on adapting.
+        model.scaler.held, model.reward_scaler.enabled = scaling
 
 
 class CustomAgent(Agent):
@@ -243,6 +241,7 @@ class CustomAgent(Agent):
             for name, gradient, optimiser, _ in steps:
                 optimiser.take_gradient(checks.array_like(name, gradient, optimiser.network.read()))
             for _, _, optimiser, rate in steps:
+                self._trainer.model.hold_scaling(optimiser)
                 rate = rate(1.0) if callable(rate) else rate
                 try:
                     compiled(optimiser.clipped_step)(rate, 1.0, self.max_grad_norm or np.inf)

@@ -41,8 +41,8 @@ class EpisodicConfig(TextbookConfig):
             result.critic_learning_rate = None
         return result
 
-    def critic_outputs(self, actions: Actions) -> int:
-        return int(self.baseline)
+    def networks(self, actions: Actions) -> dict[str, int]:
+        return {"critic": 1} if self.baseline else {}
 
 
 class Episodic(Batched):

@@ -1,7 +1,7 @@
 """What the two actor-critics share: they learn after every step."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +19,13 @@ LONGEST_ROLLOUT = 1_000
 
 @dataclass(kw_only=True)
 class OnlineConfig(TextbookConfig):
-    SETTLING_STEPS: ClassVar[int] = 1_000_000  # Their rates are tiny from the start.
-
     trace_decay: Share = 0.8
     discounted_gradient: Flag = False
     optimizer: Fixed[OptimizerName] = "rmsprop"
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        """Taken step by step, the whole bonus lures a policy that must balance to the edge."""
-        return super().choose(sizes) | {"novelty_bonus": 0.75 * self.normalize}
+        """Their rates are tiny from the start."""
+        return super().choose(sizes) | {"settling_steps": 1_000_000}
 
 
 class Online(Algorithm):
@@ -55,8 +53,8 @@ class Online(Algorithm):
         return {}
 
     def observe(self, env: int) -> None:
-        self.progress, self.stage = self.counts.progress(), self.counts.call_progress()
-        self.read_rates()
+        self.progress, self.context.remaining = self.counts.progress(), self.counts.call_progress()
+        self.begin_update()
         self.learn_from(env)
         self.updates += 1
         self.rollout_steps += 1

@@ -17,16 +17,13 @@ from pg_agents.config import kinds
 from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Automatic, Fixed
-from pg_agents.config.schedule import Line, Schedule, decaying
+from pg_agents.config.schedule import DefaultRate, Line, Schedule
 from pg_agents.interop.sb3 import SB3_ADAM_EPS
-from pg_agents.jit.numbers import clip
 from pg_agents.jit.struct import Struct
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
 from pg_agents.nn.step_rules import Adam, PlainAscent
-
-SLOWEST_PACE = 0.1
 
 PPO_LIKE_SB3 = LIKE_SB3 | {
     "learning_rate": 3e-4,
@@ -36,7 +33,6 @@ PPO_LIKE_SB3 = LIKE_SB3 | {
     "gae_lambda": 0.95,
     "clip_range": 0.2,
     "normalize_advantage": True,
-    "braking_kl": 0.0,
     "recompute_advantages": False,
     "sequence_length": None,
     "adam_eps": SB3_ADAM_EPS,
@@ -45,16 +41,15 @@ PPO_LIKE_SB3 = LIKE_SB3 | {
 
 @dataclass
 class PPOConfig(RolloutConfig):
-    learning_rate: kinds.Scheduled = decaying(1.5e-3)
+    learning_rate: kinds.Scheduled = DefaultRate(1.5e-3)
     _: KW_ONLY
     batch_size: Automatic[kinds.Count] = None
     n_epochs: kinds.Count = 10
     gae_lambda: kinds.Share = 0.9
     clip_range: kinds.Scheduled = 0.2
     clip_range_vf: kinds.MaybeScheduled = None
-    normalize_advantage: Automatic[kinds.Flag] = None
+    normalize_advantage: kinds.Flag = False
     target_kl: kinds.Limit = None
-    braking_kl: Automatic[kinds.Weight] = None
     recompute_advantages: kinds.Flag = True
     sequence_length: kinds.MaybeCount = 16
     adam_eps: Fixed[kinds.Positive] = 1e-8
@@ -65,18 +60,7 @@ class PPOConfig(RolloutConfig):
         return 128 * round(8 * min(max(sizes.reals, 1), 32) ** 0.4)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        no_rate_given = self.has_default_rate and self.critic_learning_rate is None
-        return super().choose(sizes) | {
-            "batch_size": min(self.usual_rollout(sizes) // 16, 128),
-            "fading_entropy": 0.0 if self.ent_coef is not None else 0.01 if sizes.reals else 0.1,
-            # The usual values of ent_coef are weights beside standardised advantages.
-            "normalize_advantage": bool(self.ent_coef),
-            "braking_kl": 0.04 if no_rate_given else 0.0,
-        }
-
-    def rate_factors(self, excess: float) -> tuple[float, float]:
-        """A critic that is fitted for ten epochs would learn each rollout's noise."""
-        return 1.0, 0.5
+        return super().choose(sizes) | {"batch_size": min(self.usual_rollout(sizes) // 16, 128)}
 
     def step_rule(self) -> PlainAscent:
         return Adam(self.adam_eps)
@@ -128,25 +112,26 @@ class PPOUpdate(RolloutAlgorithm):
     clip_range: Schedule
     clip_range_vf: Schedule
     target_kl: float
-    braking_kl: float
-    pace: np.ndarray
     recompute_advantages: bool
     sequence_length: int
     epsilon: float
+    wide: float
     epsilon_vf: float
     tally: Tally
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
         self.clip_range, self.clip_range_vf, self.tally = Schedule(), Schedule(), Tally()
-        self.pace = model.pace
 
     def configure(self, config: Any) -> None:
         super().configure(config)
         self.batch_size, self.n_epochs = config.batch_size, config.n_epochs
         self.clip_range.follow(config.clip_range)
         self.clip_range_vf.follow(math.inf if (vf := config.clip_range_vf) is None else vf)
-        self.target_kl, self.braking_kl = config.target_kl or math.inf, config.braking_kl
+        self.target_kl = config.target_kl or math.inf
+        from pg_agents.adapt.mechanism import K
+
+        self.wide = K.get("wide", 0)
         self.recompute_advantages = config.recompute_advantages
         self.sequence_length = config.sequence_length or 0
 
@@ -154,8 +139,6 @@ class PPOUpdate(RolloutAlgorithm):
         self.epsilon = self.clip_range.at(self.progress)
         self.epsilon_vf = self.clip_range_vf.at(self.progress)
         self.tally.clear()
-        if self.braking_kl > 0.0:
-            self.alpha, self.alpha_w = self.pace[0] * self.alpha, self.pace[0] * self.alpha_w
         for epoch in range(self.n_epochs):
             if epoch == 0 or self.recompute_advantages:
                 self.estimate_advantages(rows)
@@ -166,13 +149,6 @@ class PPOUpdate(RolloutAlgorithm):
             self.updates += 1
             if not self._run_epoch(self._mixed(rows), self.batch_size):
                 break
-        if self.braking_kl > 0.0:
-            self._adjust_pace(self.tally.mean_kl())
-
-    def _adjust_pace(self, kl: float) -> None:
-        """The more inputs and actions a policy has, the further one rate moves it."""
-        change = clip(self.braking_kl / (kl + 1e-12), 0.25, 4.0) ** 0.25
-        self.pace[0] = clip(self.pace[0] * change, SLOWEST_PACE, 1.0)
 
     def _mixed(self, rows: np.ndarray) -> np.ndarray:
         if self.policy.network.memory == 0:
@@ -199,9 +175,12 @@ class PPOUpdate(RolloutAlgorithm):
         log_ratio = self.log_ratio(t)
         ratio = self.ratio(log_ratio)
         self.tally.batch_kl += ratio - 1.0 - log_ratio
-        if abs(ratio - 1.0) > self.epsilon:
+        epsilon = self.epsilon
+        if self.wide > 0.0 and abs(advantage) > self.wide * self.size:
+            epsilon *= abs(advantage) / (self.wide * self.size)
+        if abs(ratio - 1.0) > epsilon:
             self.tally.batch_clipped += 1
-            clipped_objective = (1.0 + math.copysign(self.epsilon, ratio - 1.0)) * advantage
+            clipped_objective = (1.0 + math.copysign(epsilon, ratio - 1.0)) * advantage
             if clipped_objective < ratio * advantage:
                 return clipped_objective, 0.0
         return ratio * advantage, ratio * advantage
@@ -236,7 +215,6 @@ class PPO(Agent):
 
     Args:
         recompute_advantages: Before each epoch, with the critic as it then stands.
-        braking_kl: The rates are slowed while updates move the policy further. 0 is off.
         sequence_length: With an LSTM, minibatches are made of shuffled runs of this many steps.
             None leaves the steps in order, from a random start, as sb3-contrib does.
     """

@@ -11,14 +11,14 @@ from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
 from pg_agents.algorithms.textbook import as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import Count, Flag, Limit, MaybeScheduled, Scheduled
-from pg_agents.config.schedule import decaying
+from pg_agents.config.schedule import DefaultRate
 
 
 @dataclass
 class ReinforceConfig(EpisodicConfig):
-    learning_rate: Scheduled = decaying(2e-3)
+    learning_rate: Scheduled = DefaultRate(2e-3)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(3e-3)
+    critic_learning_rate: MaybeScheduled = DefaultRate(3e-3)
     batch_size: Count = 64
     max_importance: Limit = 2.0
     discounted_gradient: Flag = False
@@ -68,6 +68,7 @@ class ReinforceUpdate(Episodic):
                 self.w.backward_row(batch, i)
             policy.select(policy.network.forward_row(steps.features, batch, i))
             policy.add_score(steps.actions, t, self._importance(t) * steps.discounts[t] * delta)
+            self.mechanisms.on_gradient(abs(delta))
             self.theta.backward_row(batch, i)
 
     def _importance(self, t: int) -> float:

@@ -3,7 +3,7 @@
 import math
 import weakref
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from pg_agents.config.base import Config, Sizes
 from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
-from pg_agents.config.schedule import FINAL_SHARE, Line
 from pg_agents.interop.sb3 import NATURE_CNN
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.threads import Job, ThreadPool
@@ -24,8 +23,6 @@ from pg_agents.nn.network import Branch
 from pg_agents.nn.optimiser import clip_factor
 
 ADD_GRADIENT, STEP = range(2)
-ENTROPY_STEPS = 1_000_000  # By this age `fading_entropy` has halved, even with no budget.
-OWN_RATE_ENTROPY_STEPS = 30_000  # The same beside a given rate, where only age makes it fade.
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
@@ -33,15 +30,14 @@ LIKE_SB3: dict[str, Any] = {
     "critic_learning_rate": None,
     "gamma": 0.99,
     "normalize": False,
-    "novelty_bonus": 0.0,
-    "noise_correlation": 0.0,
     "std_rate_factor": 1.0,
     "ent_coef": 0.0,
-    "fading_entropy": 0.0,
     "vf_coef": 0.5,
     "max_grad_norm": 0.5,
     "clip_together": True,
     "policy_kwargs": {
+        "activation_fn": "tanh",
+        "layer_norm": False,
         "log_std_init": 0.0,
         "min_std": 0.0,
         "normalize_images": True,
@@ -68,7 +64,6 @@ class RolloutConfig(Config):
 
     Attributes:
         shared_steps: Without `n_steps`, the envs share these, and each takes `min_n_steps` or more.
-        fading_entropy: A weight for the entropy, in deviations of the advantages, that fades.
         clip_together: Clip the two networks' gradients as one vector, as SB3 does.
     """
 
@@ -77,8 +72,7 @@ class RolloutConfig(Config):
     n_steps: Automatic[Count] = None
     shared_steps: Automatic[Count] = None
     min_n_steps: Count = 16
-    ent_coef: Automatic[Number] = None
-    fading_entropy: Automatic[Weight] = None
+    ent_coef: Number = 0.0
     vf_coef: Weight = 0.5
     max_grad_norm: Limit = 0.5
     clip_together: Flag = False
@@ -96,34 +90,19 @@ class RolloutConfig(Config):
 
     def usual_rollout(self, sizes: Sizes) -> int:
         """The default for `shared_steps`."""
-        return 2048
+        return 1024
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        chosen, shared = super().choose(sizes), self.shared_steps or self.usual_rollout(sizes)
-        n_steps = self.n_steps or max(self.min_n_steps, shared // sizes.n_envs)
-        # Longer rollouts mean fewer updates, and it is the updates that age an agent.
-        settling_steps = chosen["settling_steps"] * max(n_steps * sizes.n_envs, shared) // shared
+        chosen, usual = super().choose(sizes), self.usual_rollout(sizes)
+        n_steps = max(self.min_n_steps, (self.shared_steps or usual) // sizes.n_envs)
+        # Many envs mean fewer updates, and it is the updates that age an agent.
+        fewer = max(type(self).min_n_steps * sizes.n_envs // usual, 1)
+        settling_steps = fewer * chosen["settling_steps"]
         return chosen | {
-            "shared_steps": shared,
+            "shared_steps": usual,
             "n_steps": n_steps,
             "settling_steps": settling_steps,
-            "ent_coef": 0.0,
-            "fading_entropy": 0.0,
         }
-
-    def rate_factors(self, excess: float) -> tuple[float, float]:
-        """For the policy's and critic's default rates. A rollout is `excess` times the usual."""
-        return 1.0, 1.0
-
-    def in_force(self, sizes: Sizes) -> Self:
-        result: Any = super().in_force(sizes)
-        if self.has_default_rate:
-            excess = max(result.n_steps * sizes.n_envs / result.shared_steps, 1.0)
-            policy, critic = (result.learning_rate * one for one in self.rate_factors(excess))
-            result.learning_rate = Line(policy, FINAL_SHARE * policy)
-            if self.critic_learning_rate is None and critic != policy:
-                result.critic_learning_rate = Line(critic, FINAL_SHARE * critic)
-        return result
 
     def distribution(self) -> str | None:
         return "sde" if self.use_sde else super().distribution()
@@ -132,10 +111,9 @@ class RolloutConfig(Config):
 class RolloutAlgorithm(Batched):
     """Ascends the mean over a batch of::
 
-        policy objective + entropy_weight entropy - vf_coef (return - v)^2
+        policy objective + ent_coef entropy - vf_coef (return - v)^2
 
     Attributes:
-        entropy_weight: `ent_coef`, plus what is left of `fading_entropy`.
         pair: Two threads, which run the job `side_by_side`.
         theta_norm: The squared length of its gradient; likewise `w_norm`.
         centre: With `spread`, what standardises the advantages of the latest batch.
@@ -145,8 +123,10 @@ class RolloutAlgorithm(Batched):
 
     gae_lambda: float
     ent_coef: float
-    fading_entropy: float
-    entropy_weight: float
+    pooled: bool
+    centres: bool
+    mean_advantage: float
+    size: float
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
@@ -169,7 +149,9 @@ class RolloutAlgorithm(Batched):
         super().configure(config)
         self.gae_lambda, self.normalize_advantage = config.gae_lambda, config.normalize_advantage
         self.ent_coef, self.vf_coef = config.ent_coef, config.vf_coef
-        self.fading_entropy = config.fading_entropy
+        from pg_agents.adapt.mechanism import K
+
+        self.pooled, self.centres = K.get("pooled", 0), K.get("centre", 0)
         self.clip_together, self.policy.noise_period = config.clip_together, config.sde_sample_freq
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
@@ -195,16 +177,13 @@ class RolloutAlgorithm(Batched):
         for i in range(len(rows)):
             steps.values[rows[i]] = critic.outputs[critic.forward_row(steps.features, rows, i), 0]
         steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
-        self.entropy_weight = self.ent_coef
-        if self.fading_entropy > 0.0 and len(rows) > 1:
-            size = 1.0 if self.normalize_advantage else mean_and_std(steps.advantages, rows)[1]
-            self.entropy_weight += self.fading_entropy * self._entropy_left() * size
-
-    def _entropy_left(self) -> float:
-        """Only beside a default rate does it follow the budget. With age it fades in any case."""
-        if self.settling_steps > 0:
-            return self.stage / (1.0 + self.actor.scaler.count / ENTROPY_STEPS)
-        return 1.0 / (1.0 + self.actor.scaler.count / OWN_RATE_ENTROPY_STEPS)
+        if self.centres and len(rows) > 1:
+            self.mean_advantage = mean_and_std(steps.advantages, rows)[0]
+        self.size = (
+            1.0
+            if self.normalize_advantage or len(rows) < 2
+            else mean_and_std(steps.advantages, rows)[1]
+        )
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]
@@ -266,7 +245,7 @@ class RolloutAlgorithm(Batched):
             self.theta_norm = self.theta.gradient.squared_norm()
 
     def begin_batch(self, batch: np.ndarray) -> None:
-        self.centre, self.spread = 0.0, 1.0
+        self.centre, self.spread = self.mean_advantage, 1.0
         if self.normalize_advantage and len(batch) > 1:
             self.centre, self.spread = mean_and_std(self.experience.advantages, batch)
             self.spread += 1e-8
@@ -278,8 +257,9 @@ class RolloutAlgorithm(Batched):
         advantage = (steps.advantages[t] - self.centre) / self.spread
         objective, d_log_prob = self.policy_objective(t, advantage)
         policy.add_score(steps.actions, t, share * d_log_prob)
-        if self.entropy_weight != 0.0:
-            policy.add_entropy_gradient(share * self.entropy_weight)
+        if self.ent_coef != 0.0:
+            policy.add_entropy_gradient(share * self.ent_coef)
+        self.mechanisms.on_gradient(share * (self.size if self.pooled else abs(advantage)))
         return objective
 
     def add_critic_term(self, batch: np.ndarray, i: int) -> float:

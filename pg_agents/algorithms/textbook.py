@@ -15,11 +15,12 @@ TEXTBOOK: dict[str, Any] = {
     "learning_rate": REQUIRED,
     "gamma": 1.0,
     "normalize": False,
-    "novelty_bonus": 0.0,
     "optimizer": "sgd",
     "dtype": "float64",
     "std_rate_factor": 1.0,
     "policy_kwargs": {
+        "activation_fn": "tanh",
+        "layer_norm": False,
         "log_std_init": 0.0,
         "state_dependent_std": True,
         "min_std": 0.0,

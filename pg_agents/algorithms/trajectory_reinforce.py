@@ -10,14 +10,14 @@ from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
 from pg_agents.algorithms.textbook import as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import MaybeScheduled, Scheduled, Weight
-from pg_agents.config.schedule import decaying
+from pg_agents.config.schedule import DefaultRate
 
 
 @dataclass
 class TrajectoryConfig(EpisodicConfig):
-    learning_rate: Scheduled = decaying(2e-3)
+    learning_rate: Scheduled = DefaultRate(2e-3)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = decaying(1.5e-2)
+    critic_learning_rate: MaybeScheduled = DefaultRate(1.5e-2)
     std_rate_factor: Weight = 20.0
 
 
@@ -55,6 +55,7 @@ class TrajectoryUpdate(Episodic):
         for i in range(len(episode)):
             policy.select(policy.network.forward_row(steps.features, episode, i))
             policy.add_score(steps.actions, episode[i], delta)
+            self.mechanisms.on_gradient(abs(delta))
             self.theta.backward_row(episode, i)
 
     def _step(self) -> None:

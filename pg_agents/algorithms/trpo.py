@@ -16,8 +16,8 @@ from pg_agents.algorithms.rollout import (
     as_in_sb3,
 )
 from pg_agents.config import kinds
+from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.distributions.fisher import add_fisher_product
 from pg_agents.interop.sb3 import SB3_ADAM_EPS
 from pg_agents.jit.struct import compiled, in_python
@@ -39,7 +39,6 @@ class TRPOConfig(RolloutConfig):
     learning_rate: kinds.Scheduled = 1e-3  # The critic's. `target_kl` sizes the policy's step.
     _: KW_ONLY
     gamma: kinds.Share = 0.99
-    shared_steps: kinds.Count = 1024
     target_kl: kinds.Positive = 0.01
     kl_per_dimension: kinds.Flag = False
     line_search: kinds.Flag = True
@@ -54,8 +53,10 @@ class TRPOConfig(RolloutConfig):
     normalize_advantage: kinds.Flag = True
     vf_coef: kinds.Weight = 1.0
     max_grad_norm: kinds.Limit = None
-    novelty_bonus: Fixed[Automatic[kinds.Weight]] = 0.0  # It would take up whole trust regions.
     std_rate_factor: kinds.Weight = 1.0
+
+    def choose(self, sizes: Sizes) -> dict[str, Any]:
+        return super().choose(sizes) | {"settling_steps": 0, "fading_entropy": 0.0}
 
     def step_rule(self) -> PlainAscent:
         return Adam(SB3_ADAM_EPS)
@@ -156,7 +157,7 @@ class TRPOUpdate(RolloutAlgorithm):
         batch, total = self.experience.order[: self.n_rows], 0.0
         self.begin_batch(batch)
         for i in range(len(batch)):
-            total += self.add_policy_term(batch, i) + self.entropy_weight * self.policy.entropy()
+            total += self.add_policy_term(batch, i) + self.ent_coef * self.policy.entropy()
             self.policy.describe(self.descriptions, i)
             if backward:
                 self.theta.backward_row(batch, i)

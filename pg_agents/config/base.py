@@ -4,12 +4,18 @@ import copy
 import dataclasses
 import functools
 from dataclasses import KW_ONLY, InitVar, dataclass
-from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_type_hints
 
 from pg_agents import checks
+from pg_agents.adapt.annealing import Annealing
+from pg_agents.adapt.bounds_pull import BoundsPull
+from pg_agents.adapt.correlated_noise import CorrelatedNoise
+from pg_agents.adapt.fading_entropy import FadingEntropy
+from pg_agents.adapt.noise_steps import NoiseSteps
+from pg_agents.adapt.mechanism import Mechanism
 from pg_agents.config import kinds
 from pg_agents.config.kinds import Automatic, Fixed
-from pg_agents.config.schedule import Asked, DefaultRate, Line, decaying
+from pg_agents.config.schedule import Asked, DefaultRate
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
 
@@ -27,20 +33,22 @@ class Setting(NamedTuple):
     check: checks.Check
     fixed: bool
     automatic: bool
+    mechanism: type[Mechanism] | None
 
 
 @dataclass
 class Config:
     """An agent's keywords, each written once with its type, its check and its default.
 
+    A keyword that is annotated with a `Mechanism` is that one's strength.
     A config holds them as they were given. `in_force` fills in the automatic ones.
     """
 
     ONE_OBJECTIVE: ClassVar[bool] = False  # The policy and the critic ascend one sum, on rollouts.
-    SETTLING_STEPS: ClassVar[int] = 30_000
     POLICY_KWARGS: ClassVar[dict[str, Any]] = {
         "net_arch": {"pi": [64, 64], "vf": [64, 64]},
-        "activation_fn": "tanh",
+        "activation_fn": "leaky_relu",
+        "layer_norm": True,
         "distribution": None,
         "log_std_init": -0.5,
         "ortho_init": True,
@@ -62,20 +70,18 @@ class Config:
 
     policy: Fixed[kinds.PolicyName] = "MlpPolicy"
     env: InitVar[Any] = None  # The agent's, but it has its place among the keywords.
-    learning_rate: kinds.Scheduled = decaying(1e-3)
+    learning_rate: kinds.Scheduled = DefaultRate(1e-3)
     _: KW_ONLY
     critic_learning_rate: kinds.MaybeScheduled = None  # None follows `learning_rate`.
-    settling_steps: Automatic[kinds.CountOrZero] = None
-    gamma: Automatic[kinds.Share] = None
-    adaptive_gamma: Automatic[kinds.Flag] = None
+    gamma: kinds.Share = 0.997
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
     use_masks: Fixed[kinds.Flag] = False
     normalize: Fixed[kinds.Flag] = True
-    robust_observations: Fixed[kinds.Flag] = True
-    adaptive_rewards: Fixed[kinds.Flag] = True
-    adaptive_actions: Fixed[kinds.Flag] = True
-    novelty_bonus: Fixed[Automatic[kinds.Weight]] = None
-    noise_correlation: kinds.Share = 0.0
+    settling_steps: Annotated[Automatic[kinds.CountOrZero], Annealing] = None
+    fading_entropy: Annotated[Automatic[kinds.Weight], FadingEntropy] = None
+    ns: Annotated[kinds.Weight, NoiseSteps] = 0.0
+    bounds_pull: Annotated[kinds.Weight, BoundsPull] = 1.0
+    noise_correlation: Annotated[kinds.Share, CorrelatedNoise] = 0.0
     correlated_steps: kinds.CountOrZero = 30_000
     std_rate_factor: kinds.Weight = 3.0
     dtype: Fixed[kinds.Precision] = "float32"
@@ -101,10 +107,6 @@ class Config:
     def recurrent(self) -> bool:
         return "Lstm" in str(self.policy)
 
-    @property
-    def has_default_rate(self) -> bool:
-        return isinstance(self.learning_rate, DefaultRate)
-
     def default_policy_kwargs(self) -> dict[str, Any]:
         options = dict(self.POLICY_KWARGS)
         if self.linear or "Cnn" in str(self.policy):
@@ -128,21 +130,15 @@ class Config:
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         """The values of the automatic settings, for those that were left at None."""
-        return {
-            "settling_steps": self.SETTLING_STEPS if self.has_default_rate else 0,
-            # Each real number in an action adds its noise at every step that is looked ahead.
-            "gamma": round(1.0 - 0.003 * max(sizes.reals, 1) ** 0.4, 4),
-            "adaptive_gamma": self.gamma is None,
-            "novelty_bonus": float(self.normalize),  # Its size makes sense only in scaled units.
-        }
+        return {"settling_steps": 30_000, "fading_entropy": 0.01 if sizes.reals else 0.1}
 
     def step_rule(self) -> PlainAscent:
         """A new rule for one network."""
         raise NotImplementedError
 
-    def critic_outputs(self, actions: Actions) -> int:
-        """1 for v(s), the number of actions for q(s, a), and 0 for no critic."""
-        return 1
+    def networks(self, actions: Actions) -> dict[str, int]:
+        """The number of outputs of each network besides the policy. A "critic" gives v or q."""
+        return {"critic": 1}
 
     def distribution(self) -> str | None:
         """The name of the policy's distribution, or None for the usual one."""
@@ -157,18 +153,15 @@ class Config:
         factor = LINEAR_RATE_FACTOR if self.linear else 1
         for name in "learning_rate", "critic_learning_rate":
             if isinstance(rate := getattr(self, name), DefaultRate):
-                decays = isinstance(self.learning_rate, Line)  # The critic's, only beside that.
-                start, end = factor * rate, factor * rate.end
-                setattr(result, name, Line(start, end) if decays else start)
+                setattr(result, name, factor * float(rate))
         return result
 
     def left_open(self) -> list[str]:
-        """The settings that `in_force` decides."""
+        """The automatic settings that `in_force` decides."""
         return [
             name
-            for name, setting in self.settings().items()
-            if isinstance(value := getattr(self, name), DefaultRate)
-            or (value is None and (setting.automatic or name == "critic_learning_rate"))
+            for name, one in self.settings().items()
+            if one.automatic and getattr(self, name) is None
         ]
 
     def changed(self, name: str, value: Any) -> Self:
@@ -190,12 +183,12 @@ class Config:
         result.check_together()
         return result
 
-    def unset(self, name: str) -> Self:
-        """A copy in which an automatic setting or a default rate is left to `in_force` again."""
-        result = copy.copy(self)
-        setattr(
-            result, name, None if self.settings()[name].automatic else getattr(type(self), name)
-        )
+    def reopened(self, names: list[str], sizes: Sizes | None = None) -> Self:
+        """A copy with these automatic settings at None again, if that changes none for `sizes`."""
+        result, chosen = copy.copy(self), self.choose(sizes or Sizes())
+        for name in chosen.keys() & names:
+            if sizes is None or chosen[name] == getattr(self, name):
+                setattr(result, name, None)
         return result
 
     def shown(self) -> dict[str, Any]:
@@ -210,10 +203,19 @@ class Config:
         hints = get_type_hints(cls, include_extras=True)
         return {field.name: _setting(hints[field.name]) for field in dataclasses.fields(cls)}
 
+    @classmethod
+    @functools.cache
+    def mechanisms(cls) -> dict[type[Mechanism], str]:
+        """The keyword of each."""
+        return {one.mechanism: name for name, one in cls.settings().items() if one.mechanism}
+
 
 def _setting(hint: Any) -> Setting:
     notes = getattr(hint, "__metadata__", ())
     if automatic := kinds.AUTOMATIC in notes:
         notes += getattr(hint.__origin__.__args__[0], "__metadata__", ())
-    check = next(filter(callable, notes), lambda name, value: value)
-    return Setting(checks.optional(check) if automatic else check, kinds.FIXED in notes, automatic)
+    mechanism = next((note for note in notes if isinstance(note, type)), None)
+    functions = (note for note in notes if callable(note) and note is not mechanism)
+    check = next(functions, lambda name, value: value)
+    check = checks.optional(check) if automatic else check
+    return Setting(check, kinds.FIXED in notes, automatic, mechanism)

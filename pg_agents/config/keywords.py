@@ -26,7 +26,10 @@ def keywords_of(
 
     Args:
         preset: Defaults in place of the config's own, which the method gets among its keywords.
+            A preset has no mechanism on, unless it says so.
     """
+    if preset:
+        preset = dict.fromkeys(config.mechanisms().values(), 0) | preset  # type: ignore[attr-defined]
 
     def decorate(method: Any) -> Any:
         @functools.wraps(method)

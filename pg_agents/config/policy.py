@@ -78,6 +78,7 @@ _POLICY_KWARGS: dict[str, Check] = {
     "net_arch": _net_arch,
     "distribution": optional(one_of(*DISTRIBUTIONS)),
     "activation_fn": one_of(*ACTIVATIONS),
+    "layer_norm": flag,
     "log_std_init": number(-20, 20),
     "ortho_init": flag,
     "state_dependent_std": flag,

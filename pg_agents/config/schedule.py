@@ -7,8 +7,6 @@ from typing import Any, Self
 from pg_agents import checks
 from pg_agents.jit.struct import Struct, in_python
 
-FINAL_SHARE = 0.05  # A default rate decays to this share of itself, so the last update counts.
-
 
 class Line(float):
     """A straight line to `end`. As a number it is its first value, and it can be called too."""
@@ -25,12 +23,8 @@ class Line(float):
         return self - used * (self - self.end)
 
 
-class DefaultRate(Line):
-    """A rate that nobody has chosen, which a config may fit to its other settings."""
-
-
-def decaying(rate: float) -> DefaultRate:
-    return DefaultRate(rate, FINAL_SHARE * rate)
+class DefaultRate(float):
+    """A rate that nobody has chosen, which a config may fit to its policy."""
 
 
 class Table:
@@ -99,7 +93,7 @@ def check_schedule(name: str, value: Any) -> Any:
     if isinstance(value, Line):
         checks.number(0)(name, value), checks.number(0)(name, value.end)
         return value
-    if isinstance(value, Asked):
+    if isinstance(value, Asked | DefaultRate):
         return value
     return Asked(name, value) if callable(value) else checks.number(0)(name, value)
 
@@ -110,16 +104,21 @@ class Schedule(Struct):
     start: float
     drop: float
     asks: bool
+    is_number: bool
 
     def follow(self, value: Any) -> None:
         if isinstance(value, Asked):
             self.asked = value.__call__
         else:
             self.start, self.drop = value, value - value.end if isinstance(value, Line) else 0.0
-        self.asks = isinstance(value, Asked)
+        self.asks, self.is_number = isinstance(value, Asked), not callable(value)
 
     def at(self, progress: float) -> float:
         return self._ask(progress) if self.asks else self.start - (1.0 - progress) * self.drop
+
+    def annealed(self, progress: float, factor: float) -> float:
+        """A number times `factor`. A function is followed as it is."""
+        return factor * self.start if self.is_number else self.at(progress)
 
     @in_python
     def _ask(self, progress: float) -> float:

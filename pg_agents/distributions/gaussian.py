@@ -1,7 +1,6 @@
 """Policies over continuous actions: independent normal distributions about the network's output."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -10,10 +9,12 @@ from pg_agents.distributions.policy import Options, Policy
 from pg_agents.distributions.summaries import Normal
 from pg_agents.errors import Diverged
 from pg_agents.jit.lanes import lanes, spread, total, zeros
+from pg_agents.jit.numbers import clip
 from pg_agents.jit.random import Random
-from pg_agents.nn.architecture import Architecture
-from pg_agents.nn.layer import Named
+from pg_agents.nn.features import FeatureLayout
+from pg_agents.nn.layer import Named, Shape
 from pg_agents.nn.network import Network
+from pg_agents.nn.one_hot import OneHot
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.actions import Actions
 
@@ -43,10 +44,8 @@ class DiagonalNormal(Policy):
         free[...] = self.options["log_std_init"]
 
     def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Normal:
-        mean, std = descriptions[..., : self.action_size], descriptions[..., self.action_size :]
-        mean, std = scaler.centre + scaler.radius * mean, scaler.radius * std
-        shape = mean.shape[:-1] + self.space.shape
-        return Normal(mean.reshape(shape), std.reshape(shape))
+        mean, std = np.split(descriptions, 2, axis=-1)
+        return Normal.in_env_units(mean, std, scaler, self.space.shape)
 
     def divergence(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
         (mean, std), (old_mean, old_std) = np.hsplit(new, 2), np.hsplit(old, 2)
@@ -69,6 +68,17 @@ class DiagonalNormal(Policy):
         if not abs(self.log_std[k]) <= LARGEST_LOG_STD:
             raise Diverged("the policy's log standard deviation left [-20, 20]")
 
+    def action_for(self, u: float) -> float:
+        """The action that a normal number stands for. `drawn_for` is the way back."""
+        return u
+
+    def drawn_for(self, action: float) -> float:
+        return action
+
+    def log_slope(self, action: float) -> float:
+        """ln of the slope of `action_for`, where it gives this action."""
+        return 0.0
+
     def select(self, row: int) -> None:
         self.row = row
         for k in range(self.action_size):
@@ -79,11 +89,11 @@ class DiagonalNormal(Policy):
 
     def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
         for k in range(self.action_size):
-            actions[t, k] = self.mean[k] + self.std[k] * random.normal()
+            actions[t, k] = self.action_for(self.mean[k] + self.std[k] * random.normal())
 
     def mode(self, actions: np.ndarray, t: int) -> None:
         for k in range(self.action_size):
-            actions[t, k] = self.mean[k]
+            actions[t, k] = self.action_for(self.mean[k])
 
     def describe(self, descriptions: np.ndarray, t: int) -> None:
         for k in range(self.action_size):
@@ -92,8 +102,9 @@ class DiagonalNormal(Policy):
     def log_prob(self, actions: np.ndarray, t: int) -> float:
         result = 0.0
         for k in range(self.action_size):
-            z = (actions[t, k] - self.mean[k]) / self.std[k]
+            z = (self.drawn_for(actions[t, k]) - self.mean[k]) / self.std[k]
             result -= 0.5 * z * z + self.log_std[k] + HALF_LOG_TWO_PI
+            result -= self.log_slope(actions[t, k])
         return result
 
     def entropy(self) -> float:
@@ -105,13 +116,20 @@ class DiagonalNormal(Policy):
     def add_score(self, actions: np.ndarray, t: int, weight: float) -> None:
         """With z = (a - mu) / sigma: d ln pi / d mu = z / sigma, d ln pi / d ln sigma = z^2 - 1."""
         for k in range(self.action_size):
-            z = (actions[t, k] - self.mean[k]) / self.std[k]
+            z = (self.drawn_for(actions[t, k]) - self.mean[k]) / self.std[k]
             self.network.d_outputs[self.row, k] += weight * z / self.std[k]
             self._add_log_std_gradient(k, weight * (z * z - 1.0))
 
     def add_entropy_gradient(self, weight: float) -> None:
         for k in range(self.action_size):
             self._add_log_std_gradient(k, weight)
+
+    def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
+        for k in range(self.action_size):
+            excess = self.mean[k] - clip(self.mean[k], low[k], high[k])
+            self.network.d_outputs[self.row, k] -= (
+                weight * clip(excess / self.std[k], -3.0, 3.0) / self.std[k]
+            )
 
     def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
         """It is diagonal: 1 / sigma^2 for mu, and 2 for ln sigma."""
@@ -131,17 +149,18 @@ class Gaussian(DiagonalNormal):
     floor: float
     share: np.ndarray
     version: int
+    first_log_std: float
 
     @staticmethod
-    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
+    def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
         if options["state_dependent_std"]:
-            return replace(body, outputs=2 * actions.width)
-        return replace(body, outputs=actions.width, free=(actions.width,))
+            return 2 * actions.width, (0,)
+        return actions.width, (actions.width,)
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
         self.state_dependent, self.floor = options["state_dependent_std"], options["min_std"]
-        self.share, self.noise_size = np.zeros(actions.width), actions.width
+        self.share, self.first_log_std = np.zeros(actions.width), options["log_std_init"]
 
     def initialise(self, head: Named, free: np.ndarray) -> None:
         free[...] = log_std = self.options["log_std_init"]
@@ -172,13 +191,6 @@ class Gaussian(DiagonalNormal):
         else:
             self.network.d_free[k, 0] += self.share[k] * d_log_std
 
-    def has_free_std(self) -> bool:
-        return not self.state_dependent
-
-    def add_log_std(self, k: int, change: float) -> None:
-        self.network.free[k, 0] += change
-        self.network.version[0] += 1
-
     def _take_log_std_change(self, k: int, free_change: np.ndarray) -> float:
         if not self.state_dependent:
             return self.share[k] * free_change[k, 0]
@@ -186,16 +198,24 @@ class Gaussian(DiagonalNormal):
         self.network.d_outputs[self.row, self.action_size + k] = 0.0
         return change
 
-    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
-        kept = correlation if self.noise_age[env] > 0 else 0.0
+    def hold_open(self, floor: float, weight: float) -> None:
         for k in range(self.action_size):
-            fresh = math.sqrt(1.0 - kept * kept) * random.normal()
-            self.noise[env, k] = kept * self.noise[env, k] + fresh
-            actions[env, k] = self.mean[k] + self.std[k] * self.noise[env, k]
-        self.noise_age[env] += 1
+            if self.std[k] < floor:
+                self._add_log_std_gradient(k, weight * (1.0 - self.std[k] / floor))
 
-    def episode_ended(self, env: int) -> None:
-        self.noise_age[env] = 0
+    def log_narrowing(self) -> float:
+        free, total = self.network.free, 0.0
+        for k in range(len(free)):
+            total += (
+                0.5 * math.log(math.exp(2.0 * free[k, 0]) + self.floor * self.floor)
+                - self.first_log_std
+            )
+        return total / len(free) if total < 0.0 else 0.0
+
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        for k in range(self.action_size):
+            noise = self.next_noise(env, k, random, correlation)
+            actions[env, k] = self.action_for(self.mean[k] + self.std[k] * noise)
 
 
 class StateDependentExploration(DiagonalNormal):
@@ -212,14 +232,14 @@ class StateDependentExploration(DiagonalNormal):
     version: int
 
     @staticmethod
-    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        if not (body.hidden or body.lstm) and body.inputs.categories:
-            raise ValueError("use_sde needs a hidden layer when observations are discrete")
-        return replace(body, outputs=actions.width, free=(body.latent, actions.width))
+    def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
+        return actions.width, (-1, actions.width)
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
-        self.latent_size = network.architecture.free[0]
+        if isinstance(network.layers[-1], OneHot):
+            raise ValueError("use_sde needs a hidden layer when observations are discrete")
+        self.latent_size = network.free_shape[0]
         self.noise_size = actions.width * self.latent_size
         self.latent = network.layers[-1].inputs
         self.variances = zeros(network.free.shape, network.free.dtype)
@@ -262,7 +282,9 @@ class StateDependentExploration(DiagonalNormal):
                     )
                 action += self.latent[self.row, j] * self.noise[env, k * size + j]
             actions[env, k] = action
-        self.noise_age[env] += 1
+
+    def episode_ended(self, env: int) -> None:
+        """The noise is kept."""
 
     def rollout_ended(self) -> None:
         for env in range(len(self.noise_age)):

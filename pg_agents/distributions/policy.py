@@ -1,14 +1,15 @@
 """What every policy offers, whatever its distribution."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
+from pg_agents.jit.part import Part
 from pg_agents.jit.random import Random
-from pg_agents.jit.struct import Struct
-from pg_agents.nn.architecture import Architecture
-from pg_agents.nn.layer import Named
+from pg_agents.nn.features import FeatureLayout
+from pg_agents.nn.layer import Named, Shape
 from pg_agents.nn.network import Network
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.actions import Actions
@@ -16,7 +17,7 @@ from pg_agents.spaces.actions import Actions
 Options = Mapping[str, Any]  # An agent's `policy_kwargs`.
 
 
-class Policy(Struct):
+class Policy(Part):
     """A distribution over actions, computed from a network's outputs.
 
     After ``network.forward``, `select` picks one row, and the other methods speak of that row's
@@ -27,14 +28,18 @@ class Policy(Struct):
 
     Attributes:
         NEEDS: The action spaces that `suits` accepts, in words.
+        BOUNDED: Its actions run from -1 to 1, which maps onto the Box even without `normalize`.
         description_size: How many numbers `describe` writes.
         noise_size: How many numbers `explore` remembers for each env.
         noise: Those numbers, a row per env.
         noise_age: For how many steps each env has used its noise; 0 asks for new noise.
         noise_period: The steps between new draws, for noise that is held; -1 for a whole rollout.
+        correlation: What the actor passes to `explore`.
     """
 
     NEEDS: ClassVar[str]
+    BOUNDED: ClassVar[bool] = False
+    IN_EPISODE = "noise", "noise_age"
 
     network: Network
     action_size: int
@@ -42,20 +47,21 @@ class Policy(Struct):
     noise: np.ndarray
     noise_age: np.ndarray
     noise_period: int
+    correlation: float
 
     @staticmethod
     def suits(actions: Actions) -> bool:
         raise NotImplementedError
 
     @staticmethod
-    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        """`body`, with the `outputs` and the `free` parameters that this distribution needs."""
+    def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
+        """How many outputs it needs of a network, and the shape of its `free` parameters."""
         raise NotImplementedError
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         self.network, self.action_size = network, actions.width
         self.space, self.options = actions.space, options
-        self.description_size = self.noise_size = 0
+        self.description_size, self.noise_size = 0, actions.width
         self.restart(1)
 
     def initialise(self, head: Named, free: np.ndarray) -> None:
@@ -83,21 +89,25 @@ class Policy(Struct):
         raise NotImplementedError
 
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
-        """Sample for training, where continuous noise has a `correlation` with the last step's."""
+        """Sample for training, with noise that has a `correlation` with the last step's."""
         self.sample(actions, env, random)
 
+    def next_noise(self, env: int, k: int, random: Random, correlation: float) -> float:
+        """A standard normal number, with this correlation to the env's last one for value k."""
+        kept = correlation if self.noise_age[env] > 0 else 0.0
+        fresh = math.sqrt(1.0 - kept * kept) * random.normal()
+        self.noise[env, k] = kept * self.noise[env, k] + fresh
+        return self.noise[env, k]
+
     def episode_ended(self, env: int) -> None:
-        pass
+        self.noise_age[env] = 0
 
     def rollout_ended(self) -> None:
         pass
 
-    def has_free_std(self) -> bool:
-        """Whether each value of an action has one deviation, which `add_log_std` can change."""
-        return False
-
-    def add_log_std(self, k: int, change: float) -> None:
-        pass
+    def log_narrowing(self) -> float:
+        """ln of its deviation over its first one, where that is one number for all states."""
+        return 0.0
 
     def mode(self, actions: np.ndarray, t: int) -> None:
         raise NotImplementedError
@@ -118,6 +128,12 @@ class Policy(Struct):
 
     def add_entropy_gradient(self, weight: float) -> None:
         raise NotImplementedError
+
+    def hold_open(self, floor: float, weight: float) -> None:
+        pass
+
+    def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
+        """Add a gradient that brings back a mean that has passed these bounds, if it can pass."""
 
     def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
         """Only Fisher products need this.

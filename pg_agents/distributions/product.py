@@ -1,6 +1,5 @@
 """A policy over `Dict` and `Tuple` actions: a Gaussian for their real parts, times a softmax."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from pg_agents.distributions.policy import Options, Policy
 from pg_agents.distributions.softmax import Softmax, categorical
 from pg_agents.distributions.summaries import Normal
 from pg_agents.jit.random import Random
-from pg_agents.nn.architecture import Architecture
-from pg_agents.nn.layer import Named
+from pg_agents.nn.features import FeatureLayout
+from pg_agents.nn.layer import Named, Shape
 from pg_agents.nn.network import Network
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.actions import Actions
@@ -31,10 +30,9 @@ class Product(Policy):
         return actions.nested
 
     @staticmethod
-    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        real = Gaussian.architecture(body, actions.part(real=True), options)
-        discrete = Softmax.architecture(body, actions.part(real=False), options)
-        return replace(real, outputs=real.outputs + discrete.outputs)
+    def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
+        outputs, free = Gaussian.sizes(actions.part(real=True), options, layout)
+        return outputs + Softmax.sizes(actions.part(real=False), options, layout)[0], free
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         self.real = Gaussian(network, actions.part(real=True), options)
@@ -71,8 +69,9 @@ class Product(Policy):
         return real + self.discrete.divergence(new[:, cut:], old[:, cut:])
 
     def restart(self, n_envs: int) -> None:
-        self.real.restart(n_envs)
-        self.noise, self.noise_age = self.real.noise, self.real.noise_age
+        super().restart(n_envs)
+        for part in self.real, self.discrete:
+            part.noise, part.noise_age = self.noise, self.noise_age
 
     def check_actions(self, actions: np.ndarray) -> None:
         self.discrete.check_actions(actions)
@@ -88,10 +87,7 @@ class Product(Policy):
 
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         self.real.explore(actions, env, random, correlation)
-        self.discrete.sample(actions, env, random)
-
-    def episode_ended(self, env: int) -> None:
-        self.real.episode_ended(env)
+        self.discrete.explore(actions, env, random, correlation)
 
     def mode(self, actions: np.ndarray, t: int) -> None:
         self.real.mode(actions, t)
@@ -114,6 +110,9 @@ class Product(Policy):
     def add_entropy_gradient(self, weight: float) -> None:
         self.real.add_entropy_gradient(weight)
         self.discrete.add_entropy_gradient(weight)
+
+    def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
+        self.real.pull_within(low, high, weight)
 
     def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
         self.real.multiply_by_fisher(free_change, weight)

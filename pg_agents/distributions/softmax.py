@@ -1,7 +1,6 @@
 """Policies over discrete actions."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from pg_agents.distributions.policy import Options, Policy
 from pg_agents.distributions.summaries import Categorical
 from pg_agents.errors import Diverged
 from pg_agents.jit.random import Random
-from pg_agents.nn.architecture import Architecture
+from pg_agents.nn.features import FeatureLayout
+from pg_agents.nn.layer import Shape
 from pg_agents.nn.network import Network
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.actions import Actions, count_values
@@ -53,14 +53,14 @@ class Softmax(Policy):
         return actions.sizes is not None and not actions.nested
 
     @staticmethod
-    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        return replace(body, outputs=int((_sources(actions, body) != ZERO).sum()))
+    def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
+        return int((_sources(actions, layout) != ZERO).sum()), (0,)
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
         self.bounds = np.cumsum([0, *(actions.sizes or ())], dtype=np.int64)
         self.description_size = size = int(self.bounds[-1])
-        self.sources, self.first_output = _sources(actions, network.architecture), 0
+        self.sources, self.first_output = _sources(actions, network.layout), 0
         self.preferences, self.probs = np.zeros((2, size))
         self.totals = np.zeros(self.action_size)
 
@@ -68,7 +68,7 @@ class Softmax(Policy):
         """Use the columns that follow those of `other`, on the same network."""
         self.first, self.first_description = other.action_size, other.description_size
         used = self.sources != ZERO
-        self.first_output = self.network.architecture.outputs - int(used.sum())
+        self.first_output = self.network.layers[-1].width - int(used.sum())
         self.sources[used] += self.first_output
 
     def summarise(self, descriptions: np.ndarray, scaler: ActionScaler) -> Categorical:
@@ -110,13 +110,24 @@ class Softmax(Policy):
 
     def sample(self, actions: np.ndarray, t: int, random: Random) -> None:
         for choice in range(self.action_size):
-            start, k, remaining = self.bounds[choice], self.bounds[choice], random.uniform()
-            for j in range(start, self.bounds[choice + 1] - 1):
-                remaining -= self.probs[j]
-                k += remaining >= 0.0
-            while self.probs[k] == 0.0:  # Rounding has left some over.
-                k -= 1
-            actions[t, self.first + choice] = k - start
+            actions[t, self.first + choice] = self._option_at(choice, random.uniform())
+
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        if correlation == 0.0:
+            return self.sample(actions, env, random)
+        for choice in range(self.action_size):
+            noise = self.next_noise(env, self.first + choice, random, correlation)
+            quantile = 0.5 + 0.5 * math.erf(noise * math.sqrt(0.5))
+            actions[env, self.first + choice] = self._option_at(choice, quantile)
+
+    def _option_at(self, choice: int, quantile: float) -> int:
+        start = k = self.bounds[choice]
+        for j in range(start, self.bounds[choice + 1] - 1):
+            quantile -= self.probs[j]
+            k += quantile >= 0.0
+        while self.probs[k] == 0.0:  # Rounding has left some over.
+            k -= 1
+        return k - start
 
     def mode(self, actions: np.ndarray, t: int) -> None:
         for choice in range(self.action_size):
@@ -162,6 +173,17 @@ class Softmax(Policy):
             for k in range(self.bounds[choice], self.bounds[choice + 1]):
                 self._add(k, weight * self.probs[k] * (mean - self.preferences[k]))
 
+    def hold_open(self, floor: float, weight: float) -> None:
+        for choice in range(self.action_size):
+            start, stop, pushed = self.bounds[choice], self.bounds[choice + 1], 0.0
+            least, push = floor / (stop - start), weight / (stop - start)
+            for k in range(start, stop):
+                if self.probs[k] < least and self.preferences[k] > 0.5 * FORBIDDEN:
+                    self._add(k, push * (1.0 - self.probs[k] / least))
+                    pushed += push * (1.0 - self.probs[k] / least)
+            for k in range(start, stop if pushed != 0.0 else start):
+                self._add(k, -pushed * self.probs[k])
+
     def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
         """For each choice it is diag(pi) - pi pi^T."""
         change = self.network.d_outputs
@@ -199,11 +221,11 @@ class Softmax(Policy):
             self.network.d_outputs[self.row, self.sources[k]] += d_preference
 
 
-def _sources(actions: Actions, body: Architecture) -> np.ndarray:
+def _sources(actions: Actions, layout: FeatureLayout) -> np.ndarray:
     fixed = [np.zeros(0, np.bool_)]
     for _, space, _ in actions.leaves:
         if isinstance(space, MultiBinary):
-            fixed.append(np.tile([not body.inputs.masks, False], count_values(space)))
+            fixed.append(np.tile([not layout.masks, False], count_values(space)))
         else:
             fixed.append(np.zeros(count_values(space), np.bool_))
     is_fixed = np.concatenate(fixed)
@@ -226,8 +248,8 @@ class Logistic(Softmax):
         return actions.sizes == [2] and isinstance(actions.space, Discrete)
 
     @staticmethod
-    def architecture(body: Architecture, actions: Actions, options: Options) -> Architecture:
-        return replace(body, outputs=1)
+    def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
+        return 1, (0,)
 
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)

@@ -1,8 +1,11 @@
 """What `Agent.distribution` returns."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+
+from pg_agents.spaces.action_scaler import ActionScaler
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,12 @@ class Categorical:
 
 @dataclass(frozen=True)
 class Normal:
-    """In the env's action units, before any clipping to the bounds."""
+    """The mean and the deviation of real actions, in the env's units and before any clipping."""
 
     mean: np.ndarray
     std: np.ndarray
+
+    @classmethod
+    def in_env_units(cls, mean: Any, std: Any, scaler: ActionScaler, shape: Any) -> Self:
+        shape = mean.shape[:-1] + shape
+        return cls(scaler.to_env(mean).reshape(shape), (scaler.radius * std).reshape(shape))

@@ -126,9 +126,9 @@ class CompiledEnv(gym.Env):
                 raise ValueError(f"the action {action!r} is not in {space}")
             dynamics.action[0] = action
         elif np.shape(action) == space.shape:
-            if not math.isfinite(action[0]):
+            if not all(map(math.isfinite, action)):
                 raise ValueError(f"the action {action!r} is not finite")
-            dynamics.action[0] = action[0]
+            dynamics.action[:] = action
         else:
             raise ValueError(f"the action {action!r} does not have the shape {space.shape}")
         return self._run(reset=False), dynamics.reward, dynamics.terminated, False, {}

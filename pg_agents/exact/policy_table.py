@@ -1,15 +1,12 @@
 """An agent's policy in every state at once."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from pg_agents.adapt.scaling import ObservationScaler
+from pg_agents.adapt.observation_scaling import ObservationScaler
 from pg_agents.distributions.softmax import Softmax
 from pg_agents.jit.struct import Struct, compiled
 from pg_agents.model.model import Model
 from pg_agents.nn.features import Features
-from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 
@@ -33,10 +30,8 @@ class PolicyTable(Struct):
     d_pi: np.ndarray
 
     def __init__(self, model: Model, observations: np.ndarray) -> None:
-        own = model.policy.network
-        network = Network(replace(own.architecture, dtype=np.dtype(np.float64)))
-        network.write(own.read())
-        policy = type(model.policy)(network, model.actions, model.options)
+        policy = model.new_policy(np.float64)
+        policy.network.write(model.policy.network.read())
         assert isinstance(policy, Softmax)
         self.optimiser = Optimiser(policy.network, PlainAscent())
         self.policy, self.scaler, n = policy, model.scaler, len(observations)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from pg_agents.adapt.scaling import ObservationScaler
 from pg_agents.agent import Agent
 from pg_agents.algorithms.a2c import A2CUpdate
 from pg_agents.algorithms.custom import CustomAgent
@@ -45,14 +44,6 @@ class Recorder(PlainAscent):
         total = lanes(self.total)
         total[i] += gradient
         return 0.0 * gradient
-
-
-class FrozenScaler(ObservationScaler):
-    def add(self, raw: np.ndarray, row: int) -> None:
-        pass
-
-    def refresh(self) -> None:
-        pass
 
 
 class Sampler(Learner):
@@ -154,18 +145,17 @@ def sample_updates(
 def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     """The agent's algorithm, on a float64 copy of its model in which nothing can change."""
     own, config = agent._trainer.model, copy.copy(agent._trainer.in_force)
+    for keyword in config.mechanisms().values():  # None is part of the estimator.
+        setattr(config, keyword, getattr(config, keyword) * (keyword == "continuing"))
     # At fixed weights, PPO's further epochs would repeat the first.
-    vars(config).update(novelty_bonus=0.0, fading_entropy=0.0)  # No part of the return.
-    vars(config).update(adaptive_gamma=False, braking_kl=0.0)
     vars(config).update(dtype="float64", max_grad_norm=None, n_epochs=1)
     for name, value in list(vars(config).items()):
         if isinstance(value, Asked):  # Calls could change its state.
             setattr(config, name, value.latest)
     model = Model(own.observations, own.actions, config, Recorder)
-    model.scaler = FrozenScaler(own.observations.layout, own.observations.starts, own.scaler.robust)
     parameters = get_parameters(own)
     set_parameters(model, {group: parameters[group] for group in ("policy", "scaling")}, True)
-    model.reward_scaler.enabled = False
+    model.scaler.held, model.reward_scaler.enabled = True, False
     # TRPO's estimate is A2C's. Its Fisher matrix does the work of an optimiser.
     update: Any = A2CUpdate if isinstance(config, TRPOConfig) else type(agent).algorithm
     algorithm = update(model, Actor(model, Random(rng), 1), Counts())

@@ -143,7 +143,7 @@ class Derivatives:
 
     def fisher_product(self, batch: Batch, vector: Any) -> np.ndarray:
         network = self.model.policy.network
-        if network.architecture.lstm:
+        if network.lstm_widths:
             raise ValueError("fisher_product is not supported for a policy with an LSTM")
         vector = checks.array_like("vector", vector, np.empty(network.size, network.weights.dtype))
         network.write(vector, stored := np.zeros_like(network.weights))

@@ -23,6 +23,12 @@ class RawRows(NamedTuple):
     rows: np.ndarray
 
 
+class RecurrentState(tuple[np.ndarray, np.ndarray]):
+    """The policy's (h, c), as in sb3-contrib. `of_critic` has the rows that `value` needs too."""
+
+    of_critic: np.ndarray
+
+
 class Predictor:
     """Has its own buffers and generator, and shares the model's weights. Threads take turns."""
 
@@ -75,18 +81,24 @@ class Predictor:
         rows = batch.shaped(self.answer(batch, Workspace.describe))
         return self.actor.policy.summarise(rows, self.model.action_scaler)
 
-    def value(self, observation: Any, masks: Any) -> Any:
+    def value(self, observation: Any, masks: Any, state: Any, starts: Any) -> Any:
         def values(workspace: Workspace, first: int, n: int) -> np.ndarray:
             workspace.act(n, VALUE)
             q = workspace.actor.estimates[:n]
             v = q[:, 0] if q.shape[1] == 1 else (q * workspace.describe(first, n)).sum(axis=1)
             return self.model.reward_scaler.offset() + v * self.model.reward_scaler.unit()
 
-        batch = self.batch_for_critic(observation, masks)
+        if self.actor.critic.memory and not isinstance(state, RecurrentState | None):
+            raise ValueError(
+                "value needs the very state that predict gave: (h, c) is only the policy's"
+            )
+        batch = self.batch_for_critic(observation, masks, state, starts)
         return batch.shaped(self.answer(batch, values))
 
-    def batch_for_critic(self, observation: Any, masks: Any) -> Batch:
-        return self.batch(observation, masks, needs_masks=self.actor.estimates.shape[1] > 1)
+    def batch_for_critic(
+        self, observation: Any, masks: Any, state: Any = None, starts: Any = None
+    ) -> Batch:
+        return self.batch(observation, masks, state, starts, self.actor.estimates.shape[1] > 1)
 
     def batch(
         self,
@@ -133,20 +145,28 @@ class Predictor:
     def _policys_state(self, memory: np.ndarray) -> np.ndarray:
         """A view of rows of memory, by h or c, layer, row and unit."""
         network = self.actor.policy.network
-        lstm = network.architecture.lstm
-        by_layer = memory[:, : network.memory].reshape(len(memory), len(lstm), 2, -1)
+        lstm = network.lstm_widths
+        by_layer = memory[:, : network.memory].reshape(
+            len(memory), len(lstm), 2, network.memory // len(lstm) // 2
+        )
         return by_layer.transpose(2, 1, 0, 3)[..., : lstm[0]]
 
     def _state(self, memory: np.ndarray) -> Any:
         if not memory.shape[1]:
             return None
-        return tuple(self._policys_state(memory).astype(self.actor.policy.network.weights.dtype))
+        network = self.actor.policy.network
+        state = RecurrentState(self._policys_state(memory).astype(network.weights.dtype))
+        state.of_critic = memory[:, network.memory :]
+        return state
 
     def _memory(self, state: Any, starts: Any, n: int) -> np.ndarray:
         memory = np.zeros((n, self.model.observations.layout.memory))
         if state is not None:
             view = self._policys_state(memory)
             view[...] = checks.array_like("state, the pair (h, c),", state, view)
+            rest = memory[:, self.actor.policy.network.memory :]
+            if isinstance(state, RecurrentState) and state.of_critic.shape == rest.shape:
+                rest[...] = state.of_critic
         if starts is not None:
             if np.size(starts) not in (1, n):
                 raise ValueError(f"episode_start should have {n} flags, not {np.size(starts)}")

@@ -48,6 +48,7 @@ class Workspace:
         row_values = 16 + model.observations.width + model.policy.description_size
         rows = 16 * math.ceil(PIECE_VALUES / row_values / 16)
         self.actor, self.helper = Actor(model, random, rows, private=True), helper
+        self.actor.steps_critic = self.actor.critic.memory > 0
         self.act = compiled(self.actor.act, helper)
 
     def describe(self, first: int, n: int) -> np.ndarray:

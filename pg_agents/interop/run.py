@@ -80,7 +80,7 @@ class Run:
         counts.total_steps = total = counts.steps + steps
         counts.total_episodes = math.inf if episodes is None else counts.episodes + episodes
         counts.first_step, counts.first_episode = counts.steps, counts.episodes
-        self.stream.algorithm.progress, self.stream.algorithm.stage = counts.progress(), 1.0
+        self.stream.algorithm.progress = counts.progress()
         logs.begin(total)
         window = self.trainer.config.stats_window_size
         logs.successes = self.source.successes = deque(
@@ -93,7 +93,7 @@ class Run:
         counts, self.source.in_use = self.counts, False
         self.logs.last_progress = counts.progress()
         counts.total_steps = counts.total_episodes = math.inf
-        self.stream.algorithm.progress = self.stream.algorithm.stage = 1.0
+        self.stream.algorithm.progress = self.stream.algorithm.context.remaining = 1.0
         self.stream.loop.use()
 
     def _first_locals(self, episodes: float | None) -> dict[str, Any]:

@@ -56,10 +56,10 @@ def as_ours(tensors: Mapping[str, Any], model: Model, transposed: bool) -> Named
 
 def _first_matrices(model: Model) -> Iterator[str]:
     """The names of the weights that multiply the observation itself."""
-    for role, optimiser in model.optimisers.items():
+    for optimiser in model.optimisers.values():
         network = optimiser.network
         if not isinstance(network, Branch):
-            yield next(iter(named_weights(model, role, network.read())))
+            yield next(iter(named_weights(network, network.read())))
 
 
 def _live_policy(head: Any) -> Any:

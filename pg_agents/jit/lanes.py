@@ -182,6 +182,24 @@ def sqrt(typing_context: Any, group: Any) -> Any:
     return _elementwise((group,), lambda builder, x: _call_llvm(builder, "sqrt", x.type, x))
 
 
+def lane_by_lane(function: Callable[[float], float]) -> Any:
+    """A function of `math`, for a group. It is exact, but no quicker than a loop."""
+
+    @primitive(np.vectorize(function))
+    def apply(typing_context: Any, group: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            call, x = context.get_function(function, group.element(group.element)), arguments[0]
+            for lane in map(_INDEX, range(group.count)):
+                x = builder.insert_element(
+                    x, call(builder, [builder.extract_element(x, lane)]), lane
+                )
+            return x
+
+        return group(group), generate
+
+    return apply
+
+
 @primitive(lambda left, right, then, otherwise: np.where(left < right, then, otherwise))
 def where_less(typing_context: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """``then if left < right else otherwise``, lane by lane."""

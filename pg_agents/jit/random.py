@@ -49,6 +49,17 @@ class Random(Struct):
         radius = math.sqrt(-2.0 * math.log(1.0 - self.uniform()))  # Box and Muller's transform.
         return radius * math.cos(2.0 * math.pi * self.uniform())
 
+    def gamma(self, shape: float) -> float:
+        """For a `shape` of 1 or more, by Marsaglia and Tsang's (2000) rejection method."""
+        d = shape - 1.0 / 3.0
+        while True:
+            z = self.normal()
+            v = (1.0 + z / math.sqrt(9.0 * d)) ** 3.0
+            if v > 0.0 and math.log(1.0 - self.uniform()) < 0.5 * z * z + d * (
+                1.0 - v + math.log(v)
+            ):
+                return d * v
+
     def shuffle(self, items: np.ndarray) -> None:
         for i in range(len(items) - 1, 0, -1):
             j = int(self.uniform() * (i + 1))

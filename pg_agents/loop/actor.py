@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from pg_agents.adapt.scaling import ObservationScaler
+from pg_agents.adapt.observation_scaling import ObservationScaler
 from pg_agents.distributions.policy import Policy
 from pg_agents.jit.random import Random
 from pg_agents.loop.loop import Chooser
-from pg_agents.loop.steps import Steps
 from pg_agents.model.model import Model
 from pg_agents.nn.network import Network
 from pg_agents.sources.step_buffer import StepBuffer
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.checking import ObservationCheck
+from pg_agents.spaces.steps import Steps
 
 EXPLORE, SAMPLE, MODE, DESCRIBE, VALUE, PREPARE = range(6)
 
@@ -43,22 +43,21 @@ class Actor(Chooser):
     raw: np.ndarray
     steps_critic: bool
     envs: np.ndarray
-    noise_correlation: float
-    correlated_steps: int
 
     def __init__(self, model: Model, random: Random, rows: int, private: bool = False) -> None:
-        self.policy, self.critic = (
-            model.networks(private) if private else (model.policy, model.critic)
-        )
+        self.policy, self.critic = model.policy, model.critic
+        if private:
+            self.policy, others = model.new_networks(private)
+            self.critic = others["critic"]
         self.checker, self.random = model.observations.checker, random
         self.scaler, self.action_scaler = model.scaler, model.action_scaler
-        size, critic = self.policy.action_size, self.critic.architecture
+        size, observations = self.policy.action_size, model.observations
         self.buffer = StepBuffer(rows, model.observations.width, size)
         self.buffer.first_memory = model.observations.memory_columns.start
         self.raw, self.steps_critic = np.zeros((0, 0)), self.critic.memory > 0 and not private
-        self.latest = Steps(critic.inputs, size, critic.dtype, rows)
+        self.latest = Steps(observations.layout, size, self.critic.weights.dtype, rows)
         self.descriptions = np.zeros((rows, self.policy.description_size))
-        self.estimates, self.envs = np.zeros((rows, critic.outputs)), np.arange(rows)
+        self.estimates, self.envs = np.zeros((rows, max(model.critic_outputs, 1))), np.arange(rows)
 
     def act(self, rows: int, purpose: int) -> None:
         """Answer the first `rows` observations. Only `EXPLORE` moves the running statistics."""
@@ -96,7 +95,8 @@ class Actor(Chooser):
     def _choose(self, env: int, purpose: int) -> None:
         policy, actions = self.policy, self.latest.actions
         if purpose == EXPLORE:
-            policy.explore(actions, env, self.random, self._correlation())
+            policy.explore(actions, env, self.random, policy.correlation)
+            policy.noise_age[env] += 1
             self.latest.log_probs[env] = policy.log_prob(actions, env)
         elif purpose == SAMPLE:
             policy.sample(actions, env, self.random)
@@ -105,10 +105,3 @@ class Actor(Chooser):
         else:
             policy.describe(self.descriptions, env)
         self.action_scaler.transform(actions, env, self.buffer.env_actions)
-
-    def _correlation(self) -> float:
-        """Fades over the agent's first `correlated_steps`, however they are split into runs."""
-        if self.scaler.count >= self.correlated_steps:
-            return 0.0
-        used = self.scaler.count / self.correlated_steps
-        return self.noise_correlation * (1.0 - used * used)

@@ -63,12 +63,14 @@ class Counts(Struct):
     """How far a run has got. The loop only ever adds, so any thread may read.
 
     Attributes:
+        earlier_steps: With `steps`, all that the agent has ever taken: its age.
         total_steps: The count at which the budget is spent; likewise `total_episodes`.
         first_step: The count at which the present call of `learn` began; likewise `first_episode`.
         ring: The latest episodes. The first `taken` of all episodes are in the history already.
     """
 
     steps: int
+    earlier_steps: int
     episodes: int
     total_steps: float
     total_episodes: float
@@ -87,6 +89,9 @@ class Counts(Struct):
         row = self.episodes & (_RING - 1)
         self.ring[row, 0], self.ring[row, 1], self.ring[row, 2] = total, length, self.steps
         self.episodes += 1
+
+    def age(self) -> int:
+        return self.earlier_steps + self.steps
 
     def spent(self) -> bool:
         return (self.steps >= self.total_steps) | (self.episodes >= self.total_episodes)
@@ -126,5 +131,6 @@ class Counts(Struct):
     def restart(self, history: History, steps: int) -> None:
         with _LOCK:
             self._take()
+            self.earlier_steps += self.steps - steps
             self._history, self.steps = history, steps
             self.episodes = self.taken = len(history)

@@ -1,33 +1,30 @@
-"""An agent's networks and scalers, put together for its spaces and settings."""
+"""An agent's networks, scalers and mechanisms, put together for its spaces and settings."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pg_agents.adapt.horizon import Horizon
-from pg_agents.adapt.novelty import Novelty
+from pg_agents.adapt.mechanism import Mechanism
+from pg_agents.adapt.observation_scaling import ObservationScaler
+from pg_agents.adapt.pixel_range import PixelRange
 from pg_agents.adapt.reward_scaling import RewardScaler
-from pg_agents.adapt.scaling import ObservationScaler
-from pg_agents.adapt.zoom import Zoom
 from pg_agents.config.base import Config
 from pg_agents.distributions.catalogue import DISTRIBUTIONS
 from pg_agents.distributions.policy import Policy
+from pg_agents.jit.part import Part
+from pg_agents.model import networks
 from pg_agents.model.images import find_images, is_image, spans
-from pg_agents.nn.activations import ACTIVATIONS
-from pg_agents.nn.architecture import Architecture, memory_of, spread_categories
+from pg_agents.nn.dense import Head
 from pg_agents.nn.joining import Insert, Tap
-from pg_agents.nn.lstm import LSTM
+from pg_agents.nn.lstm import LSTM, memory_of
 from pg_agents.nn.network import Branch, Network
-from pg_agents.nn.one_hot import OneHot
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Leaf, Observations
 
-OUTPUT_GAINS = {"policy": 0.01, "critic": 1.0}  # The policy starts all but uniform.
+POLICY_GAIN = 0.01  # Of its last layer, so that it starts all but uniform.
 
 
 class Model:
@@ -36,6 +33,11 @@ class Model:
     Args:
         config: Only its fixed settings are read.
         step_rule: Makes a rule for each network, in place of the config's.
+
+    Attributes:
+        optimisers: By name: that of "policy", and one for each network that the config declares.
+        theta: The policy's optimiser, and `w` the critic's.
+        parts: By name, all that has learnt something besides the networks.
     """
 
     def __init__(
@@ -46,96 +48,92 @@ class Model:
         step_rule: Callable[[], PlainAscent] | None = None,
     ) -> None:
         self.actions, self.config, self.options = actions, config, config.policy_kwargs
-        self.critic_outputs, self.kind = (
-            config.critic_outputs(actions),
-            _distribution(config, actions),
-        )
+        self.kind, self.declared = _distribution(config, actions), config.networks(actions)
+        self.critic_outputs = self.declared.get("critic", 0)
         self.has_critic = self.critic_outputs > 0
         self.observations = observations = self._laid_out(observations)
-        self.policy, self.critic = self.networks()
-        self.average_reward = np.zeros(int(getattr(config, "continuing", False)))
-        step_rule = step_rule or config.step_rule
-        self.theta = Optimiser(self.policy.network, step_rule())
-        self.w = Optimiser(self.critic, step_rule())
-        robust = config.normalize and config.robust_observations
-        self.scaler = ObservationScaler(observations.layout, observations.starts, robust)
-        centres = self.has_critic and not self.average_reward.size
-        self.horizon = Horizon()
-        self.pace = np.ones(1)  # The share of its rates that PPO's brake leaves.
-        self.reward_scaler = RewardScaler(config.normalize and config.adaptive_rewards, centres)
-        self.action_scaler = actions.scaler(config.normalize)
-        zooms = config.adaptive_actions and self.policy.has_free_std()
-        self.zoom = Zoom(self.action_scaler, math.exp(self.options["log_std_init"]), zooms)
-        self.novelty = Novelty(observations.layout, bool(config.novelty_bonus))
+        self.scaler = ObservationScaler(observations.layout, observations.starts)
+        self.reward_scaler = RewardScaler(
+            self.has_critic and not getattr(config, "continuing", False)
+        )
+        self.action_scaler = actions.scaler(config.normalize or self.kind.BOUNDED)
+        images = observations.layout.images
+        firsts = np.cumsum([0, *(image.order.size for image in images)])
+        self.pixel_ranges = [PixelRange(self, *pair) for pair in zip(images, firsts, strict=False)]
         self.choose_scaling(None)
 
-    @property
-    def optimisers(self) -> dict[str, Optimiser]:
-        return {"policy": self.theta} | ({"critic": self.w} if self.has_critic else {})
+        self.policy, others = self.new_networks()
+        step_rule, self.critic = step_rule or config.step_rule, others["critic"]
+        built = {"policy": self.policy.network} | others
+        optimisers = {name: Optimiser(network, step_rule()) for name, network in built.items()}
+        self.theta, self.w = optimisers["policy"], optimisers["critic"]
+        self.optimisers = {name: optimisers[name] for name in ("policy", *self.declared)}
 
-    def _lstm(self, role: str) -> tuple[int, ...]:
-        has_one = self.config.recurrent and (role == "pi" or self.options["enable_critic_lstm"])
-        return (self.options["lstm_hidden_size"],) * self.options["n_lstm_layers"] * has_one
+        self.parts: dict[str, Part] = {
+            "observations": self.scaler,
+            "actions": self.action_scaler,
+            "rewards": self.reward_scaler,
+        }
+        self.parts |= {f"pixels.{index}": one for index, one in enumerate(self.pixel_ranges)}
+        self.parts |= {keyword: kind(self) for kind, keyword in config.mechanisms().items()}
+        self.mechanisms = tuple(one for one in self.parts.values() if isinstance(one, Mechanism))
 
     def _laid_out(self, given: Observations) -> Observations:
         config, options = self.config, self.actions.sizes if self.config.use_masks else ()
         if options is None:
             raise ValueError(f"use_masks needs discrete actions, not {self.actions.space}")
         images = find_images(given.space, config)
-        memory = memory_of(self._lstm("pi") + self._lstm("vf"), config.dtype)
+        lstms = networks.lstm_widths(config, True) + networks.lstm_widths(config, False)
+        memory = memory_of(lstms, config.dtype)
         plain = given.layout.plain and not (images or options or memory)
         return given if plain else Observations(given.space, images, options, memory)
 
-    def _architecture(self, role: str) -> Architecture:
-        options = self.options
-        return Architecture(
-            self.observations.layout,
-            tuple(options["net_arch"][role]),
-            ACTIVATIONS[options["activation_fn"]],
-            options["bias"],
-            np.dtype(self.config.dtype),
-            options["sparse_updates"],
-            conv=options["conv"],
-            image_width=options["features_dim"],
-            lstm=self._lstm(role),
-            first_memory=0 if role == "pi" else memory_of(self._lstm("pi"), self.config.dtype),
-        )
+    def new_policy(self, dtype: Any, shares: Network | None = None) -> Policy:
+        config, options, layout = self.config, self.options, self.observations.layout
+        outputs, free = self.kind.sizes(self.actions, options, layout)
+        layers = networks.input_layers(config, layout, self.pixel_ranges, True)
+        layers += networks.memory_layers(config, True)
+        layers += networks.output_layers(options, "policy", outputs)
+        network = Network(layers, layout, dtype, free, options["sparse_updates"], shares)
+        return self.kind(network, self.actions, options)
 
-    def networks(self, private: bool = False) -> tuple[Policy, Network]:
-        """A policy and a critic. `private` ones share the model's weights, but no buffers."""
-        options, images = self.options, self.observations.layout.images
-        body = self.kind.architecture(self._architecture("pi"), self.actions, options)
-        network = Network(body, self.policy.network if private else None)
-        policy, shares = self.kind(network, self.actions, options), self.critic if private else None
-        critic = replace(self._architecture("vf"), outputs=max(self.critic_outputs, 1))
+    def new_networks(self, private: bool = False) -> tuple[Policy, dict[str, Network]]:
+        """The policy and the others. `private` ones share the model's weights, but no buffers."""
+        policy = self.new_policy(self.config.dtype, self.policy.network if private else None)
+        others = {name: self._network(name, policy.network, private) for name in self.declared}
         if not self.has_critic:  # An unused one keeps the compiled types the same.
-            critic = replace(critic, hidden=())
-        if self.config.recurrent and not (critic.lstm or options["shared_lstm"]):
-            critic = replace(critic, linear=options["lstm_hidden_size"])
-        if not (options["shared_lstm"] or (images and options["share_features_extractor"])):
-            return policy, Network(critic, shares)
+            others["critic"] = Network([Head(1)], self.observations.layout, self.config.dtype)
+        return policy, others
+
+    def _network(self, name: str, policy: Network, private: bool) -> Network:
+        config, options, layout = self.config, self.options, self.observations.layout
+        shares = self.optimisers[name].network if private else None
+        arguments: Any = layout, config.dtype, (0,), options["sparse_updates"], shares
+        layers = [] if options["shared_lstm"] else networks.memory_layers(config, False)
+        layers += networks.output_layers(options, name, self.declared[name])
+        if not (options["shared_lstm"] or (layout.images and options["share_features_extractor"])):
+            first = networks.input_layers(config, layout, self.pixel_ranges, False)
+            return Network(first + layers, *arguments)
         kind = LSTM if options["shared_lstm"] else Insert
-        source = [layer for layer in network.layers if isinstance(layer, kind)][-1]
-        trains = kind is Insert and self.config.ONE_OBJECTIVE and not private
-        return policy, Branch(critic, shares, network, Tap(source, trains))
+        source = [layer for layer in policy.layers if isinstance(layer, kind)][-1]
+        trains = kind is Insert and config.ONE_OBJECTIVE and not private
+        return Branch(policy, [Tap(source, trains), *layers], *arguments)
 
     def initialise(self, rng: np.random.Generator) -> None:
-        orthogonal, normalize = self.options["ortho_init"], self.config.normalize
-        for role, optimiser in self.optimisers.items():
-            network, weights = optimiser.network, optimiser.network.read()
-            *hidden, head, rest = network.split(weights)
-            for layer, public in zip(network.layers, hidden, strict=False):
-                # sb3-contrib makes a critic's stand-in for an LSTM too late for its own rule.
-                layer.initialise(public, rng, orthogonal and layer.name != "critic.", math.sqrt(2))
-                if normalize and isinstance(layer, LSTM):
-                    layer.strengthen(public, rng)
-            if not self.options["zero_init"]:
-                network.layers[-1].initialise(head, rng, orthogonal, OUTPUT_GAINS[role])
-            if normalize and hidden and isinstance(network.layers[0], OneHot):
-                spread_categories(hidden[0], self.observations.layout, rng)
-            if role == "policy":
+        for name, optimiser in self.optimisers.items():
+            from pg_agents.adapt.mechanism import K
+
+            gain = POLICY_GAIN if name == "policy" else K.get("vgain", 1.0)
+            weights = networks.first_weights(optimiser.network, self.config, gain, rng)
+            if name == "policy":
+                *_, head, rest = optimiser.network.split(weights)
                 self.policy.initialise(head, rest["free"])
             optimiser.write(weights)
+
+    def hold_scaling(self, optimiser: Optimiser) -> None:
+        """The user has chosen this one's weights, which mean something only in today's units."""
+        self.scaler.held = True
+        self.reward_scaler.enabled &= optimiser is self.theta
 
     def choose_scaling(self, vec_normalize: Any) -> None:
         """Scale what `normalize` asks for, apart from what a `VecNormalize` scales already."""

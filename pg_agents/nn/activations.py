@@ -1,4 +1,4 @@
-"""The hidden layers' nonlinearities, applied in place to the first `rows` rows."""
+"""The hidden layers' nonlinearities. Each gives its value and its slope for a group of lanes."""
 
 import math
 from typing import Any
@@ -6,44 +6,132 @@ from typing import Any
 import numpy as np
 
 from pg_agents.jit.compiler import kernel
-from pg_agents.jit.lanes import lanes, where_less
+from pg_agents.jit.lanes import lane_by_lane, lanes, where_less
+from pg_agents.nn.layer import RowWise
 
-TANH, RELU, NONE = range(3)
-ACTIVATIONS = {"tanh": TANH, "relu": RELU}
+LEAK = 0.01
+_exact_tanh, _exact_erf = lane_by_lane(math.tanh), lane_by_lane(math.erf)
+
+
+class Activation(RowWise):
+    """y = f(x), value by value. f(0) must be 0, so that a row's padding stays 0."""
+
+    def value(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def slope(self, x: Any, y: Any) -> Any:
+        """f'(x). Unless the class `NEEDS_INPUTS`, y may have overwritten x."""
+        raise NotImplementedError
+
+    def forward(self, rows: int) -> None:
+        x, y = lanes(self.inputs), lanes(self.outputs)
+        for i in range(rows):
+            for j in range(y.shape[1]):
+                y[i, j] = self.value(x[i, j])
+
+    def multiply_by_jacobian(self, rows: int) -> None:
+        x, y, d = lanes(self.inputs), lanes(self.outputs), lanes(self.d_outputs)
+        for i in range(rows):
+            for j in range(y.shape[1]):
+                d[i, j] *= self.slope(x[i, j], y[i, j])
+
+
+class Tanh(Activation):
+    def value(self, x: Any) -> Any:
+        return tanh(x, self.inputs)
+
+    def slope(self, x: Any, y: Any) -> Any:
+        return 1.0 - y * y
+
+
+class ReLU(Activation):
+    def value(self, x: Any) -> Any:
+        return where_less(x, 0.0, 0.0, x)
+
+    def slope(self, x: Any, y: Any) -> Any:
+        return where_less(0.0, y, 1.0, 0.0)
+
+
+class LeakyReLU(Activation):
+    def value(self, x: Any) -> Any:
+        return where_less(x, 0.0, LEAK * x, x)
+
+    def slope(self, x: Any, y: Any) -> Any:
+        return where_less(0.0, y, 1.0, LEAK)
+
+
+class ELU(Activation):
+    def value(self, x: Any) -> Any:
+        return where_less(x, 0.0, _expm1(x, self.inputs), x)
+
+    def slope(self, x: Any, y: Any) -> Any:
+        return where_less(0.0, y, 1.0, y + 1.0)
+
+
+class SiLU(Activation):
+    """x times its sigmoid."""
+
+    NEEDS_INPUTS = True
+
+    def value(self, x: Any) -> Any:
+        return x * (0.5 + 0.5 * tanh(0.5 * x, self.inputs))
+
+    def slope(self, x: Any, y: Any) -> Any:
+        return y + (0.5 + 0.5 * tanh(0.5 * x, self.inputs)) * (1.0 - y)
+
+
+class GELU(Activation):
+    """x times the chance that a standard normal number is less than x."""
+
+    NEEDS_INPUTS = True
+
+    def value(self, x: Any) -> Any:
+        return x * _normal_cdf(x, self.inputs)
+
+    def slope(self, x: Any, y: Any) -> Any:
+        density = (1.0 + _expm1(-0.5 * x * x, self.inputs)) / math.sqrt(2.0 * math.pi)
+        return _normal_cdf(x, self.inputs) + x * density
+
+
+ACTIVATIONS: dict[str, type[Activation]] = {
+    "tanh": Tanh,
+    "relu": ReLU,
+    "leaky_relu": LeakyReLU,
+    "elu": ELU,
+    "silu": SiLU,
+    "gelu": GELU,
+}
+
+# Each of these takes a group `x`, in the precision of the array `like`. libm has no SIMD, so in
+# float32 they are rational fits, which are good to about its rounding.
 
 
 @kernel
-def activate(activation: int, values: np.ndarray, rows: int) -> None:
-    groups = lanes(values)
-    for i in range(0 if activation == NONE else rows):
-        if activation == RELU:
-            for j in range(groups.shape[1]):
-                groups[i, j] = where_less(groups[i, j], 0.0, 0.0, groups[i, j])
-        elif values.itemsize == 4:
-            for j in range(groups.shape[1]):
-                groups[i, j] = _tanh_float32(groups[i, j])
-        else:
-            for j in range(values.shape[1]):
-                values[i, j] = math.tanh(values[i, j])
-
-
-@kernel
-def multiply_by_slope(activation: int, values: np.ndarray, d_values: np.ndarray, rows: int) -> None:
-    """The chain rule through the activation, whose results are `values`."""
-    y, d_y = lanes(values), lanes(d_values)
-    for i in range(0 if activation == NONE else rows):
-        for j in range(y.shape[1]):
-            if activation == RELU:
-                d_y[i, j] = where_less(0.0, y[i, j], d_y[i, j], 0.0)
-            else:
-                d_y[i, j] *= 1.0 - y[i, j] * y[i, j]
-
-
-@kernel
-def _tanh_float32(x: Any) -> Any:
-    """A minimax rational fit on [-9, 9], good to 2e-8 before rounding. libm's is not SIMD."""
+def tanh(x: Any, like: np.ndarray) -> Any:
+    if like.itemsize == 8:
+        return _exact_tanh(x)
     x = where_less(x, -9.0, -9.0, where_less(9.0, x, 9.0, x))
     s = x * x
     p = ((1.3419862e-08 * s + 2.06612917e-05) * s + 3.49899785e-03) * s + 1.33839818e-01
     q = ((7.80474585e-07 * s + 3.29104127e-04) * s + 2.58902131e-02) * s + 4.67173032e-01
     return x * (p * s + 1.0) / (q * s + 1.0)
+
+
+@kernel
+def _expm1(x: Any, like: np.ndarray) -> Any:
+    """exp(x) - 1, for x up to 0."""
+    half = tanh(0.5 * x, like)
+    return 2.0 * half / (1.0 - half)
+
+
+@kernel
+def _normal_cdf(x: Any, like: np.ndarray) -> Any:
+    """The fit is 26.2.19 of Abramowitz and Stegun."""
+    if like.itemsize == 8:
+        return 0.5 + 0.5 * _exact_erf(x * math.sqrt(0.5))
+    s = where_less(x, 0.0, 0.0 - x, x)
+    p = ((5.383e-6 * s + 4.88906e-5) * s + 3.80036e-5) * s + 3.2776263e-3
+    p = ((p * s + 0.0211410061) * s + 0.049867347) * s + 1.0
+    for _ in range(4):
+        p = p * p
+    return where_less(x, 0.0, 0.5 / p, 1.0 - 0.5 / p)

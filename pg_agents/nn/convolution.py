@@ -14,7 +14,6 @@ from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, where_less, z
 from pg_agents.jit.struct import Struct
 from pg_agents.jit.threads import MAX_THREADS, NO_HELPERS, ThreadPool
 from pg_agents.jit.views import same_place
-from pg_agents.nn.activations import NONE, RELU, activate, multiply_by_slope
 from pg_agents.nn.dense import Dense
 from pg_agents.nn.features import Image
 from pg_agents.nn.gradient import Gradient
@@ -24,7 +23,6 @@ from pg_agents.nn.products import WHOLE, panel_of, product, product_with_transpo
 from pg_agents.nn.rows import add_row, add_rows, zero_rows
 
 BLOCK = 256  # The patches in one product. That many stay in the cache.
-MAX_VALUES = 2**23  # In one layer's output for one image.
 
 
 class Pixels(Passive):
@@ -32,17 +30,21 @@ class Pixels(Passive):
 
     Attributes:
         shape: Height, width and channels. `depth` counts the channels with any padding.
+        zero_points: With `factors`, one for each value. Their owner may change them.
     """
 
     pixels: np.ndarray
     first: int
-    count: int
-    factor: float
+    zero_points: np.ndarray
+    factors: np.ndarray
 
-    def __init__(self, image: Image, first: int, dtype: Any) -> None:
-        super().__init__(image.order.size + padded(1, dtype))  # A patch is read in whole groups.
+    def __init__(self, image: Image, first: int, zero_points: Any, factors: Any) -> None:
+        super().__init__()
         self.shape, self.depth = image.order.shape, image.order.shape[2]
-        self.first, self.count, self.factor = first, image.order.size, image.factor
+        self.first, self.zero_points, self.factors = first, zero_points, factors
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.width = len(self.factors) + padded(1, dtype)  # A patch is read in whole groups.
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         self.pixels, rows = self.features.pixels, len(self.features.pixels)
@@ -51,10 +53,11 @@ class Pixels(Passive):
 
     @vectorised
     def forward(self, rows: int) -> None:
-        outputs, pixels, first, factor = self.outputs, self.pixels, self.first, self.factor
+        outputs, pixels, first = self.outputs, self.pixels, self.first
+        zero_points, factors = self.zero_points, self.factors
         for i in range(rows):
-            for k in range(self.count):
-                outputs[i, k] = factor * pixels[i, first + k]
+            for k in range(len(factors)):
+                outputs[i, k] = factors[k] * (pixels[i, first + k] - zero_points[k])
 
 
 class Scratch(Struct):
@@ -108,7 +111,12 @@ class Convolution(Layer):
     by_position: np.ndarray
     d_by_position: np.ndarray
 
-    def __init__(self, below: Any, channels: int, kernel: int, stride: int, dtype: Any) -> None:
+    def __init__(self, channels: int, kernel: int, stride: int, name: str) -> None:
+        super().__init__(name=name)
+        self.channels, self.kernel, self.stride = channels, kernel, stride
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        channels, kernel, stride = self.channels, self.kernel, self.stride
         height, width, self.fan_in = below.shape
         if kernel > min(height, width):
             raise ValueError(
@@ -117,14 +125,14 @@ class Convolution(Layer):
                 "stride), ...]}, or None to have them chosen"
             )
         self.shape = (height - kernel) // stride + 1, (width - kernel) // stride + 1, channels
-        self.depth, self.kernel, self.stride = padded(channels, dtype), kernel, stride
+        self.depth = padded(channels, dtype)
         self.line, self.run = width * below.depth, kernel * below.depth
-        if (size := math.prod(self.shape[:2]) * self.depth) > MAX_VALUES:
-            raise ValueError(
-                f"a convolution's output of {self.shape} passes the limit of {MAX_VALUES:,} values"
-            )
-        public = {"weight": (channels, self.fan_in, kernel, kernel), "bias": (channels,)}
-        super().__init__(size, [(kernel * self.run, self.depth), (1, self.depth)], public)
+        size = math.prod(self.shape[:2]) * self.depth
+        self.public_shapes = {
+            "weight": (channels, self.fan_in, kernel, kernel),
+            "bias": (channels,),
+        }
+        self.width, self.stored_shapes = size, [(kernel * self.run, self.depth), (1, self.depth)]
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         super().attach(stored, below, panel)
@@ -141,7 +149,7 @@ class Convolution(Layer):
     def views(self, stored: list[np.ndarray]) -> Named:
         matrix, channels = (
             stored[0].reshape(self.kernel, self.kernel, -1, self.depth),
-            self.shape[2],
+            self.channels,
         )
         weight = matrix[:, :, : self.fan_in, :channels].transpose(3, 2, 0, 1)
         return {"weight": weight, "bias": stored[1][0, :channels]}
@@ -165,12 +173,15 @@ class Convolution(Layer):
     def jvp(self, rows: int, direction: Gradient) -> None:
         d_matrix = same_place(self.matrix, self.weights, direction.values)
         d_bias, result = same_place(self.bias, self.weights, direction.values), self.d_by_position
-        self._convolve(result, self.flat_inputs, d_matrix, d_bias, (0, rows), 0, NONE)
+        self._convolve(result, self.flat_inputs, d_matrix, d_bias, (0, rows), 0, False)
         if len(self.d_inputs) > 0:
             self._convolve(
-                result, self.flat_d_inputs, self.matrix, self.zero_row, (0, rows), 0, NONE
+                result, self.flat_d_inputs, self.matrix, self.zero_row, (0, rows), 0, False
             )
-        multiply_by_slope(RELU, self.outputs, self.d_outputs, rows)
+        y, d_y = lanes(self.outputs), lanes(self.d_outputs)
+        for i in range(rows):
+            for j in range(y.shape[1]):
+                d_y[i, j] = where_less(0.0, y[i, j], d_y[i, j], 0.0)
 
     def _groups(self, rows: int) -> int:
         """A power of two, so that they divide among threads. Each fills a quarter of a block."""
@@ -191,36 +202,29 @@ class Convolution(Layer):
             images = span(rows, (group, groups))
             if task == FORWARD:
                 result, matrix = self.by_position, self.matrix
-                self._convolve(result, self.flat_inputs, matrix, self.bias, images, part, RELU)
+                self._convolve(result, self.flat_inputs, matrix, self.bias, images, part, True)
             else:
                 self._go_back(images, self.scratch[group], part)
 
     def _convolve(
-        self, target: Any, source: Any, matrix: Any, bias: Any, images: Any, part: int, how: int
+        self, target: Any, source: Any, matrix: Any, bias: Any, images: Any, part: int, relu: bool
     ) -> None:
-        """With the activation `RELU` it sets `target`. With `NONE` it adds to it."""
-        scratch, panel, positions = (
-            self.scratch[part],
-            panel_of(self.panel, part),
-            len(self.corners),
-        )
+        """With the `relu` it sets `target`. Without, it adds to it."""
+        scratch, panel = self.scratch[part], panel_of(self.panel, part)
+        positions = len(self.corners)
         results, block = lanes(target), lanes(scratch.block)
         for first in range(images[0] * positions, images[1] * positions, BLOCK):
             n = self._cut_patches(scratch, source, first, images[1] * positions)
             product(scratch.block, bias, scratch.patches, matrix, n, len(matrix), panel, WHOLE)
-            activate(how, scratch.block, n)
             for i in range(n):
                 for j in range(block.shape[1]):
-                    results[first + i, j] = (
-                        block[i, j] if how == RELU else results[first + i, j] + block[i, j]
-                    )
+                    z = block[i, j]
+                    z = where_less(z, 0.0, 0.0, z) if relu else results[first + i, j] + z
+                    results[first + i, j] = z
 
     def _go_back(self, images: Any, sums: Scratch, part: int) -> None:
-        scratch, panel, positions = (
-            self.scratch[part],
-            panel_of(self.panel, part),
-            len(self.corners),
-        )
+        scratch, panel = self.scratch[part], panel_of(self.panel, part)
+        positions = len(self.corners)
         matrix, block, d_matrix = self.matrix, scratch.block, sums.d_matrix
         d_block, y, d_y = lanes(block), lanes(self.by_position), lanes(self.d_by_position)
         zero_rows(d_matrix, len(d_matrix))
@@ -248,9 +252,7 @@ class Convolution(Layer):
     def _cut_patches(self, scratch: Scratch, images: np.ndarray, first: int, total: int) -> int:
         """Fill `patches` from the patch `first` on, and say how many there were."""
         n, run, line = total - first if total - first < BLOCK else BLOCK, self.run, self.line
-        reach = (
-            run + LANE_BYTES // images.itemsize - 1
-        )  # So that a last part of a group is copied too.
+        reach = run + LANE_BYTES // images.itemsize - 1  # A last part of a group is copied too.
         for i in range(n):
             corner, start = self._corner(first + i), i * scratch.patches.shape[1]
             for y in range(self.kernel):
@@ -273,10 +275,10 @@ class Convolution(Layer):
 class DenseOnImage(Dense):
     """In public its inputs run channel by channel, as torch flattens an image."""
 
-    def __init__(self, below: Convolution, width: int, dtype: Any) -> None:
-        super().__init__(below.width, width, True, RELU, dtype, first=False)
+    def fit(self, below: Any, dtype: Any) -> None:
+        super().fit(below, dtype)
         self.image: Shape = below.shape
-        self.public_shapes["weight"] = width, math.prod(below.shape)
+        self.public_shapes["weight"] = self.width, math.prod(below.shape)
 
     def views(self, stored: list[np.ndarray]) -> Named:
         height, width, channels = self.image

@@ -6,7 +6,6 @@ import numpy as np
 
 from pg_agents.jit.lanes import padded, zeros
 from pg_agents.jit.views import same_place
-from pg_agents.nn.activations import activate, multiply_by_slope
 from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.layer import BACKWARD, FORWARD, Layer, Named, Shape
@@ -19,6 +18,8 @@ LARGE = 2**15  # A matrix of this size takes long enough to be shared among thre
 class Affine(Layer):
     """``start + inputs @ weight.T``, where `start` is the bias unless someone supplies another."""
 
+    NEEDS_OUTPUTS = False
+
     matrix: np.ndarray
     bias: np.ndarray
     has_bias: bool
@@ -26,12 +27,18 @@ class Affine(Layer):
     zero_row: np.ndarray
     panel: np.ndarray
 
-    def __init__(self, fan_in: int, width: int, bias: bool, matrix: Shape, dtype: Any) -> None:
-        public: dict[str, Shape] = {"weight": (width, fan_in)}
-        if bias:
-            public["bias"] = (width,)
-        super().__init__(width, [matrix, (int(bias), padded(width, dtype))], public)
-        self.fan_in, self.has_bias = fan_in, bias
+    def __init__(self, width: int, name: str = "", bias: bool = True) -> None:
+        super().__init__(width, name)
+        self.has_bias = bias
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.fan_in, bias = below.width, (int(self.has_bias), padded(self.width, dtype))
+        self.stored_shapes = [self.matrix_shape(below, dtype), bias]
+        self.public_shapes = {"weight": (self.width, self.fan_in)}
+        self.public_shapes |= {"bias": (self.width,)} if self.has_bias else {}
+
+    def matrix_shape(self, below: Any, dtype: Any) -> Shape:
+        raise NotImplementedError
 
     def attach(self, stored: list[np.ndarray], below: Layer | Features, panel: Any) -> None:
         super().attach(stored, below, panel)
@@ -52,16 +59,11 @@ class Affine(Layer):
 
 
 class Dense(Affine):
-    """A hidden layer, with its activation. Its matrix is stored as (inputs, outputs)."""
+    """A hidden layer, before its activation. Its matrix is stored as (inputs, outputs)."""
 
-    activation: int
-
-    def __init__(
-        self, fan_in: int, width: int, bias: bool, activation: int, dtype: Any, first: bool
-    ) -> None:
-        rows = fan_in if first else padded(fan_in, dtype)  # Only `d_inputs` needs them padded.
-        super().__init__(fan_in, width, bias, (rows, padded(width, dtype)), dtype)
-        self.activation = activation
+    def matrix_shape(self, below: Any, dtype: Any) -> Shape:
+        first = isinstance(below, Features)  # Only `d_inputs` needs the inputs padded.
+        return below.width if first else padded(below.width, dtype), padded(self.width, dtype)
 
     def as_public(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.T
@@ -78,10 +80,8 @@ class Dense(Affine):
             self.pool.share(self, FORWARD, rows)
         else:
             self._multiply(rows, self.panel, WHOLE)
-        activate(self.activation, self.outputs, rows)
 
     def backward(self, rows: int, gradient: Gradient) -> None:
-        multiply_by_slope(self.activation, self.outputs, self.d_outputs, rows)
         if self.has_bias:
             add_rows(same_place(self.bias, self.weights, gradient.values), self.d_outputs, rows)
         if self._shares(rows):
@@ -115,14 +115,13 @@ class Dense(Affine):
         product(change, change, self.inputs, d_matrix, rows, len(matrix), panel, WHOLE)
         if len(self.d_inputs) > 0:
             product(change, change, self.d_inputs, matrix, rows, len(matrix), panel, WHOLE)
-        multiply_by_slope(self.activation, self.outputs, change, rows)
 
 
 class Head(Affine):
     """The last layer. It has few outputs, so its matrix is stored as (outputs, inputs)."""
 
-    def __init__(self, fan_in: int, width: int, bias: bool, dtype: Any) -> None:
-        super().__init__(fan_in, width, bias, (width, padded(fan_in, dtype)), dtype)
+    def matrix_shape(self, below: Any, dtype: Any) -> Shape:
+        return self.width, padded(below.width, dtype)
 
     def as_public(self, matrix: np.ndarray) -> np.ndarray:
         return matrix

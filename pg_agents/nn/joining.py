@@ -14,9 +14,6 @@ from pg_agents.nn.rows import zero_rows
 class Passive(Layer):
     """Has no weights, and passes no gradient down."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(width, [], {})
-
     def forward(self, rows: int) -> None:
         pass
 
@@ -71,7 +68,7 @@ class Insert(Layer):
     d_tapped: np.ndarray
 
     def __init__(self, flatten: Flatten, first: int, count: int) -> None:
-        super().__init__(flatten.width, [], {})
+        super().__init__(flatten.width)
         self.flatten, self.first, self.count = flatten, first, count
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:

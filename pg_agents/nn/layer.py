@@ -1,7 +1,7 @@
 """What every layer of a network offers."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,10 +21,11 @@ class Layer(Job):
     """A function of rows of numbers, with its own slice of a network's flat weights.
 
     The weights have two layouts. The stored one is padded to suit the kernels; the public one is
-    what users and checkpoints see, with each matrix as (outputs, inputs). A constructor only sets
-    the shapes of both, so that a network can check its size before anything is allocated.
+    what users and checkpoints see, with each matrix as (outputs, inputs). `fit` sets the shapes
+    of both, and the network checks its size before `attach` allocates anything.
 
     Attributes:
+        NEEDS_OUTPUTS: `backward` reads `outputs`, so the layer above may not overwrite them.
         name: What comes before the names of its public arrays, in a checkpoint.
         weights: The whole network's. ``same_place`` finds this layer's part of a gradient.
         features: The whole network's input.
@@ -32,6 +33,8 @@ class Layer(Job):
         d_outputs: An objective's derivative by `outputs`, from the layer above.
         d_inputs: The same for `inputs`. It has no rows where nothing below has weights.
     """
+
+    NEEDS_OUTPUTS: ClassVar[bool] = True
 
     weights: np.ndarray
     inputs: np.ndarray
@@ -41,10 +44,14 @@ class Layer(Job):
     pool: ThreadPool
     shared_gradient: np.ndarray
 
-    def __init__(self, width: int, stored: list[Shape], public: dict[str, Shape]) -> None:
-        self.width, self.stored_shapes, self.public_shapes = width, stored, public
-        self.name, self.pool = "", NO_HELPERS
+    def __init__(self, width: int = 0, name: str = "") -> None:
+        self.width, self.name, self.pool = width, name, NO_HELPERS
+        self.stored_shapes: list[Shape] = []
+        self.public_shapes: dict[str, Shape] = {}
         self.features: Any = None
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        """Set the shapes of the weights. `below`, a layer or the `Features`, has a `width`."""
 
     @virtual
     def forward(self, rows: int) -> None:
@@ -99,6 +106,34 @@ class Layer(Job):
                 matrix[:] = gain * orthogonal_matrix(matrix.shape, rng)
             else:
                 fill_uniformly(public, 1 / math.sqrt(matrix.shape[1]), rng)
+
+
+class RowWise(Layer):
+    """A layer with no weights that keeps the width, and whose Jacobian is symmetric.
+
+    Attributes:
+        NEEDS_INPUTS: `multiply_by_jacobian` reads `inputs`, so `outputs` may not overwrite them.
+    """
+
+    NEEDS_INPUTS: ClassVar[bool] = False
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.width = below.width
+
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
+        self.inputs, self.d_inputs, self.d_outputs = below.outputs, below.d_outputs, below.d_outputs
+        apart = self.NEEDS_INPUTS or below.NEEDS_OUTPUTS
+        self.outputs = zeros(self.inputs.shape, panel.dtype) if apart else self.inputs
+
+    def multiply_by_jacobian(self, rows: int) -> None:
+        """Do so to `d_outputs`, in place. That array is `d_inputs` too."""
+        raise NotImplementedError
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        self.multiply_by_jacobian(rows)
+
+    def jvp(self, rows: int, direction: Gradient) -> None:
+        self.multiply_by_jacobian(rows)
 
 
 def orthogonal_matrix(shape: Shape, rng: np.random.Generator) -> np.ndarray:

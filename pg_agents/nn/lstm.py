@@ -7,9 +7,9 @@ import numpy as np
 
 from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, zeros
 from pg_agents.jit.views import same_place
-from pg_agents.nn.activations import TANH, activate
+from pg_agents.nn.activations import tanh
 from pg_agents.nn.gradient import Gradient
-from pg_agents.nn.layer import Layer, Named, Shape, fill_uniformly, orthogonal_matrix
+from pg_agents.nn.layer import Layer, Named, fill_uniformly, orthogonal_matrix
 from pg_agents.nn.products import WHOLE, dot_products, product, product_with_transpose
 from pg_agents.nn.rows import add_row, add_rows, zero_rows
 
@@ -56,16 +56,19 @@ class LSTM(Layer):
     wave_h: np.ndarray
     wave_c: np.ndarray
 
-    def __init__(self, fan_in: int, width: int, index: int, first: int, dtype: Any) -> None:
-        size, self.depth, self.size, self.first = padded(width, dtype), fan_in, width, first
-        stored: list[Shape] = [(padded(fan_in, dtype), 4 * size), (size, 4 * size)]
-        public: dict[str, Shape] = {
-            f"weight_ih_l{index}": (4 * width, fan_in),
-            f"weight_hh_l{index}": (4 * width, width),
-            f"bias_ih_l{index}": (4 * width,),
-            f"bias_hh_l{index}": (4 * width,),
+    def __init__(self, width: int, name: str, index: int, first: int) -> None:
+        super().__init__(width, name)
+        self.size, self.index, self.first = width, index, first
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        size, width, self.depth = padded(self.width, dtype), self.width, below.width
+        self.stored_shapes = [(rows, 4 * size) for rows in (padded(self.depth, dtype), size, 1, 1)]
+        self.public_shapes = {
+            f"weight_ih_l{self.index}": (4 * width, self.depth),
+            f"weight_hh_l{self.index}": (4 * width, width),
+            f"bias_ih_l{self.index}": (4 * width,),
+            f"bias_hh_l{self.index}": (4 * width,),
         }
-        super().__init__(width, [*stored, (1, 4 * size), (1, 4 * size)], public)
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         super().attach(stored, below, panel)
@@ -129,8 +132,8 @@ class LSTM(Layer):
         # sigmoid(x) = (1 + tanh(x / 2)) / 2
         for w in range(count):
             for j in range(4 * n):
-                z[w, j] = (1.0 if 2 * n <= j < 3 * n else 0.5) * (z[w, j] + gates[wave[w], j])
-        activate(TANH, self.wave_gates, count)
+                half = 1.0 if 2 * n <= j < 3 * n else 0.5
+                z[w, j] = tanh(half * (z[w, j] + gates[wave[w], j]), sums)
         for w in range(count):
             t = wave[w]
             for j in range(n):
@@ -139,11 +142,7 @@ class LSTM(Layer):
                 gates[t, 2 * n + j] = g = z[w, 2 * n + j]
                 gates[t, 3 * n + j] = 0.5 * z[w, 3 * n + j] + 0.5
                 after[t, first + n + j] = c[w, j] = f * lanes(self.old_c)[t, j] + i * g
-        activate(TANH, self.wave_c, count)
-        for w in range(count):
-            t = wave[w]
-            for j in range(n):
-                lanes(self.tanh_c)[t, j] = c[w, j]
+                lanes(self.tanh_c)[t, j] = c[w, j] = tanh(c[w, j], sums)
                 after[t, first + j] = lanes(self.outputs)[t, j] = gates[t, 3 * n + j] * c[w, j]
 
     def backward(self, rows: int, gradient: Gradient) -> None:
@@ -198,3 +197,8 @@ class LSTM(Layer):
             product_with_transpose(
                 self.d_inputs, self.zero_row, d_gates, self.input_matrix, rows, panel, WHOLE
             )
+
+
+def memory_of(widths: list[int], dtype: Any) -> int:
+    """How many numbers LSTMs of these widths carry from step to step."""
+    return sum(2 * padded(width, dtype) for width in widths)

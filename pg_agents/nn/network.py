@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +12,19 @@ from pg_agents.jit.lanes import WIDE_BYTES, padded, zeros
 from pg_agents.jit.struct import Struct
 from pg_agents.jit.threads import MAX_THREADS, ThreadPool
 from pg_agents.jit.views import same_place
-from pg_agents.nn.architecture import Architecture, memory_of
-from pg_agents.nn.features import Features
+from pg_agents.nn.dense import Affine
+from pg_agents.nn.features import FeatureLayout, Features
 from pg_agents.nn.gradient import Gradient
-from pg_agents.nn.joining import Tap
 from pg_agents.nn.layer import Layer, Named, Shape
-from pg_agents.nn.lstm import LSTM
+from pg_agents.nn.lstm import LSTM, memory_of
 from pg_agents.nn.one_hot import OneHot
 from pg_agents.nn.products import PANEL_DEPTH
 from pg_agents.nn.rows import add_row, zero_rows
 
+CHUNK = 2**6  # The most rows in one pass. Larger batches go in chunks, which stay in the cache.
+RECURRENT_CHUNK = 2**9  # A gradient flows back through time only within one.
 MAX_WEIGHTS = 100_000_000
+MAX_BUFFER_BYTES = 2**30  # For one pass. An agent has several such workspaces.
 SMALL_TABLE = 4096  # Up to this many weights, the table of one-hot features is updated whole.
 SMALL_NETWORK = 2**15  # Up to this size, an index is the quickest way between the two layouts.
 WORK_BETWEEN_SIGNALS = 50_000_000  # In weights times rows: some milliseconds.
@@ -29,6 +32,13 @@ WORK_BETWEEN_SIGNALS = 50_000_000  # In weights times rows: some milliseconds.
 
 class Network(Struct):
     """Call `forward`, fill `d_outputs`, and call `backward`.
+
+    Args:
+        layers: From the input up. They become this network's own.
+        free: The shape of parameters that no layer uses, such as a Gaussian's log deviations.
+            A length of -1 stands for the width of the last layer's input.
+        sparse: Whether updates may skip the weights of one-hot features that were not seen.
+        shares: A network of the same layers, on whose weights this one is a second workspace.
 
     Attributes:
         outputs: A row for each row given to `forward`.
@@ -61,36 +71,45 @@ class Network(Struct):
 
     def __init__(
         self,
-        architecture: Architecture,
+        layers: list[Layer],
+        layout: FeatureLayout,
+        dtype: Any,
+        free: Shape = (0,),
+        sparse: bool = True,
         shares: "Network | None" = None,
-        start: Layer | None = None,
     ) -> None:
-        """With `shares`, this is a second workspace on that network's weights."""
-        self.architecture, dtype = architecture, architecture.dtype
-        self.layers = tuple(architecture.layers(start))
-        *depth, columns = architecture.free
-        self._stored = [layer.stored_shapes for layer in self.layers]
+        if layout.categories and isinstance(layers[0], Affine):
+            layers = [OneHot(layers[0], layout), *layers[1:]]
+        self.layers, self.layout, self.sparse, dtype = (
+            tuple(layers),
+            layout,
+            sparse,
+            np.dtype(dtype),
+        )
+        belows: list[Any] = [layout.features(0, dtype), *layers[:-1]]
+        for layer, below in zip(layers, belows, strict=True):
+            layer.fit(below, dtype)
+        self.free_shape = tuple(belows[-1].width if size < 0 else size for size in free)
+        *depth, columns = self.free_shape
+        self._stored = [layer.stored_shapes for layer in layers]
         self._stored.append([(columns, padded(math.prod(depth), dtype))])
-        self._public = [layer.public_shapes for layer in self.layers]
-        self._public.append({"free": architecture.free})
+        self._public = [layer.public_shapes for layer in layers] + [{"free": self.free_shape}]
         size = sum(math.prod(shape) for shapes in self._stored for shape in shapes)
         self.size = sum(math.prod(shape) for one in self._public for shape in one.values())
-        if size > MAX_WEIGHTS:
-            raise ValueError(
-                f"a network of {len(architecture.inputs.order):,} inputs and hidden layers "
-                f"{list(architecture.hidden)} has {size:,} weights; the limit is {MAX_WEIGHTS:,}"
-            )
+        self.chunk, self.one_row = RECURRENT_CHUNK if layout.memory else CHUNK, np.zeros(1, int)
+        self._check_size(size, dtype)
+
         self.weights = shares.weights if shares else zeros(size, dtype)
         self.version = shares.version if shares else np.ones(1, np.int64)
-        self.chunk, self.one_row = architecture.chunk, np.zeros(1, int)
-        self.input = architecture.inputs.features(self.chunk, dtype)
-        self.after = zeros((self.chunk, architecture.inputs.memory), dtype)
-        self.first_memory = architecture.first_memory
-        self.memory = memory_of(architecture.lstm, dtype)
+        self.input = belows[0] = layout.features(self.chunk, dtype)
+        self.after = zeros((self.chunk, layout.memory), dtype)
+        lstms = [layer for layer in layers if isinstance(layer, LSTM)]
+        self.lstm_widths = [lstm.width for lstm in lstms]
+        self.first_memory = lstms[0].first if lstms else 0
+        self.memory = memory_of(self.lstm_widths, dtype)
         *parts, (self.free,) = self._split_stored(self.weights)
         panel = zeros(MAX_THREADS * PANEL_DEPTH * WIDE_BYTES // dtype.itemsize, dtype)
-        belows: tuple[Layer | Features, ...] = (self.input, *self.layers)
-        for layer, stored, below in zip(self.layers, parts, belows, strict=False):
+        for layer, stored, below in zip(layers, parts, belows, strict=True):
             layer.weights, layer.features = self.weights, self.input
             layer.shared_gradient = self.weights[:0]
             if isinstance(layer, LSTM):
@@ -98,6 +117,17 @@ class Network(Struct):
             layer.attach(stored, below, panel)
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
         self.d_free = zeros(self.free.shape, dtype)
+
+    def _check_size(self, weights: int, dtype: np.dtype) -> None:
+        inputs = len(self.layout.order) + self.layout.pixels
+        needed = 2 * self.chunk * sum(layer.width for layer in self.layers) * dtype.itemsize
+        if weights > MAX_WEIGHTS or needed > MAX_BUFFER_BYTES:
+            raise ValueError(
+                f"a network on {inputs:,} inputs would have {weights:,} weights, and need "
+                f"{needed / 2**30:.1f} GiB for each pass. The limits are {MAX_WEIGHTS:,} and "
+                f"{MAX_BUFFER_BYTES >> 30} GiB: use smaller layers, or a smaller observation "
+                "(gymnasium.wrappers.ResizeObservation shrinks an image)"
+            )
 
     def forward(self, features: Features, rows: np.ndarray) -> None:
         """Compute `outputs` for at most `chunk` of the rows of `features`."""
@@ -125,7 +155,7 @@ class Network(Struct):
         return row
 
     def prepare(self, features: Features, rows: np.ndarray) -> bool:
-        """Run whatever feeds the first layer, and say whether that stayed as it was."""
+        """Run any network that this one starts from. True if its outputs have not changed."""
         return True
 
     def keep_memory(self, row: int, raw: np.ndarray, raw_row: int) -> None:
@@ -164,7 +194,7 @@ class Network(Struct):
         return any(layer.is_large for layer in self.layers)
 
     def new_gradient(self) -> Gradient:
-        sparse = self.architecture.sparse and isinstance(self.layers[0], OneHot)
+        sparse = self.sparse and isinstance(self.layers[0], OneHot)
         rows, width = self._stored[0][0] if sparse else (0, 0)  # The table of one-hot features.
         rows *= rows * width > SMALL_TABLE
         return Gradient(len(self.weights), rows, width, self.weights.dtype)
@@ -211,7 +241,7 @@ class Network(Struct):
         return [[next(views) for _ in shapes] for shapes in self._stored]
 
     def free_view(self, stored: np.ndarray) -> np.ndarray:
-        *depth, _ = self.architecture.free
+        *depth, _ = self.free_shape
         return stored.T[: depth[0]] if depth else stored.T[0]
 
 
@@ -221,10 +251,8 @@ class Branch(Network):
     source: Network
     source_pass: int
 
-    def __init__(
-        self, architecture: Architecture, shares: Network | None, source: Network, tap: Tap
-    ) -> None:
-        super().__init__(architecture, shares, tap)
+    def __init__(self, source: Network, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
         self.source = source
 
     def prepare(self, features: Features, rows: np.ndarray) -> bool:

@@ -19,16 +19,30 @@ class OneHot(Layer):
     In public the two have one matrix, whose columns are in the order of Gymnasium's ``flatten``.
     """
 
+    NEEDS_OUTPUTS = False
+
     dense: Layer
     table: np.ndarray
     bias: np.ndarray
     indices: np.ndarray
 
-    def __init__(self, dense: Affine, layout: FeatureLayout, dtype: Any) -> None:
-        table = layout.categories, padded(dense.width, dtype)
-        public = dense.public_shapes | {"weight": (dense.width, len(layout.order))}
-        super().__init__(dense.width, [table, *dense.stored_shapes], public)
+    def __init__(self, dense: Affine, layout: FeatureLayout) -> None:
+        super().__init__(dense.width, dense.name)
         self.dense, self.hot = dense, layout.order >= layout.dense
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.dense.fit(below, dtype)
+        table = int(self.hot.sum()), padded(self.width, dtype)
+        self.stored_shapes = [table, *self.dense.stored_shapes]
+        self.public_shapes = self.dense.public_shapes | {"weight": (self.width, len(self.hot))}
+
+    def spread_categories(self, public: Named, rng: np.random.Generator) -> None:
+        """Let the one-hot features move each unit by about 1, however many there are.
+
+        Otherwise many categories all look alike at first, and one action wins in all of them.
+        """
+        rows = rng.standard_normal((len(self.table), self.width))
+        public["weight"][:, self.hot] = rows.T / np.sqrt(self.indices.shape[1])
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         dense = self.dense
@@ -49,7 +63,7 @@ class OneHot(Layer):
         self.dense.forward(rows)
 
     def backward(self, rows: int, gradient: Gradient) -> None:
-        self.dense.backward(rows, gradient)  # It leaves `d_outputs` past its activation.
+        self.dense.backward(rows, gradient)
         d_table = same_place(self.table, self.weights, gradient.values)
         for k in range(self.indices.shape[1]):
             for i in range(rows):

@@ -11,7 +11,7 @@ import numpy as np
 
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.lanes import flush_tiny, lanes, sqrt, zeros
-from pg_agents.jit.struct import Struct
+from pg_agents.jit.part import Part
 
 
 @kernel
@@ -20,8 +20,10 @@ def _warmth(decay: float, steps: int) -> float:
     return 1.0 if steps * (1.0 - decay) > 40.0 else 1.0 - decay ** float(steps)
 
 
-class PlainAscent(Struct):
+class PlainAscent(Part):
     """The step is the gradient itself."""
+
+    SAVED = NOT_NEGATIVE = ("steps",)
 
     steps: int
 

@@ -87,7 +87,7 @@ class Actions:
             radius[bounded] = (self.high[bounded] - self.low[bounded]) / 2
             centre = np.minimum(np.maximum(centre, self.low + radius), self.high - radius)
         centre[self.reals :] = self.low[self.reals :]
-        return ActionScaler(centre, radius, self.low, self.high)
+        return ActionScaler(centre, radius, self.low, self.high, self.reals)
 
     def read(self, rows: np.ndarray, as_drawn: bool = False) -> Any:
         """A new batch of actions. With `as_drawn`, reals are neither rounded nor narrowed."""

@@ -43,7 +43,14 @@ def _from_1(header: Header, arrays: Arrays) -> None:
         chosen["noise_correlation"] = 0.9 * (reals == 1)
     header["automatic"] = [key for key in chosen if settings.get(key, 0) is None]
     settings |= {key: chosen[key] for key in header["automatic"]}
-    _keep_first_recipe(header, arrays)
+    settings["settling_steps"] = 0
+    if name == "AllActionsActorCritic":
+        settings["trace_decay"] = 0.0
+        if "step" in arrays:
+            critic = (array for name, array in arrays["policy"].items() if "value_net" in name)
+            arrays["batch"] = {"z_w": np.zeros(sum(array.size for array in critic))}
+    if "ends" in (batch := arrays.get("batch", {})):
+        batch["finals"] = np.zeros_like(batch["ends"])  # Their tails are 0, which is the same.
 
 
 def _count_reals(header: Header, arrays: Arrays) -> int:
@@ -51,48 +58,54 @@ def _count_reals(header: Header, arrays: Arrays) -> int:
     return arrays["spaces"][space["low"]].size if space.get("type") == "Box" else 0
 
 
-def _keep_first_recipe(header: Header, arrays: Arrays) -> None:
-    """Turn off each mechanism that format 1 did not have, and give it a blank state."""
-    header["settings"] |= {
-        "robust_observations": False,
-        "adaptive_rewards": False,
-        "adaptive_actions": False,
-        "adaptive_gamma": False,
-        "settling_steps": 0,
-        "novelty_bonus": 0.0,
-    }
+def _from_2(header: Header, arrays: Arrays) -> None:
+    """Format 2 had mechanisms that are gone. What they had done to the agent stays."""
+    settings, schedules = header["settings"], arrays.get("schedules", {})
+    settings["policy_kwargs"]["layer_norm"] = False
+    gone = "robust_observations adaptive_rewards adaptive_actions adaptive_gamma novelty_bonus"
+    for name in *gone.split(), "braking_kl":
+        settings.pop(name, None)
+    for name in "learning_rate", "critic_learning_rate":  # A default rate was saved as a line.
+        if name in header["automatic"] and name in schedules and settings["settling_steps"]:
+            settings[name] = float(schedules.pop(name)[-1])
+    arrays.pop("novelty", None)
     if scaling := arrays.get("scaling"):
-        for name in "observations.lowest", "observations.highest":
-            scaling[name] = np.zeros_like(scaling["observations.mean"])
-        for part in "rewards.kept", "rewards.recent":
-            scaling[f"{part}.count"] = np.array(0)
-            for name in "rewards", "leaks", "rr", "rl", "ll":
-                scaling[f"{part}.{name}"] = np.array(0.0)
-        scaling |= {"observations.robust": np.array(False), "rewards.adaptive": np.array(False)}
-        scaling |= {"horizon.longest": np.array(0), "horizon.anchored": np.array(False)}
-        if reals := _count_reals(header, arrays):
-            scaling |= {"actions.shares": np.ones(reals), "actions.count": np.array(0)}
-            for name in "shifts", "last_means", "drifts", "paces", "sums", "squares", "drawn":
-                scaling[f"actions.{name}"] = np.zeros(reals)
-        arrays["optimizer"]["pace"] = np.ones(1)
+        count = int(scaling["observations.count"])
+        header["age"] = count if count < 2**53 else header["num_timesteps"]
+        arrays["optimizer"].pop("pace", None)
+        arrays["scaling"] = _scaling_from_2(scaling, header)
     if step := arrays.get("step"):
-        step |= {"discounted_leaks": np.zeros(1), "spans": np.zeros(1), "bonuses": np.zeros(1)}
-        step["elapsed"] = np.zeros(1, np.int64)
-    if header["algorithm"] in ("A2C", "PPO"):
-        header["settings"]["fading_entropy"] = 0.0
-    if header["algorithm"] == "PPO":
-        header["settings"]["braking_kl"] = 0.0
-    if header["algorithm"] == "AllActionsActorCritic":
-        header["settings"]["trace_decay"] = 0.0
-        if step:
-            critic = (array for name, array in arrays["policy"].items() if "value_net" in name)
-            arrays["batch"] = {"z_w": np.zeros(sum(array.size for array in critic))}
-    if "ends" in (batch := arrays.get("batch", {})):
-        batch["bonuses"] = np.zeros_like(batch["rewards"])
-        batch["finals"] = np.zeros_like(batch["ends"])  # Their tails are 0, which is the same.
+        owners = dict.fromkeys(["discounted_sums", "discounted_leaks", "spans"], "rewards")
+        owners |= {"noise": "policy", "noise_age": "policy"} if _count_reals(header, arrays) else {}
+        step |= {f"{owners[name]}.{name}": step[name] for name in owners.keys() & step.keys()}
 
 
-_MIGRATIONS = [_from_1]
+def _scaling_from_2(old: dict[str, Any], header: Header) -> dict[str, Any]:
+    same = (
+        *(f"observations.{name}" for name in ("count", "standardised", "mean", "factor", "limit")),
+        *("observations.epsilon", "rewards.enabled", "rewards.limit", "rewards.epsilon"),
+        *("rewards.kept.", "rewards.recent."),
+        *(("actions.shares", "actions.shifts") if header["action_space"]["type"] == "Box" else ()),
+    )
+    new = {name: array for name, array in old.items() if name.startswith(same)}
+    new["observations.variance"] = old["observations.squares"] / max(old["observations.count"], 1)
+    new["observations.centre"], new["observations.clips"] = old["observations.mean"], True
+    if header["settings"]["normalize"]:
+        new["observations.epsilon"] = 0.0
+    if "rewards.average" in old:
+        new["continuing.reward"] = old["rewards.average"][0]
+    count, mean = float(old["rewards.count"]), old["rewards.mean"]
+    if count and not old.get("rewards.adaptive"):  # Then these gave the unit, and no offset.
+        variance = old["rewards.squares"] / count
+        if not old["rewards.limit"]:
+            mean, variance = 0.0, variance + mean**2 / count + 0.01 * mean**2
+        sums = {"leaks": 1, "ll": 1, "rewards": mean, "rl": mean, "rr": variance + mean**2}
+        new |= {f"rewards.kept.{name}": count * value for name, value in sums.items()}
+        new["rewards.kept.count"] = old["rewards.count"]
+    return new
+
+
+_MIGRATIONS = [_from_1, _from_2]
 FORMAT_VERSION = 1 + len(_MIGRATIONS)
 
 

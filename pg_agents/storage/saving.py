@@ -113,7 +113,8 @@ def _class_for(cls: Any, header: Header) -> Any:
 def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, Any]) -> "Agent":
     cls, values = _class_for(cls, header), arrays.get("values", {})
     built_in, known = _built_in(cls), cls.Config.settings()
-    given = state.saved_settings(header, arrays)
+    given = dict.fromkeys(cls.Config.mechanisms().values(), 0)  # One that is newer is off.
+    given |= state.saved_settings(header, arrays)
     # Today's defaults must not stand in for what the agent was trained with.
     missing = built_in.Config.settings().keys() - given.keys()
     if missing := missing or built_in.Config.POLICY_KWARGS.keys() - given["policy_kwargs"].keys():

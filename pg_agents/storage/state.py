@@ -3,10 +3,9 @@
 from typing import Any
 
 from pg_agents import checks
-from pg_agents.config.base import Config, Sizes
 from pg_agents.config.schedule import Asked, Line, through
 from pg_agents.loop.history import History
-from pg_agents.model.parameters import get_parameters, set_parameters
+from pg_agents.model.parameters import GROUPS, get_parameters, set_parameters
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Observations
 from pg_agents.storage.migrations import Arrays, Header
@@ -14,8 +13,6 @@ from pg_agents.storage.schedules import table_of
 from pg_agents.storage.spaces import describe_space, rebuild_space
 from pg_agents.training.own_loop import OwnLoop
 from pg_agents.training.trainer import Trainer, sizes_of
-
-_PARAMETERS = "policy", "optimizer", "scaling"
 
 
 def describe(trainer: Trainer, sampled: bool) -> tuple[Header, Arrays]:
@@ -44,6 +41,7 @@ def describe(trainer: Trainer, sampled: bool) -> tuple[Header, Arrays]:
         header["observation_space"] = describe_space(model.observations.space, bounds)
         header["action_space"] = describe_space(model.actions.space, bounds)
         header["num_timesteps"], header["updates"] = trainer.counts.steps, trainer.count_updates()
+        header["age"] = trainer.counts.age()
         arrays |= get_parameters(model) | {"history": {"episodes": trainer.counts.history.table()}}
         if isinstance(trainer.driver, OwnLoop) and not trainer.driver.broken:
             arrays |= trainer.driver.in_flight()
@@ -59,40 +57,21 @@ def restore(trainer: Trainer, header: Header, arrays: Arrays) -> None:
     """`trainer` is new, and was given every saved setting."""
     for key, random in trainer.random.items():
         random.generator.bit_generator.state = header["generators"][key]
-    if "observation_space" not in header:  # Then only the rates were in force.
-        automatic = [
-            name for name in header["automatic"] if name not in arrays.get("schedules", {})
-        ]
-        config = _reopened(trainer.config, header["automatic"], Sizes(), always=automatic)
-        return trainer.configure(config)
+    if "observation_space" not in header:
+        return trainer.configure(trainer.config.reopened(header["automatic"]))
     bounds = arrays.get("spaces", {})
     observations = Observations(rebuild_space(header["observation_space"], bounds))
     actions = Actions(rebuild_space(header["action_space"], bounds))
     sizes = sizes_of(actions, checks.whole(1)("n_envs", header["n_envs"]))
-    trainer.configure(_reopened(trainer.config, header["automatic"], sizes), sizes)
+    trainer.configure(trainer.config.reopened(header["automatic"], sizes), sizes)
     trainer.build(observations, actions, initialise=False)
-    groups = _PARAMETERS + (("novelty",) if trainer.model.novelty.counts.size else ())
-    set_parameters(trainer.model, {group: arrays[group] for group in groups}, True)
+    set_parameters(trainer.model, {group: arrays[group] for group in GROUPS}, True)
     episodes, history = arrays["history"]["episodes"], History()
     if episodes.shape[1:] != (3,):
         raise ValueError(f"its history has the shape {episodes.shape}, not three columns")
     history.extend(episodes)
     trainer.counts.restart(history, checks.whole(0)("num_timesteps", header["num_timesteps"]))
+    trainer.counts.earlier_steps = checks.whole(0)("age", header["age"]) - trainer.counts.steps
     trainer.updates = checks.whole(0)("updates", header["updates"])
     if "step" in arrays and not trainer.missing_class:
         trainer.start_own_loop().restore_in_flight(arrays["step"], arrays.get("batch", {}))
-
-
-def _reopened(config: Config, names: list[str], sizes: Sizes, always: Any = ()) -> Config:
-    """`config` with those of `names` left open again for which today's rules change nothing."""
-
-    def values(one: Config) -> list[Any]:
-        in_force = one.in_force(sizes)
-        found = [getattr(in_force, name) for name in one.settings() if name not in always]
-        return [(value, value.end) if isinstance(value, Line) else value for value in found]
-
-    saved = values(config)
-    for name in filter(names.__contains__, config.settings()):
-        candidate = config.unset(name)
-        config = candidate if values(candidate) == saved else config
-    return config

@@ -1,26 +1,23 @@
 """What an algorithm must provide, and what it has to work with."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from pg_agents.adapt.horizon import Horizon
-from pg_agents.adapt.novelty import Novelty
+from pg_agents.adapt.mechanism import EPISODE_END, STEP, UPDATE, Context, Mechanisms
 from pg_agents.adapt.reward_scaling import RewardScaler
-from pg_agents.adapt.zoom import Zoom
 from pg_agents.config.schedule import Schedule
 from pg_agents.distributions.policy import Policy
 from pg_agents.jit.threads import ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.loop.loop import Learner
-from pg_agents.loop.steps import Steps
 from pg_agents.model.model import Model
 from pg_agents.nn.features import Features
 from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.sources.step_buffer import StepBuffer
+from pg_agents.spaces.steps import Steps
 
 
 class Algorithm(Learner):
@@ -30,9 +27,8 @@ class Algorithm(Learner):
         theta: Steps the weights of the policy, at the rate `alpha`.
         w: Steps the weights of the critic, at the rate `alpha_w`.
         latest: Each env's latest step.
-        elapsed: The steps of each env's episode so far.
+        context: What the `mechanisms` see.
         progress: The progress remaining at which the schedules are read.
-        stage: The share of this call of `learn` that remained when the rollout began.
         bootstraps: The critic's value stands in for the rest of an episode that was cut.
     """
 
@@ -44,14 +40,11 @@ class Algorithm(Learner):
     theta: Optimiser
     w: Optimiser
     reward_scaler: RewardScaler
-    novelty: Novelty
-    zoom: Zoom
-    horizon: Horizon
+    mechanisms: Mechanisms
+    context: Context
     latest: Steps
-    elapsed: np.ndarray
     next_features: Features
     progress: float
-    stage: float
     alpha: float
     alpha_w: float
     updates: int
@@ -59,30 +52,22 @@ class Algorithm(Learner):
     learning_rate: Schedule
     critic_learning_rate: Schedule
     one_rate: bool
-    settling_steps: int
+    std_rate_factor: float
     gamma: float
-    given_gamma: float
-    adaptive_gamma: bool
-    adapts: bool
-    novelty_bonus: float
     discounted_gradient: bool
     bootstraps: bool
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         self.actor, self.buffer, self.latest = actor, actor.buffer, actor.latest
-        self.policy, self.critic, self.theta, self.w = (
-            model.policy,
-            model.critic,
-            model.theta,
-            model.w,
-        )
+        self.policy, self.critic = model.policy, model.critic
+        self.theta, self.w = model.theta, model.w
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
-        self.novelty, self.zoom, self.horizon = model.novelty, model.zoom, model.horizon
-        self.elapsed = np.zeros(n_envs, np.int64)
+        self.context = Context(self.policy, self.latest)
+        self.mechanisms = Mechanisms(model.mechanisms, self.context)
         self.next_features = self.latest.layout.features(n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
-        self.progress = self.stage = 1.0
+        self.progress = 1.0
         self.owner: Any = None  # Gives the agent, for an update that calls it.
 
     def configure(self, config: Any) -> None:
@@ -90,13 +75,9 @@ class Algorithm(Learner):
         self.learning_rate.follow(config.learning_rate)
         self.critic_learning_rate.follow(config.critic_learning_rate or 0.0)
         self.one_rate = config.critic_learning_rate is None
-        self.given_gamma, self.adaptive_gamma = config.gamma, config.adaptive_gamma
-        self.gamma = self.horizon.fitted(config.gamma) if self.adaptive_gamma else config.gamma
-        self.settling_steps, self.novelty_bonus = config.settling_steps, config.novelty_bonus
-        self.adapts = config.normalize or config.novelty_bonus > 0 or config.adaptive_gamma
-        self.theta.free_rate_factor = config.std_rate_factor
-        self.actor.noise_correlation = config.noise_correlation
-        self.actor.correlated_steps = config.correlated_steps
+        self.gamma = self.context.gamma = config.gamma
+        self.std_rate_factor, self.context.age = config.std_rate_factor, self.counts.age()
+        self.mechanisms.configure(config)
 
     def observe(self, env: int) -> None:
         """Take in the latest step of one env."""
@@ -119,11 +100,14 @@ class Algorithm(Learner):
 
     def take_steps(self) -> bool:
         buffer, latest = self.buffer, self.latest
+        self.context.age = self.counts.age()
         for env in range(len(buffer.live)):
             if buffer.live[env]:
-                latest.rewards[env] = buffer.rewards[env]
-                if self.adapts or self.reward_scaler.enabled:  # As after `from_sb3`.
-                    self._adapt(env)
+                latest.rewards[env], self.context.final[env] = (
+                    buffer.rewards[env],
+                    self.is_final(env),
+                )
+                self.mechanisms.call(STEP, env)
                 self.observe(env)
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma
@@ -131,24 +115,11 @@ class Algorithm(Learner):
                     self.leave_episode(env)
         return self.due()
 
-    def _adapt(self, env: int) -> None:
-        """Show the env's latest step to the mechanisms that fit the agent to its task."""
-        latest = self.latest
-        self.reward_scaler.add(env, latest.rewards[env], self.gamma, self.is_final(env))
-        latest.rewards[env] = self.reward_scaler.clipped(latest.rewards[env])
-        self.zoom.add(latest.actions, self.buffer.env_actions, env)
-        if self.novelty_bonus > 0.0:
-            latest.bonuses[env] = self.novelty_bonus * self.novelty.visit(latest.features, env)
-        self.elapsed[env] += 1
-
     def leave_episode(self, env: int) -> None:
         self.end_episode(env)
         self.policy.episode_ended(env)
-        self.reward_scaler.episode_ended(env)
-        if self.adaptive_gamma:
-            self.horizon.note(self.elapsed[env], self.buffer.terminated[env])
-            self.gamma = self.horizon.fitted(self.given_gamma)
-        self.latest.discounts[env], self.elapsed[env] = 1.0, 0
+        self.mechanisms.call(EPISODE_END, env)
+        self.latest.discounts[env] = 1.0
 
     def learn(self, leftovers: bool) -> None:
         """Leftovers keep the progress from the start of their rollout: by now a rate may be 0."""
@@ -157,11 +128,8 @@ class Algorithm(Learner):
         elif not self.close_rollout():
             return
         self.update()
-        self.stage = self.counts.call_progress()
+        self.context.remaining = self.counts.call_progress()
         self.policy.rollout_ended()
-        if self.adapts:
-            self.reward_scaler.review()
-            self.zoom.review(self.policy)
 
     def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
         """Share out threads for `learn`. It is empty where they would find no work."""
@@ -171,31 +139,24 @@ class Algorithm(Learner):
             optimiser.network.work_with(pool, optimiser.gradient)
         return {pool: n_threads} if large else {}
 
-    def read_rates(self) -> None:
-        """Once for each update, since a schedule may count its calls."""
-        self.alpha = self._rate(self.learning_rate)
-        self.alpha_w = self.alpha if self.one_rate else self._rate(self.critic_learning_rate)
-
-    def _rate(self, schedule: Schedule) -> float:
-        """A default rate falls within each call, so that a late call still learns."""
-        if self.settling_steps > 0 and schedule.drop > 0.0 and not schedule.asks:
-            return schedule.at(self.stage) * self.youth()
-        return schedule.at(self.progress)
-
-    def youth(self) -> float:
-        """Falls from 1 with the steps of the agent's whole life, so it needs no budget."""
-        age = self.actor.scaler.count / self.settling_steps if self.settling_steps > 0 else 0.0
-        return 1.0 / math.sqrt(1.0 + age)
+    def begin_update(self) -> None:
+        """Read the rates, once for each update, since a schedule may count its calls."""
+        self.mechanisms.call(UPDATE, 0)
+        factor = self.context.rate_factor
+        self.alpha = self.alpha_w = self.learning_rate.annealed(self.progress, factor)
+        if not self.one_rate:
+            self.alpha_w = self.critic_learning_rate.annealed(self.progress, factor)
+        self.alpha *= self.context.policy_rate_factor
+        self.theta.free_rate_factor = self.std_rate_factor / self.context.policy_rate_factor
 
     def is_final(self, env: int) -> bool:
         """Whether the return stops with the env's latest step."""
         return self.buffer.terminated[env] if self.bootstraps else self.buffer.ended(env)
 
     def reward(self, env: int) -> float:
-        """That of the env's latest step, in the critic's units and with its bonus."""
+        """That of the env's latest step, in the critic's units."""
         scaler = self.reward_scaler
-        scaled = (self.latest.rewards[env] - scaler.upkeep(self.gamma)) / scaler.unit()
-        return scaled + self.latest.bonuses[env]
+        return (self.latest.rewards[env] - scaler.reward_offset(self.gamma)) / scaler.unit()
 
     def forward_next(self, network: Network, env: int) -> None:
         """Run a network on the state that followed the env's latest step."""
@@ -215,12 +176,8 @@ class Algorithm(Learner):
 
     def statistics(self) -> dict[str, float]:
         """What the logger shows under ``train/`` after an update."""
-        report, network = (
-            {"learning_rate": self.alpha, "n_updates": self.updates},
-            self.policy.network,
-        )
-        if self.adaptive_gamma:
-            report["gamma"] = self.gamma
+        report = {"learning_rate": self.alpha, "n_updates": self.updates}
+        network = self.policy.network
         if network.free.size:
             report["std"] = float(np.exp(network.free_view(network.free)).mean())
         return report

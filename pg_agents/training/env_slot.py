@@ -33,7 +33,7 @@ class EnvSlot:
         if source is not None and model is not None:
             self.check_fit(source, model, exactly=True)
             source.adopt(model.observations, model.actions)
-            if model.scaler.count == 0:
+            if model.scaler.count == 0 and not model.scaler.held:
                 model.choose_scaling(find_vec_normalize(source.env))
             # Until it has trained here, the agent still needs what it was trained behind.
             lacking = self._lacks_normalizer(source, model)

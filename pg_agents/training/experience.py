@@ -4,7 +4,7 @@ import numpy as np
 
 from pg_agents.adapt.reward_scaling import RewardScaler
 from pg_agents.jit.random import Random
-from pg_agents.loop.steps import Steps
+from pg_agents.spaces.steps import Steps
 
 MAX_BYTES = 8 * 2**30
 
@@ -82,6 +82,8 @@ class Experience(Steps):
 
     def append(self, env: int, latest: Steps) -> bool:
         """Add the env's row of `latest` to its track, and say whether that is now full."""
+        if self.filled[env] == self.capacity:
+            raise IndexError("no room was made for this step")
         row = env * self.capacity + self.filled[env]
         self.copy_row(row, latest, env)
         self.features.note_sequence(row, self.open_length(env) > 0)
@@ -127,13 +129,13 @@ class Experience(Steps):
         At lambda = 1 that is the Monte Carlo return. G_t - v_t, which goes into `advantages`,
         is the generalised advantage estimate of Schulman et al. (2016).
         """
-        unit, upkeep, end_value = scaler.unit(), scaler.upkeep(gamma), scaler.end_value()
+        unit, offset, end_value = scaler.unit(), scaler.reward_offset(gamma), scaler.end_value()
         for env in range(len(self.closed)):
             first, future = env * self.capacity, 0.0
             for t in range(first + self.closed[env] - 1, first - 1, -1):
                 if self.ends[t]:
                     future = end_value if self.finals[t] else self.tails[t]
-                g = (self.rewards[t] - upkeep) / unit + self.bonuses[t] + gamma * future
+                g = (self.rewards[t] - offset) / unit + gamma * future
                 self.returns[t], self.advantages[t] = g, g - self.values[t]
                 future = (1.0 - lambda_) * self.values[t] + lambda_ * g
 

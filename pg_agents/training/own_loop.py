@@ -6,6 +6,7 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.errors import BadMask, BadObservation, BadReward, Fault
+from pg_agents.jit.part import State
 from pg_agents.jit.struct import compiled
 from pg_agents.loop.actor import DESCRIBE, EXPLORE
 from pg_agents.sources.masks import flags, mask_in
@@ -145,16 +146,16 @@ class OwnLoop:
         owners = {
             self.buffer: ("obs", "next_obs", "terminated", "live"),
             self.stream.loop: ("returns", "lengths"),
-            algorithm.reward_scaler: ("discounted_sums", "discounted_leaks", "spans"),
-            algorithm: ("elapsed",),
-            algorithm.policy: ("noise", "noise_age"),
         }
         arrays = {name: getattr(owner, name) for owner, names in owners.items() for name in names}
         return arrays | algorithm.latest.columns()
 
+    def _episode_state(self) -> State:
+        return State(self.stream.model.parts | {"policy": self.stream.model.policy}, "IN_EPISODE")
+
     def in_flight(self) -> dict[str, dict[str, np.ndarray]]:
         """What a checkpoint needs for the loop to go on exactly where it was."""
-        step = self._step_arrays()
+        step = self._step_arrays() | self._episode_state().read()
         if self.buffer.terminated[0]:  # Then it was never checked.
             step["next_obs"] = np.nan_to_num(step["next_obs"])
         calls = np.array([self.awaits_outcome, self.mid_episode, self._outcome_refused])
@@ -163,15 +164,15 @@ class OwnLoop:
     def restore_in_flight(self, step: dict[str, np.ndarray], batch: dict[str, np.ndarray]) -> None:
         model, algorithm, buffer = self.stream.model, self.stream.algorithm, self.buffer
         for name, array in self._step_arrays().items():
-            if name not in (
-                *algorithm.latest.features.columns(),
-                "rewards",
-            ):  # The next call writes these.
+            if name != "rewards" and name not in algorithm.latest.features.columns():  # See below.
                 array[...] = checks.array_like(name, step[name], array)
+        state = self._episode_state()
+        state.write(state.checked(step, "the stored"))
         self.awaits_outcome, self.mid_episode, self._outcome_refused = map(bool, step["calls"])
         buffer.live[:] = True
         model.policy.check_actions(algorithm.latest.actions)
         algorithm.restore_in_flight(batch)
+        algorithm.make_room()
         try:
             if self.mid_episode or (len(batch.get("ends", ())) and not batch["ends"][-1]):
                 model.observations.checker.check(buffer.next_obs, 0)

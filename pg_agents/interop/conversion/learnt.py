@@ -30,8 +30,8 @@ def take_weights(model: Model, policy: Any, transposed: bool) -> None:
     for theirs, (ours, sign) in _AVERAGES.items():
         found = {name: state[theirs] for name, state in states.items() if theirs in state}
         arrays = as_ours(found, model, transposed)
-        for role in model.optimisers if found else ():
-            for name, view in named_weights(model, role, averages[f"{role}.{ours}"]).items():
+        for role, one in model.optimisers.items() if found else ():
+            for name, view in named_weights(one.network, averages[f"{role}.{ours}"]).items():
                 if name in arrays:
                     view[...] = sign * arrays[name]
                     averages[f"{role}.steps"][...] = int(states[name]["step"])
@@ -45,7 +45,7 @@ def take_statistics(model: Model, normalizer: Any) -> None:
         return max(round(moments.count), 1) if normalizer.training else FROZEN
 
     scaler, rewards, returns = model.scaler, model.reward_scaler, normalizer.ret_rms
-    scaler.count = count_of(returns)
+    scaler.count, scaler.clips = count_of(returns), True
     scaler.limit, scaler.epsilon = min(normalizer.clip_obs, LARGEST_INPUT), normalizer.epsilon
     for leaf in model.observations.leaves:
         if (moments := moments_of(normalizer, leaf.path)) is not None:
@@ -54,11 +54,11 @@ def take_statistics(model: Model, normalizer: Any) -> None:
             scaler.count, variance = count_of(moments), moments.var.ravel()
             scaler.standardised[leaf.columns] = True
             scaler.mean[leaf.columns] = moments.mean.ravel()
-            scaler.squares[leaf.columns] = variance * scaler.count
+            scaler.variance[leaf.columns] = variance
             scaler.factor[leaf.columns] = 1 / np.sqrt(variance + scaler.epsilon)
     if normalizer.norm_reward:
-        rewards.enabled, rewards.count, rewards.mean = True, count_of(returns), float(returns.mean)
-        rewards.squares, rewards.epsilon = float(returns.var) * rewards.count, normalizer.epsilon
+        rewards.enabled, rewards.epsilon = True, normalizer.epsilon
+        rewards.kept.assume(count_of(returns), float(returns.mean), float(returns.var))
         rewards.limit = min(normalizer.clip_reward, LARGEST_INPUT)
-    if not (np.isfinite([scaler.mean, scaler.factor]).all() and math.isfinite(rewards.squares)):
+    if not (np.isfinite([scaler.mean, scaler.factor]).all() and math.isfinite(rewards.kept.rr)):
         refuse("a VecNormalize whose statistics are not finite")

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary
 
+from pg_agents.distributions.beta import Beta
 from pg_agents.distributions.gaussian import Gaussian, StateDependentExploration
 from pg_agents.distributions.product import Product
 from pg_agents.distributions.softmax import FORBIDDEN, ZERO, Logistic, Softmax
+from pg_agents.distributions.squashed import CHANCES, NODES, Squashed
 from pg_agents.spaces.trees import Path
 from pg_agents.storage.export.graph import Value, name_of, precision_for
 from pg_agents.storage.export.inputs import Inputs
 
-_KINDS = Softmax, Logistic, Gaussian, StateDependentExploration, Product
+_KINDS = Softmax, Logistic, Gaussian, StateDependentExploration, Product, Squashed, Beta
 
 
 class Distribution:
@@ -34,30 +36,55 @@ class Distribution:
             raise ValueError(f"cannot export the custom distribution {type(policy).__name__}")
         for path, space, columns in self.model.actions.leaves:
             if isinstance(space, Box):
-                self._normal(getattr(policy, "real", policy), path, space, columns)
+                self._reals(getattr(policy, "real", policy), path, space, columns)
             else:
                 self._choices(getattr(policy, "discrete", policy), path, space, columns)
 
-    def _normal(self, policy: Any, path: Path, space: Box, columns: slice) -> None:
+    def _reals(self, policy: Any, path: Path, space: Box, columns: slice) -> None:
         graph, scaler = self.graph, self.model.action_scaler
         centre, radius = scaler.centre[columns], scaler.radius[columns]
         precision = precision_for(space.dtype, centre[radius > 0], radius[radius > 0])
         constant = functools.partial(graph.constant, precision=precision)
-        own = graph.columns(self.outputs, columns.start, columns.stop)
-        mean = graph.op("Mul", graph.cast(own, precision), constant(radius))
-        mean = graph.op("Add", mean, constant(centre))
-        std = graph.op("Mul", graph.op("Sqrt", self._variance(policy, columns, own)), radius)
+        *middles, variance = self._moments(policy, columns)
+        action, mean = (
+            graph.op(
+                "Add",
+                graph.op("Mul", graph.cast(one, precision), constant(radius)),
+                constant(centre),
+            )
+            for one in middles
+        )
+        std = graph.op("Mul", graph.op("Sqrt", variance), radius)
         graph.output(name_of("mean", path), mean, precision, space.shape)
         graph.output(name_of("std", path), std, np.float32, space.shape)
         low, high = (
             -_at_most(-scaler.low[columns], precision),
             _at_most(scaler.high[columns], precision),
         )
-        action, dtype = graph.clip(mean, constant(low), constant(high)), np.dtype(space.dtype)
+        action, dtype = graph.clip(action, constant(low), constant(high)), np.dtype(space.dtype)
         if dtype.kind != "f":
             action = graph.op("Round", action)
         dtype = np.dtype(precision) if dtype == np.float64 else dtype
         graph.output(name_of("action", path), action, dtype, space.shape)
+
+    def _moments(self, policy: Any, columns: slice) -> tuple[Value, Value, Value]:
+        """The deterministic action, the mean and the variance, in the policy's own units."""
+        graph, op, size = self.graph, self.graph.op, policy.action_size
+        if isinstance(policy, Beta):
+            shapes = op("Add", op("Softplus", self.outputs), 1.0)
+            a, b = graph.columns(shapes, 0, size), graph.columns(shapes, size, 2 * size)
+            mean = op("Div", op("Sub", a, b), total := op("Add", a, b))
+            spread = op("Div", op("Mul", op("Mul", a, b), 4.0), op("Mul", total, total))
+            return mean, mean, op("Div", spread, op("Add", total, 1.0))
+        mu = graph.columns(self.outputs, columns.start, columns.stop)
+        variance = self._variance(policy, columns, mu)
+        if not isinstance(policy, Squashed):
+            return mu, mu, variance
+        noise = op("Mul", graph.reshape(op("Sqrt", variance), size, 1), NODES)
+        actions = op("Tanh", op("Add", graph.reshape(mu, size, 1), noise))
+        errors = op("Sub", actions, mean := op("MatMul", actions, CHANCES[:, None]))
+        variance = op("MatMul", op("Mul", errors, errors), CHANCES[:, None])
+        return op("Tanh", mu), graph.reshape(mean, size), graph.reshape(variance, size)
 
     def _variance(self, policy: Any, columns: slice, mean: Value) -> Value:
         op, network = self.graph.op, policy.network
@@ -94,7 +121,7 @@ class Distribution:
 
     def _preferences(self, policy: Softmax, start: int, stop: int) -> Value:
         graph, sources = self.graph, policy.sources[start:stop]
-        sources = np.where(sources == ZERO, policy.network.architecture.outputs, sources)
+        sources = np.where(sources == ZERO, policy.network.layers[-1].width, sources)
         preferences = graph.take(graph.append(self.outputs, 0.0), sources)
         if self.inputs.masks is None:
             return preferences

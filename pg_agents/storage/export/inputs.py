@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.adapt.pixel_range import PixelRange
 from pg_agents.interop.vec_normalize import moments_of
 from pg_agents.model.model import Model
 from pg_agents.spaces.actions import is_categorical
@@ -32,12 +33,15 @@ class Inputs:
         layout = model.observations.layout
         self.images: list[Value] = []
         self._raw_spaces = dict(leaves_of(space, "observation"))
-        images = {image.path: image for image in layout.images}
+        images = {
+            image.path: (image.order, scale)
+            for image, scale in zip(layout.images, model.pixel_ranges, strict=True)
+        }
         dense, categorical = [], []
         for leaf in model.observations.leaves:
             part, dtype = self._part(leaf)
             if image := images.get(leaf.path):
-                self.images.append(self._image(part, image.order, image.factor))
+                self.images.append(self._image(part, *image))
             elif is_categorical(leaf.space):
                 categorical.append(
                     graph.reshape(graph.cast(part, np.int64), math.prod(leaf.space.shape))
@@ -48,8 +52,7 @@ class Inputs:
         shifts = (model.scaler.offsets - model.scaler.starts).astype(np.int64)
         self.indices = graph.op("Add", graph.join(categorical), shifts) if categorical else None
         self.masks = graph.input("action_masks", bool, [layout.masks]) if layout.masks else None
-        self.state_size = 2 * sum(model.policy.network.architecture.lstm)
-        self.state_size += 2 * sum(model.critic.architecture.lstm)
+        self.state_size = 2 * sum(model.policy.network.lstm_widths + model.critic.lstm_widths)
         self.state = graph.input("state", np.float32, [self.state_size]) if layout.memory else None
 
     def _part(self, leaf: Leaf) -> tuple[Value, Any]:
@@ -63,18 +66,26 @@ class Inputs:
         factor = 1 / np.sqrt(moments.var.ravel() + self.normalizer.epsilon)
         limit = np.full(len(factor), self.normalizer.clip_obs, np.float64)
         return self._standardised(
-            given, space.dtype, moments.mean.ravel(), factor, limit
+            given, space.dtype, moments.mean.ravel(), factor, limit, True
         ), np.float32
 
     def _scaled(self, part: Value, dtype: Any, columns: slice) -> Value:
         scaler = self.model.scaler
-        limit = np.where(scaler.standardised[columns], scaler.limit, np.inf)
-        return self._standardised(part, dtype, scaler.mean[columns], scaler.factor[columns], limit)
+        limit = np.where(scaler.standardised[columns], scaler.squashed_beyond(), np.inf)
+        return self._standardised(
+            part, dtype, scaler.mean[columns], scaler.factor[columns], limit, scaler.clips
+        )
 
     def _standardised(
-        self, part: Value, dtype: Any, mean: np.ndarray, factor: np.ndarray, limit: np.ndarray
+        self,
+        part: Value,
+        dtype: Any,
+        mean: np.ndarray,
+        factor: np.ndarray,
+        limit: np.ndarray,
+        clips: bool,
     ) -> Value:
-        """``clip((part - mean) * factor, -limit, limit)``, flattened and as float32."""
+        """``(part - mean) * factor``, clipped or squashed past `limit`, flat and as float32."""
         graph, varies = self.graph, factor > 0
         precision = precision_for(dtype, mean[varies], 1 / factor[varies])
         constant = functools.partial(graph.constant, precision=precision)
@@ -86,16 +97,26 @@ class Inputs:
         x = graph.op(
             "Sub", graph.op("Mul", x, constant(factor)), constant((mean - rounded) * factor)
         )
-        return graph.cast(graph.clip(x, constant(-limit), constant(limit)), np.float32)
+        within = graph.clip(x, constant(-limit), constant(limit))
+        if not clips:
+            excess = graph.op("Sub", x, within)
+            tail = graph.op("Log", graph.op("Add", graph.op("Abs", excess), constant(1.0)))
+            within = graph.op("Add", within, graph.op("Mul", graph.op("Sign", excess), tail))
+        return graph.cast(within, np.float32)
 
-    def _image(self, part: Value, order: np.ndarray, factor: float) -> Value:
+    def _image(self, part: Value, order: np.ndarray, scale: PixelRange) -> Value:
         graph, by_channel = self.graph, order.transpose(2, 0, 1)
-        pixels = graph.op("Mul", graph.cast(part, np.float32), float(factor))
+        pixels = graph.cast(part, np.float32)
         if _is_sorted(by_channel):
-            return graph.reshape(pixels, *by_channel.shape)
-        if _is_sorted(order):
-            return graph.op("Transpose", graph.reshape(pixels, *order.shape), perm=[0, 3, 1, 2])
-        return graph.take(graph.reshape(pixels, order.size), by_channel)
+            pixels = graph.reshape(pixels, *by_channel.shape)
+        elif _is_sorted(order):
+            pixels = graph.op("Transpose", graph.reshape(pixels, *order.shape), perm=[0, 3, 1, 2])
+        else:
+            pixels = graph.take(graph.reshape(pixels, order.size), by_channel)
+        lowest, factors = (
+            one[: len(by_channel), None, None] for one in (scale.zero_points, scale.factors)
+        )
+        return graph.op("Mul", graph.op("Sub", pixels, lowest), factors)
 
 
 def _is_sorted(order: np.ndarray) -> bool:

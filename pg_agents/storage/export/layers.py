@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.nn.activations import NONE, RELU, TANH
+from pg_agents.nn.activations import ELU, GELU, LEAK, Activation, LeakyReLU, ReLU, SiLU, Tanh
 from pg_agents.nn.convolution import Convolution, DenseOnImage, Pixels
 from pg_agents.nn.dense import Dense, Head
 from pg_agents.nn.joining import Flatten, Insert, Tap
 from pg_agents.nn.layer import Named
+from pg_agents.nn.layer_norm import EPSILON, LayerNorm
 from pg_agents.nn.lstm import LSTM
 from pg_agents.nn.network import Network
 from pg_agents.nn.one_hot import OneHot
 from pg_agents.storage.export.graph import Value
 from pg_agents.storage.export.inputs import Inputs
 
-_ACTIVATIONS = {TANH: "Tanh", RELU: "Relu", NONE: "Identity"}
+_ACTIVATIONS = {Tanh: "Tanh", ReLU: "Relu", ELU: "Elu"}
 
 
 class Networks:
@@ -46,11 +47,27 @@ class Networks:
     def _affine(self, x: Any, weight: np.ndarray, bias: Any = None) -> Value:
         return self.graph.op("Gemm", x, weight, *([] if bias is None else [bias]), transB=1)
 
-    def _activated(self, layer: Any, x: Value) -> Value:
-        return self.graph.op(_ACTIVATIONS[getattr(layer, "activation", NONE)], x)
+    def activation(self, layer: Activation, weights: Named, x: Value) -> Value:
+        op = self.graph.op
+        match layer:
+            case LeakyReLU():
+                return op("LeakyRelu", x, alpha=LEAK)
+            case SiLU():
+                return op("Mul", x, op("Sigmoid", x))
+            case GELU():
+                return op(
+                    "Mul", op("Mul", x, 0.5), op("Add", op("Erf", op("Mul", x, 0.5**0.5)), 1.0)
+                )
+        return op(_ACTIVATIONS[type(layer)], x)
+
+    def layer_norm(self, layer: LayerNorm, weights: Named, x: Value) -> Value:
+        op, averaging = self.graph.op, np.full((layer.width, 1), 1 / layer.width)
+        centred = op("Sub", x, op("MatMul", x, averaging))
+        variance = op("MatMul", op("Mul", centred, centred), averaging)
+        return op("Div", centred, op("Sqrt", op("Add", variance, EPSILON)))
 
     def dense(self, layer: Dense | Head, weights: Named, x: Value) -> Value:
-        return self._activated(layer, self._affine(x, **weights))
+        return self._affine(x, **weights)
 
     def dense_on_image(self, layer: DenseOnImage, weights: Named, x: Value) -> Value:
         return self.dense(layer, weights, self.graph.op("Flatten", x))
@@ -63,7 +80,7 @@ class Networks:
             total = graph.op("Add", total, weights["bias"])
         if x is not None:
             total = self._affine(x, matrix[:, ~layer.hot], total)
-        return self._activated(layer.dense, total)
+        return total
 
     def flatten(self, layer: Flatten, weights: Named, x: Value | None) -> Value | None:
         graph, inputs = self.graph, self.inputs
@@ -123,4 +140,6 @@ _LAYERS: dict[type, Callable[..., Any]] = {
     Convolution: Networks.convolution,
     Tap: Networks.tap,
     LSTM: Networks.lstm,
+    LayerNorm: Networks.layer_norm,
+    **dict.fromkeys([*_ACTIVATIONS, LeakyReLU, SiLU, GELU], Networks.activation),
 }

@@ -15,7 +15,6 @@ class Steps(Struct):
         actions: As drawn, before any scaling or clipping.
         log_probs: Of those actions, when they were drawn.
         rewards: In the env's units.
-        bonuses: For exploring, in the critic's units. Only the update sees them.
         discounts: gamma^t, with t counted from the episode's start; 1 if that is not wanted.
     """
 
@@ -23,7 +22,6 @@ class Steps(Struct):
     actions: np.ndarray
     log_probs: np.ndarray
     rewards: np.ndarray
-    bonuses: np.ndarray
     discounts: np.ndarray
 
     def __init__(self, layout: FeatureLayout, action_size: int, dtype: Any, rows: int) -> None:
@@ -33,7 +31,7 @@ class Steps(Struct):
     def allocate(self, rows: int) -> None:
         self.features = self.layout.features(rows, self.dtype)
         self.actions = np.zeros((rows, self.action_size))
-        self.log_probs, self.rewards, self.bonuses, self.discounts = np.zeros((4, rows))
+        self.log_probs, self.rewards, self.discounts = np.zeros((3, rows))
 
     def copy_row(self, row: int, source: "Steps", source_row: int) -> None:
         self.features.copy_row(row, source.features, source_row)
@@ -41,7 +39,6 @@ class Steps(Struct):
             self.actions[row, k] = source.actions[source_row, k]
         self.log_probs[row] = source.log_probs[source_row]
         self.rewards[row] = source.rewards[source_row]
-        self.bonuses[row] = source.bonuses[source_row]
         self.discounts[row] = source.discounts[source_row]
 
     def columns(self) -> dict[str, np.ndarray]:

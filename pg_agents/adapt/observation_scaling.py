@@ -1,0 +1,115 @@
+"""Between the units of an env's observations and a network's."""
+
+import math
+
+import numpy as np
+
+from pg_agents.adapt.mechanism import K
+from pg_agents.jit.compiler import vectorised
+from pg_agents.jit.part import Part
+from pg_agents.nn.features import FeatureLayout, Features
+
+LIMIT = 4.0  # In deviations. Beyond it, a feature grows only with the logarithm.
+OUTLIER = 30.0  # In deviations. No value counts for more in the statistics.
+FIRST_COUNT, FIRST_SHARE = 32, 1 / 8
+
+
+class ObservationScaler(Part):
+    """Turns raw rows (the dense values, then each one-hot part's value) into features.
+
+    Attributes:
+        standardised: Which dense features are standardised by their running `mean` and `variance`.
+        count: The weight of those statistics. It grows slowly at first, so that an outlier that
+            came before there was anything to compare it with is soon forgotten.
+        held: The statistics stay as they are, because the user has set weights that rely on them.
+        factor: One over the deviation; for other features, a constant.
+        limit: In deviations. Beyond it a feature is squashed, or `clips` as in SB3's VecNormalize,
+            which also adds `epsilon` to each variance.
+    """
+
+    SAVED = (
+        "standardised",
+        "count",
+        "held",
+        "centre",
+        "mean",
+        "variance",
+        "factor",
+        "limit",
+        "clips",
+        "epsilon",
+    )
+    NOT_NEGATIVE = "count", "variance", "limit", "epsilon"
+
+    standardised: np.ndarray
+    count: float
+    held: bool
+    centre: np.ndarray
+    cen: float
+    rms: float
+    mean: np.ndarray
+    variance: np.ndarray
+    factor: np.ndarray
+    limit: float
+    clips: bool
+    epsilon: float
+    starts: np.ndarray
+    sizes: np.ndarray
+    offsets: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray) -> None:
+        self.standardised = np.zeros(layout.dense, np.bool_)
+        self.cen, self.rms = K.get("cen", 0), K.get("rms", 1)
+        self.centre, self.mean, self.variance = np.zeros((3, layout.dense))
+        self.factor, self.limit = np.ones(layout.dense), K.get("limit", LIMIT)
+        self.starts, self.sizes = starts, layout.sizes
+        self.offsets = np.cumsum(layout.sizes) - layout.sizes
+
+    @vectorised
+    def add(self, raw: np.ndarray, row: int) -> None:
+        """Count one observation. Call `refresh` before `transform`."""
+        plain = self.epsilon > 0.0
+        if self.held:
+            return
+        self.count += FIRST_SHARE if 0 < self.count < FIRST_COUNT and not plain else 1.0
+        share, most = 1.0 / self.count, math.inf if plain or self.count < 2 else OUTLIER**2
+        for k in range(len(self.mean)):
+            if self.standardised[k]:
+                deviation, variance = raw[row, k] - self.mean[k], self.variance[k]
+                if variance == 0.0 and not plain and self.count > 1:
+                    variance = deviation * deviation  # Its first move is all there is to go by.
+                if deviation * deviation > most * variance:
+                    deviation = math.copysign(math.sqrt(most * variance), deviation)
+                self.mean[k] += share * deviation
+                self.variance[k] = (1.0 - share) * (variance + share * deviation * deviation)
+
+    @vectorised
+    def refresh(self) -> None:
+        for k in range(0 if self.held or self.count == 0 else len(self.mean)):
+            if self.standardised[k]:
+                m = self.mean[k]
+                far = m * m / (self.cen * self.cen * self.variance[k] + 1e-300)
+                left = m / (1.0 + far * far)
+                self.centre[k] = m - left
+                variance = self.variance[k] + self.epsilon + self.rms * left * left
+                # The weights know nothing of a feature that has never varied, so it stays at 0.
+                self.factor[k] = 1.0 / math.sqrt(variance) if variance > 1e-280 else 0.0
+
+    def squashed_beyond(self) -> float:
+        """Before the first observation there is no telling what is large."""
+        return self.limit if self.count > 0 or self.clips else math.inf
+
+    @vectorised
+    def transform(self, raw: np.ndarray, row: int, features: Features) -> None:
+        dense, limit, beyond = len(self.mean), self.squashed_beyond(), False
+        for k in range(dense):
+            features.dense[row, k] = x = (raw[row, k] - self.centre[k]) * self.factor[k]
+            beyond |= self.standardised[k] & (abs(x) > limit)
+        for k in range(dense if beyond else 0):
+            x = (raw[row, k] - self.centre[k]) * self.factor[k]
+            if self.standardised[k] and abs(x) > limit:
+                tail = 0.0 if self.clips else math.log(1.0 + abs(x) - limit)
+                features.dense[row, k] = math.copysign(limit + tail, x)
+        for k in range(len(self.sizes)):
+            features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
+        features.take_rest(raw, row)
