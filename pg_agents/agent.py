@@ -1,11 +1,17 @@
-"""The one class that users hold. It checks each call, and hands it to one of its parts."""
+"""The one class that users hold. It checks each call, and hands it to one of its parts.
 
+The layers above use the functions after the class, and never its parts. They are not methods,
+because a user's subclass may have attributes of any public name.
+"""
+
+import contextlib
+import copy
 import math
 import os
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
@@ -18,17 +24,22 @@ from pg_agents.config.schedule import Line
 from pg_agents.errors import NoCritic, NoEnvironment
 from pg_agents.interop import sb3
 from pg_agents.interop.callbacks import Callbacks
+from pg_agents.interop.conversion.sb3_model import Conversion
 from pg_agents.interop.logs import Logs
 from pg_agents.interop.run import Run
 from pg_agents.interop.weights import from_sb3_parameters
+from pg_agents.jit.random import Random
+from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import History
 from pg_agents.model import parameters, user_weights
+from pg_agents.model.model import Model
 from pg_agents.nn.optimiser import Optimiser
+from pg_agents.sources.recipe import EnvRecipe
 from pg_agents.sources.single import open_source
+from pg_agents.sources.source import Source
 from pg_agents.sources.wrapping import find_vec_normalize
 from pg_agents.storage import saving
 from pg_agents.storage.export.file import export
-from pg_agents.storage.file import File
 from pg_agents.training.algorithm import Algorithm
 from pg_agents.training.env_slot import EnvSlot, check_spaces
 from pg_agents.training.own_loop import OwnLoop
@@ -37,7 +48,7 @@ from pg_agents.training.trainer import Trainer
 DEFAULT_STEPS = 100_000
 
 
-class Agent:
+class Agent(saving.Saveable):
     """A policy-gradient agent. Its settings are attributes, and assigning one takes effect.
 
     Args:
@@ -55,7 +66,6 @@ class Agent:
     algorithm: ClassVar[type[Algorithm]]
     LOG_INTERVAL: ClassVar[int | str] = "auto"
     policy_aliases: ClassVar[dict[str, Any]] = {name: name for name in POLICY_NAMES}
-    _built_in: ClassVar[dict[str, Any]] = {}  # The classes that a checkpoint may name.
 
     def __init__(self, policy: Any = "MlpPolicy", env: Any = None, **keywords: Any) -> None:
         name = type(self).__name__
@@ -146,7 +156,8 @@ class Agent:
                 raise NoEnvironment("the agent has no env: pass one to learn, or call set_env")
             self._env_slot.recipe = self._env_slot.source.recipe
             self._logs.open(name := tb_log_name or type(self).__name__, afresh)
-            run = Run(self, callbacks, interval, afresh, progress_bar)
+            parts = self._trainer, self._env_slot, self._logs
+            run = Run(self, *parts, callbacks, interval, afresh, progress_bar)
             run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})
         if run.wasted_steps:
             warnings.warn(
@@ -356,7 +367,7 @@ class Agent:
         """The names of those wrappers that may change the task."""
         return list(self._env_slot.recipe.wrappers)
 
-    # Saving.
+    # Weights. `save` and `load` come from `Saveable`.
 
     def get_parameters(self) -> parameters.Parameters:
         """Copies of the weights (under SB3's names), the optimiser's state and the scaling."""
@@ -375,20 +386,6 @@ class Agent:
             else:
                 saving.load_parameters(self, given, exact_match)
 
-    def save(self, path: File, exclude: Iterable[str] | None = None, include: Any = None) -> None:
-        """Write the whole agent, apart from its env, to one zip file.
-
-        Args:
-            exclude: Attributes of your own to leave out.
-            include: ``["env_kwargs"]`` also saves the text that was passed to your own env.
-        """
-        include = {include} if isinstance(include, str) else set(include or ())
-        if include - {"env_kwargs"}:
-            raise ValueError('include takes only "env_kwargs": the rest is always saved')
-        saving.save(self, path, exclude or (), env_text=bool(include))
-
-    load = saving.ClassOnlyLoad()
-
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX file that takes raw observations, and does the scaling and clipping itself.
 
@@ -398,13 +395,7 @@ class Agent:
         if type(self).predict is not Agent.predict:
             name = type(self).__name__
             warnings.warn(f"{name} has its own predict, which the file leaves out", stacklevel=2)
-        export(self, path)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return saving.reduce(self)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return saving.deep_copy(self, memo)
+        export(path, self._trainer, self._env_slot, type(self).__name__)
 
     def __repr__(self) -> str:
         name, env = type(self).__name__, f" on {self.env_id}" if self.env_id else ""
@@ -455,3 +446,78 @@ class Agent:
     @property
     def _n_updates(self) -> int:
         return self._trainer.count_updates()
+
+
+class Status(NamedTuple):
+    """Facts about an agent, as they stood when they were asked for.
+
+    Attributes:
+        settings: A copy of those in force.
+        env: The user's own object, or None.
+        recipe: How its latest env was made. This and `n_envs` survive saving, unlike `env`.
+        missing_class: The user's class that a loaded agent would need in order to learn.
+    """
+
+    settings: base.Config
+    env: Any
+    recipe: EnvRecipe
+    n_envs: int
+    missing_class: str | None
+    is_learning: bool
+
+
+def status_of(agent: Agent) -> Status:
+    trainer, slot = agent._trainer, agent._env_slot
+    settings, n_envs = copy.copy(trainer.in_force), trainer.sizes.n_envs
+    is_learning = trainer.thread is not None
+    return Status(settings, slot.env, slot.recipe, n_envs, trainer.missing_class, is_learning)
+
+
+def model_of(agent: Agent) -> Model:
+    """For reading only. Raises `NoEnvironment` until the agent has met an env."""
+    return agent._trainer.model
+
+
+def check_env(agent: Agent, source: Source) -> None:
+    """Raise if the agent cannot play on `source`, and warn if it may play badly there."""
+    agent._env_slot.check_fit(source, agent._trainer.model)
+
+
+@contextlib.contextmanager
+def playing(agent: Agent, source: Source, seed: int | None) -> Iterator[Actor | Callable[..., Any]]:
+    """An actor for `source`, or a subclass's own `predict`. Either draws from `seed` alone."""
+    trainer, model = agent._trainer, agent._trainer.model
+    agent._env_slot.note_reset(source.env)
+    source.adopt(model.observations, model.actions)
+    random = Random(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
+    if getattr(agent.predict, "__func__", None) is not Agent.predict:
+        yield trainer.predictor.drawing_from(random)(agent.predict)
+        return
+    spare = trainer.spare_actors.pop(source.n_envs, None)
+    actor = spare or Actor(model, random, source.n_envs, private=True)
+    actor.random = random
+    yield actor
+    trainer.spare_actors = {source.n_envs: actor}
+
+
+def compile_ahead(agent: Agent) -> None:
+    """Build or load the code that `learn` will need on the agent's env, and change nothing."""
+    agent._trainer.compile(agent._env_slot.source)
+
+
+def copy_with_model(agent: Agent, model: Model) -> Any:
+    """A deep copy that reads and writes the weights of `model`."""
+    twin = copy.deepcopy(agent)
+    twin._trainer.built = model
+    return twin
+
+
+def convert_sb3_model(model: Any, env: Any, kinds: dict[str, Any]) -> Any:
+    """The work of `from_sb3`. `kinds` has our class for each of SB3's, by name."""
+    conversion = Conversion(model, env, kinds)
+    agent = conversion.kind.like_sb3(**conversion.settings)
+    conversion.fill(agent._trainer)
+    if conversion.source is not None:
+        agent.set_env(conversion.source.env)
+    conversion.note_missing_normalizer(agent._env_slot)
+    return agent

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, convert_sb3_model
 from pg_agents.algorithms.a2c import A2C
 from pg_agents.algorithms.actor_critic import ActorCritic
 from pg_agents.algorithms.all_actions import AllActionsActorCritic
@@ -13,7 +13,6 @@ from pg_agents.algorithms.ppo_variants import MaskablePPO, RecurrentPPO
 from pg_agents.algorithms.reinforce import REINFORCE
 from pg_agents.algorithms.trajectory_reinforce import TrajectoryREINFORCE
 from pg_agents.algorithms.trpo import TRPO
-from pg_agents.interop.conversion.sb3_model import convert
 from pg_agents.storage.file import File
 
 _IN_SB3 = A2C, PPO, TRPO, MaskablePPO, RecurrentPPO
@@ -35,4 +34,4 @@ def from_sb3(model: Any, env: Any = None) -> Any:
         model: An A2C, PPO, TRPO, MaskablePPO or RecurrentPPO. It is left as it is.
         env: To train on. By default the model's own, without its `VecNormalize`.
     """
-    return convert(model, env, {kind.__name__: kind for kind in _IN_SB3})
+    return convert_sb3_model(model, env, {kind.__name__: kind for kind in _IN_SB3})

@@ -4,18 +4,17 @@ import contextlib
 import inspect
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, check_env, playing
 from pg_agents.analysis.comparison import figure
 from pg_agents.analysis.html_table import html_table
 from pg_agents.inference.player import Choose, Player
-from pg_agents.jit.random import Random
 from pg_agents.loop.actor import Actor
 from pg_agents.sources.masks import mask_method
 from pg_agents.sources.single import open_source
@@ -83,14 +82,12 @@ def evaluate(
         if isinstance(env, str):
             stack.callback(source.env.close)
         if isinstance(agent, Agent):
-            agent._env_slot.check_fit(source, agent._trainer.model)
+            check_env(agent, source)
         stack.enter_context(frozen_statistics(source.env))
         cut_at = limit or (None if source.recipe.time_limited else STEPS_WITHOUT_A_LIMIT)
-        policy = policy_of(agent, source, deterministic, seed)
+        policy = stack.enter_context(policy_of(agent, source, deterministic, seed))
         player = Player(policy, source, n_episodes, deterministic, cut_at)
         player.play(seed)
-    if isinstance(policy, Actor):
-        agent._trainer.spare_actors = {source.n_envs: policy}
     if limit is None and player.loop.cut:
         warnings.warn(
             f"{player.loop.cut} of {n_episodes} episodes had not ended after {cut_at:,} steps and "
@@ -112,31 +109,22 @@ def check_options(
     )
 
 
-def policy_of(agent: Any, source: Source, deterministic: bool, seed: int | None) -> Actor | Choose:
+@contextlib.contextmanager
+def policy_of(
+    agent: Any, source: Source, deterministic: bool, seed: int | None
+) -> Iterator[Actor | Choose]:
     """What plays for `agent`. Ours draw their actions from `seed`, not from their own generator."""
     if not isinstance(agent, Agent):
-        takes_masks = "action_masks" in _keywords_of(agent.predict)
-        return _chooser(agent, deterministic, mask_method(source.env) if takes_masks else None)
-    model = agent._trainer.model
-    agent._env_slot.note_reset(source.env)
-    source.adopt(model.observations, model.actions)
-    random = Random(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
-    if getattr(agent.predict, "__func__", None) is Agent.predict:
-        spare = agent._trainer.spare_actors.pop(source.n_envs, None)
-        actor = spare or Actor(model, random, source.n_envs, private=True)
-        actor.random = random
-        return actor
+        masks = mask_method(source.env) if "action_masks" in _keywords_of(agent.predict) else None
+        yield _chooser(agent, agent.predict, deterministic, masks)
+        return
 
-    def masks() -> np.ndarray:
-        return source.buffer.obs[:, model.observations.mask_columns]
+    def written_masks() -> np.ndarray:
+        return source.buffer.obs[:, source.observations.mask_columns]
 
-    choose = _chooser(agent, deterministic, masks if agent.use_masks else None)
-
-    def choose_seeded(obs: Any, starts: np.ndarray) -> Any:
-        with agent._trainer.predictor.drawing_from(random):
-            return choose(obs, starts)
-
-    return choose_seeded
+    with playing(agent, source, seed) as own:
+        masks = written_masks if agent.use_masks else None
+        yield own if isinstance(own, Actor) else _chooser(agent, own, deterministic, masks)
 
 
 def _keywords_of(predict: Any) -> set[str]:
@@ -157,9 +145,9 @@ def _steps_per_noise(agent: Any) -> int:
     return agent.sde_sample_freq if agent.sde_sample_freq > 0 else rollout
 
 
-def _chooser(agent: Any, deterministic: bool, masks: Callable[[], Any] | None) -> Choose:
+def _chooser(agent: Any, predict: Any, deterministic: bool, masks: Any) -> Choose:
     """`predict` gets those of SB3's keywords that it takes, and may return the action alone."""
-    keywords, state = _keywords_of(agent.predict) & _SB3_KEYWORDS, None
+    keywords, state = _keywords_of(predict) & _SB3_KEYWORDS, None
     steps, steps_per_noise = itertools.count(), _steps_per_noise(agent)
 
     def choose(obs: Any, starts: np.ndarray) -> Any:
@@ -170,7 +158,7 @@ def _chooser(agent: Any, deterministic: bool, masks: Callable[[], Any] | None) -
         given = {name: options[name] for name in keywords}
         if masks:
             given["action_masks"] = np.array(masks())
-        result = agent.predict(obs, **given)
+        result = predict(obs, **given)
         # A state is never a number, where the second part of an action is.
         pair = isinstance(result, tuple) and len(result) == 2
         if pair and ("state" in keywords or not np.isscalar(result[1])):

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import joblib
 
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, status_of
 from pg_agents.sources.wrapping import layers, single_envs
 from pg_agents.storage.saving import users_attributes
 
@@ -62,7 +62,7 @@ def _versions(agent: Any) -> dict[str, Any]:
 def facts_of(agent: Any, env: Any) -> dict[str, Any]:
     """The algorithm, settings and versions of an untrained agent, and the wrappers of its `env`."""
     if isinstance(agent, Agent):
-        settings = agent._trainer.in_force.shown()
+        settings = status_of(agent).settings.shown()
         settings = {k: v for k, v in settings.items() if k not in _WITHOUT_EFFECT - {"policy"}}
         settings |= {"attributes": own} if (own := users_attributes(agent)) else {}
     elif hasattr(agent, "policy_class"):

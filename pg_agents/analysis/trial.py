@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, compile_ahead, status_of
 from pg_agents.analysis.evaluate import evaluate
 from pg_agents.analysis.facts import facts_of, plain
 from pg_agents.analysis.raw_returns import with_raw_returns
@@ -97,7 +97,7 @@ def _run(trial: Trial, cleanup: contextlib.ExitStack) -> RunResult | int:
     if (reporting := with_raw_returns(env, task)) is not env:
         agent.set_env(env := reporting)
     if isinstance(agent, Agent):
-        agent._trainer.compile(agent._env_slot.source)
+        compile_ahead(agent)
     else:
         torch = sys.modules["torch"]
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
@@ -147,9 +147,9 @@ def _build(trial: Trial, task: gym.Env) -> tuple[Any, Any]:
     if is_baseline(agent):
         return agent, task
     if isinstance(agent, Agent):
-        if agent._env_slot.env is None:
+        if status_of(agent).env is None:
             agent.set_env(task)
-        env = agent._env_slot.env
+        env = status_of(agent).env
     elif hasattr(agent, "policy_class"):
         env = agent.get_env()
     else:

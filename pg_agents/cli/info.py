@@ -13,23 +13,21 @@ RECENT_EPISODES = 20
 @click.argument("file")
 def info(file: str) -> None:
     """Print what the agent saved in FILE is, what it was trained on, and its settings."""
+    from pg_agents.agent import model_of, status_of
+
     agent = pg_agents.load(file)
-    facts = {"Agent": _kind(agent), "Policy": agent.policy, **_training(agent)}
+    name, status = type(agent).__name__, status_of(agent)
+    kind = f"{status.missing_class} (a {name})" if status.missing_class else name
+    facts = {"Agent": kind, "Policy": agent.policy, "Env": "none yet"}
+    if hasattr(agent, "action_space"):
+        facts |= _training(agent, model_of(agent), status.recipe)
     click.echo(_table(facts))
     click.echo(f"\nSettings\n{_table(_settings(agent), indent='  ')}")
 
 
-def _kind(agent: Any) -> str:
-    name, own = type(agent).__name__, agent._trainer.missing_class
-    return name if own is None else f"{own} (a {name})"
-
-
-def _training(agent: Any) -> dict[str, Any]:
-    if (model := agent._trainer.built) is None:
-        return {"Env": "none yet"}
+def _training(agent: Any, model: Any, recipe: Any) -> dict[str, Any]:
     sizes = [f"{one.network.size:,} in the {role}" for role, one in model.optimisers.items()]
     recent = agent.history.returns[-RECENT_EPISODES:]
-    recipe = agent._env_slot.recipe
     facts = {
         "Env": agent.env_id or "one with no id",
         "Env keywords": ", ".join(f"{k}={v!r}" for k, v in (recipe.kwargs or {}).items()),

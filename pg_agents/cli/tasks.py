@@ -59,9 +59,11 @@ def saved_task(
     env_option: str = "--env ",
 ) -> Task:
     """Typed keywords add to the saved ones, and typed wrappers replace them."""
+    from pg_agents.agent import status_of
+
     same = env_id is None or env_id.rpartition(":")[2] == agent.env_id
     wrappers = wrappers or (_remembered(agent) if same else ())
-    keywords, recipe = parse_settings(env_args), agent._env_slot.recipe
+    keywords, recipe = parse_settings(env_args), status_of(agent).recipe
     if same and (missing := recipe.missing(keywords)):
         raise click.ClickException(
             f"{file}: its env needs {missing}, whose text was not saved. "

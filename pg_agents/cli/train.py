@@ -86,7 +86,7 @@ def train(
     settings = naming.agent_settings(naming.shorthands(policy, masks) + assignments)
     algorithm = naming.algorithm_name(algo or "ppo", naming.ALGORITHMS)
     if resume:
-        agent = _resumed(resume, algo and algorithm, {"seed": seed} | settings)
+        agent, saved_n_envs = _resumed(resume, algo and algorithm, {"seed": seed} | settings)
         task = saved_task(agent, resume, env_id, env_args, wrappers, env_option="")
     elif env_id is None:
         raise click.UsageError("name an ENV, such as CartPole-v1, or an agent to --resume")
@@ -94,7 +94,7 @@ def train(
         task = new_task(env_id, env_args, wrappers)
         agent = naming.make_agent(algorithm, settings, None, seed)
     task.note_in(agent)
-    n_envs = n_envs or (1 if env_id else agent._trainer.sizes.n_envs)
+    n_envs = n_envs or (1 if env_id else saved_n_envs)
     with contextlib.ExitStack() as stack:
         env = task.make() if n_envs == 1 else gym.vector.SyncVectorEnv([task.make] * n_envs)
         stack.callback(env.close)
@@ -126,17 +126,19 @@ def train(
         _save(agent, path if force else unused_name(path), "Finished", began)
 
 
-def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> Any:
-    """Load the agent to resume. A user's class is imported only if ``--algo`` names it."""
+def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> tuple[Any, int]:
+    """The agent and its number of envs. A user's class is imported only if ``--algo`` names it."""
+    from pg_agents.agent import status_of
+
     kind, preset = naming.agent_class(algorithm) if algorithm else (pg_agents, None)
     if algorithm and (preset or algorithm in naming.ALGORITHMS):
         raise click.UsageError(
             "--resume keeps the saved algorithm, so --algo can only be your own module:Class"
         )
-    agent = kind.load(file, **settings)
-    if own := agent._trainer.missing_class:
+    status = status_of(agent := kind.load(file, **settings))
+    if own := status.missing_class:
         raise click.UsageError(f"{file} learns by its own update: add --algo module:{own}")
-    return agent
+    return agent, status.n_envs
 
 
 def _checked_path(out: str, force: bool) -> Path:

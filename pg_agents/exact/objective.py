@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, model_of, status_of
 from pg_agents.exact.chain import Chain
 from pg_agents.exact.mdp import read_mdp
 from pg_agents.exact.policy_table import PolicyTable
@@ -21,14 +21,12 @@ class Objective:
                 "bring it over with pg.from_sb3"
             )
         self.horizon = checks.optional(checks.whole(0))("horizon", horizon)
-        if agent._trainer.config.recurrent:
+        if status_of(agent).settings.recurrent:
             raise ValueError("pg.exact needs a policy that depends on the state alone, not an LSTM")
         self.mdp = read_mdp(env, agent.use_masks)
         agent.check_spaces(self.mdp.observation_space, self.mdp.action_space)
         rules = self.mdp.dynamics
-        self.policy = PolicyTable(
-            agent._trainer.model, np.hstack([rules.observations, rules.masks])
-        )
+        self.policy = PolicyTable(model_of(agent), np.hstack([rules.observations, rules.masks]))
 
     def chain(self, gamma: Any) -> Chain:
         discount = checks.number(0, 1)("gamma", gamma)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, copy_with_model, model_of, status_of
 from pg_agents.algorithms.a2c import A2CUpdate
 from pg_agents.algorithms.custom import CustomAgent
 from pg_agents.algorithms.rollout import RolloutConfig
@@ -71,12 +71,9 @@ class Sampler(Learner):
     sums: np.ndarray
 
     def __init__(self, agent: Agent, stream: Stream) -> None:
-        config, model = agent._trainer.in_force, stream.model
-        self.learner, self.counts, self.network = (
-            stream.algorithm,
-            stream.counts,
-            model.theta.network,
-        )
+        config, model = status_of(agent).settings, stream.model
+        self.learner, self.counts = stream.algorithm, stream.counts
+        self.network = model.theta.network
         self.recorder = model.theta.rule  # type: ignore[assignment]
         self.sums = np.zeros((3, len(self.recorder.total)))
         self.block_episodes = ROLLOUT_BLOCK_EPISODES if isinstance(config, RolloutConfig) else 1
@@ -144,9 +141,11 @@ def sample_updates(
 
 def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
     """The agent's algorithm, on a float64 copy of its model in which nothing can change."""
-    own, config = agent._trainer.model, copy.copy(agent._trainer.in_force)
-    for keyword in config.mechanisms().values():  # None is part of the estimator.
-        setattr(config, keyword, getattr(config, keyword) * (keyword == "continuing"))
+    own, config = model_of(agent), status_of(agent).settings
+    for name, setting in config.settings().items():
+        # A mechanism is no part of the estimator, unless it is fixed and so defines the objective.
+        if setting.mechanism and not setting.fixed:
+            setattr(config, name, 0)
     # At fixed weights, PPO's further epochs would repeat the first.
     vars(config).update(dtype="float64", max_grad_norm=None, n_epochs=1)
     for name, value in list(vars(config).items()):
@@ -168,8 +167,8 @@ def _frozen_stream(agent: Agent, rng: np.random.Generator) -> Stream:
 
 def _recording_twin(agent: CustomAgent, model: Model) -> CustomAgent:
     """Each of its updates is recorded, over the learning rate, and then undone."""
-    twin: Any = copy.deepcopy(agent)
-    twin._trainer.built, twin.max_grad_norm = model, None
+    twin = copy_with_model(agent, model)
+    twin.max_grad_norm = None
     starts = [(one, one.network.weights.copy()) for one in model.optimisers.values()]
 
     def update(episodes: Any) -> None:

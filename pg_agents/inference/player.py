@@ -46,8 +46,8 @@ class Player:
         self.actor = policy if isinstance(policy, Actor) else None
         widths = source.observations.width, source.actions.width
         self.buffer = self.actor.buffer if self.actor else StepBuffer(n, *widths)
-        if self.actor and stepwise:  # Whoever watches may ask for values.
-            self.actor.steps_critic = self.actor.critic.memory > 0
+        if self.actor:  # Whoever watches step by step may ask for values.
+            self.actor.steps_critic = stepwise and self.actor.critic.memory > 0
         self.buffer.resets_next_step = self.stepwise = stepwise
         self.buffer.game_goes_on[:] = self.buffer.reported_lengths[:] = 0  # Of another env.
         self.loop = loop = Loop(self.buffer, source.observations.checker, self.counts)

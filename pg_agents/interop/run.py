@@ -16,7 +16,7 @@ from pg_agents.interop.step_locals import StepLocals
 from pg_agents.jit.struct import compiled
 from pg_agents.loop.history import History
 from pg_agents.sources.compiled_envs import compiled_stepper
-from pg_agents.sources.source import Source
+from pg_agents.training.env_slot import EnvSlot
 from pg_agents.training.trainer import Trainer
 
 SECONDS_PER_STRETCH = 0.02  # How long the loop runs between looks at the progress bar.
@@ -25,9 +25,10 @@ QUICK_UPDATES = 50  # After so many in a row, the rest of the call is left to on
 
 
 class Run:
-    """The agent is what callbacks get as their model.
+    """Trains on the env in `slot`.
 
     Args:
+        agent: What callbacks get as their model.
         log_interval: Rollouts between logs; "auto" for every `AUTO_LOG_STEPS` steps or so.
 
     Attributes:
@@ -36,13 +37,20 @@ class Run:
     """
 
     def __init__(
-        self, agent: Any, callbacks: Callbacks, log_interval: Any, afresh: bool, bar: bool
+        self,
+        agent: Any,
+        trainer: Trainer,
+        slot: EnvSlot,
+        logs: Logs,
+        callbacks: Callbacks,
+        log_interval: Any,
+        afresh: bool,
+        bar: bool,
     ) -> None:
-        self.agent, self.callbacks, self.log_interval = agent, callbacks, log_interval
-        self.trainer: Trainer = agent._trainer
-        self.source: Source = agent._env_slot.source
-        self.logs: Logs = agent._logs
-        self.counts, self.afresh, self.shows_bar = self.trainer.counts, afresh, bar
+        assert slot.source is not None
+        self.agent, self.trainer, self.slot, self.logs = agent, trainer, slot, logs
+        self.source, self.counts, self.callbacks = slot.source, trainer.counts, callbacks
+        self.log_interval, self.afresh, self.shows_bar = log_interval, afresh, bar
         logged = log_interval is not None and self.logs.writes_anywhere()
         self.watched, self.iteration = callbacks.sees_rollouts or logged, 0
 
@@ -58,7 +66,7 @@ class Run:
             self._enter(steps, episodes)
             first_step, first_update = counts.steps, trainer.count_updates()
             cleanup.enter_context(source.stepping())
-            cleanup.enter_context(sb3.following(self.agent._env_slot, self.stream))
+            cleanup.enter_context(sb3.following(self.slot, self.stream))
             bar = cleanup.enter_context(ProgressBar(counts)) if self.shows_bar else None
             if self.callbacks:
                 self.callbacks.start(self.agent, arguments | self._first_locals(episodes))

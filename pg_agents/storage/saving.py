@@ -8,9 +8,10 @@ import platform
 import warnings
 from collections.abc import Iterable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from pg_agents.checks import refuse_unknown
+from pg_agents.config.base import Config
 from pg_agents.config.schedule import Asked
 from pg_agents.errors import CheckpointError
 from pg_agents.model.parameters import set_parameters
@@ -21,13 +22,62 @@ from pg_agents.storage.envs import pickle_env, unpickle_env
 from pg_agents.storage.file import File
 from pg_agents.storage.migrations import Arrays, Header
 from pg_agents.storage.values import decode, encode
+from pg_agents.training.env_slot import EnvSlot
+from pg_agents.training.trainer import Trainer
 from pg_agents.version import __version__
-
-if TYPE_CHECKING:
-    from pg_agents.agent import Agent
 
 _PARTS = {"_trainer", "_env_slot", "_logs"}
 _NEVER_SAVED = {"env", "logger", "_logger", "rollout_buffer", "_vec_normalize_env"}  # As in SB3.
+
+
+class _ClassOnlyLoad:
+    """``Agent.load``. On an instance it raises, because that instance would stay as it is."""
+
+    def __get__(self, agent: Any, cls: type) -> Any:
+        def refuse(*arguments: Any, **keywords: Any) -> None:
+            raise TypeError(
+                f"load makes a new agent and would leave this one unchanged. Write "
+                f"agent = {cls.__name__}.load(path), or agent.set_parameters(path)"
+            )
+
+        load = functools.partial(load_as, cls)
+        load.__doc__ = load_as.__doc__
+        return load if agent is None else refuse
+
+
+class Saveable:
+    """The base class of `Agent`, with the two parts that a checkpoint holds."""
+
+    Config: ClassVar[type[Config]]
+    _built_in: ClassVar[dict[str, Any]] = {}  # The classes that a checkpoint may name.
+    _trainer: Trainer
+    _env_slot: EnvSlot
+
+    load = _ClassOnlyLoad()
+
+    def save(self, path: File, exclude: Iterable[str] | None = None, include: Any = None) -> None:
+        """Write the whole agent, apart from its env, to one zip file.
+
+        Args:
+            exclude: Attributes of your own to leave out.
+            include: ``["env_kwargs"]`` also saves the text that was passed to your own env.
+        """
+        include = {include} if isinstance(include, str) else set(include or ())
+        if include - {"env_kwargs"}:
+            raise ValueError('include takes only "env_kwargs": the rest is always saved')
+        _save(self, path, exclude or (), sampled=True, env_text=bool(include))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reduce(self, sampled=True)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """Unlike a pickle, it can keep the schedules themselves."""
+        rebuild, arguments, own = _reduce(self, sampled=False)
+        twin = memo[id(self)] = rebuild(*arguments)
+        twin._trainer.configure(copy.deepcopy(self._trainer.config, memo))
+        twin._show_settings()
+        vars(twin).update(copy.deepcopy(own, memo))
+        return twin
 
 
 def _built_in(cls: Any) -> Any:
@@ -41,17 +91,13 @@ def _has_own_update(cls: Any) -> bool:
     return any(getattr(cls, name) is not getattr(built_in, name, None) for name in names)
 
 
-def users_attributes(agent: "Agent") -> dict[str, Any]:
+def users_attributes(agent: Saveable) -> dict[str, Any]:
     ours = _PARTS | agent.Config.settings().keys()
     return {name: value for name, value in vars(agent).items() if name not in ours}
 
 
-def save(
-    agent: "Agent",
-    file: File,
-    exclude: Iterable[str] = (),
-    sampled: bool = True,
-    env_text: bool = False,
+def _save(
+    agent: Saveable, file: File, exclude: Iterable[str], sampled: bool, env_text: bool
 ) -> None:
     built_in, recipe, trainer = _built_in(type(agent)), agent._env_slot.recipe, agent._trainer
     recipe = recipe if env_text else recipe.without_text()
@@ -110,10 +156,10 @@ def _class_for(cls: Any, header: Header) -> Any:
     return cls._built_in[name]
 
 
-def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, Any]) -> "Agent":
+def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, Any]) -> Any:
     cls, values = _class_for(cls, header), arrays.get("values", {})
     built_in, known = _built_in(cls), cls.Config.settings()
-    given = dict.fromkeys(cls.Config.mechanisms().values(), 0)  # One that is newer is off.
+    given: Any = dict.fromkeys(cls.Config.mechanisms().values(), 0)  # One that is newer is off.
     given |= state.saved_settings(header, arrays)
     # Today's defaults must not stand in for what the agent was trained with.
     missing = built_in.Config.settings().keys() - given.keys()
@@ -125,7 +171,7 @@ def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, A
         if name not in overrides:
             raise ValueError(f"its setting {name} could not be saved: pass {name}= to load")
         given[name] = overrides[name]
-    agent: Agent = object.__new__(cls)  # A subclass's constructor may take other arguments.
+    agent: Saveable = object.__new__(cls)  # A subclass's constructor may take other arguments.
     built_in.__init__(agent, **{name: given[name] for name in known if name in given})
     for name in given.keys() - known.keys() - _PARTS:
         if not (name.startswith("__") or callable(getattr(cls, name, None))):
@@ -191,7 +237,7 @@ def load_as(
     return agent
 
 
-def load_parameters(agent: "Agent", path: File, exact_match: bool) -> None:
+def load_parameters(agent: Saveable, path: File, exact_match: bool) -> None:
     """Put a checkpoint's parameters into `agent`."""
     any_kind = agent._built_in["Agent"]
     new_algorithm = _built_in(type(agent)) is any_kind
@@ -206,22 +252,7 @@ def load_parameters(agent: "Agent", path: File, exact_match: bool) -> None:
         raise CheckpointError(f"{name} does not fit this agent: {error}") from error
 
 
-class ClassOnlyLoad:
-    """``Agent.load``. On an instance it raises, because that instance would stay as it is."""
-
-    def __get__(self, agent: Any, cls: type) -> Any:
-        def refuse(*arguments: Any, **keywords: Any) -> None:
-            raise TypeError(
-                f"load makes a new agent and would leave this one unchanged. Write "
-                f"agent = {cls.__name__}.load(path), or agent.set_parameters(path)"
-            )
-
-        load = functools.partial(load_as, cls)
-        load.__doc__ = load_as.__doc__
-        return load if agent is None else refuse
-
-
-def reduce(agent: "Agent", sampled: bool = True) -> tuple[Any, ...]:
+def _reduce(agent: Saveable, sampled: bool) -> tuple[Any, ...]:
     """For `pickle` and `copy`: the checkpoint, the user's attributes, and the env if it pickles."""
     config, ours = agent._trainer.config, _built_in(type(agent)).Config.settings()
     own = users_attributes(agent)
@@ -230,7 +261,7 @@ def reduce(agent: "Agent", sampled: bool = True) -> tuple[Any, ...]:
         for name in config.settings().keys() - ours.keys()
         if not (isinstance(value := getattr(config, name), Asked) or _is_plain(value))
     }
-    save(agent, saved := io.BytesIO(), [*own, *settings], sampled, env_text=True)
+    _save(agent, saved := io.BytesIO(), [*own, *settings], sampled, env_text=True)
     env = pickle_env(agent._env_slot.env, agent)
     return _rebuild, (type(agent), saved.getvalue(), env, settings), own
 
@@ -242,18 +273,8 @@ def _is_plain(value: Any) -> bool:
     return False
 
 
-def _rebuild(cls: type, saved: bytes, env: bytes | None, settings: dict[str, Any]) -> "Agent":
+def _rebuild(cls: type, saved: bytes, env: bytes | None, settings: dict[str, Any]) -> Any:
     agent = load_as(cls, io.BytesIO(saved), **settings)
     if env is not None:
         agent.set_env(unpickle_env(env, agent))
     return agent
-
-
-def deep_copy(agent: "Agent", memo: dict[int, Any]) -> "Agent":
-    """Unlike a pickle, it can keep the schedules themselves."""
-    rebuild, arguments, own = reduce(agent, sampled=False)
-    twin = memo[id(agent)] = rebuild(*arguments)
-    twin._trainer.configure(copy.deepcopy(agent._trainer.config, memo))
-    twin.device = agent.device  # Any assignment shows the settings anew.
-    vars(twin).update(copy.deepcopy(own, memo))
-    return twin

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, model_of
 from pg_agents.analysis.evaluate import policy_of
 from pg_agents.inference.player import Player
 from pg_agents.inference.predictor import RawRows
@@ -82,33 +82,36 @@ def play(
     max_episode_steps: int | None,
 ) -> Iterator[Scene]:
     """An episode of n steps gives n + 1 scenes. A scene is overwritten by the next."""
-    ours, source = isinstance(agent, Agent), open_source(env)
-    has_critic = ours and agent._trainer.model.has_critic
+    source = open_source(env)
     limit = max_episode_steps or (None if time_limits(env) else STEPS_WITHOUT_A_LIMIT)
-    policy = policy_of(agent, source, deterministic, seed)
-    player = Player(policy, source, None, deterministic, limit, stepwise=True)
-    player.start(seed)
-    for episode in itertools.islice(itertools.count(1), n_episodes):
-        scene, step = Scene(env, episode), player.buffer
-        while not scene.ending:
-            scene.action = player.choose()
-            seen = RawRows(step.obs[0])  # With its mask and its memory.
-            if ours:
-                scene.distribution = agent.distribution(seen)
-            if has_critic:
-                scene.values.append(float(agent.value(seen)))
+    with policy_of(agent, source, deterministic, seed) as policy:
+        player = Player(policy, source, None, deterministic, limit, stepwise=True)
+        player.start(seed)
+        for episode in itertools.islice(itertools.count(1), n_episodes):
+            yield from _until_it_ends(agent, player, scene := Scene(env, episode))
+            if scene.ending == "cut" and max_episode_steps is None:
+                warnings.warn(
+                    f"an episode had not ended after {limit:,} steps and was cut there. "
+                    "max_episode_steps sets that limit",
+                    stacklevel=2,
+                )
             yield scene
-            player.step()
-            scene.step += 1
-            scene.returns.append(scene.returns[-1] + float(step.rewards[0]))
-            if step.ended(0):
-                scene.ending = "terminated" if step.terminated[0] else "truncated"
-            elif player.loop.overdue[0]:
-                scene.ending = "cut"
-        if scene.ending == "cut" and max_episode_steps is None:
-            warnings.warn(
-                f"an episode had not ended after {limit:,} steps and was cut there. "
-                "max_episode_steps sets that limit",
-                stacklevel=2,
-            )
+
+
+def _until_it_ends(agent: Any, player: Player, scene: Scene) -> Iterator[Scene]:
+    step = player.buffer
+    while not scene.ending:
+        scene.action = player.choose()
+        if isinstance(agent, Agent):
+            seen = RawRows(step.obs[0])  # With its mask and its memory.
+            scene.distribution = agent.distribution(seen)
+            if model_of(agent).has_critic:
+                scene.values.append(float(agent.value(seen)))
         yield scene
+        player.step()
+        scene.step += 1
+        scene.returns.append(scene.returns[-1] + float(step.rewards[0]))
+        if step.ended(0):
+            scene.ending = "terminated" if step.terminated[0] else "truncated"
+        elif player.loop.overdue[0]:
+            scene.ending = "cut"

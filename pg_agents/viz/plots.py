@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pg_agents.agent import model_of
 from pg_agents.analysis.plots import axes_or_new
 from pg_agents.envs.bandit import BOUND, ContinuousBanditEnv
 from pg_agents.envs.corridor import GOAL, ShortCorridorEnv
@@ -61,7 +62,7 @@ def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
 
         ax = axes_or_new(ax)
         if isinstance(core, GridWorld):
-            plot_grid(ax, core, policy, value if agent._trainer.model.has_critic else None)
+            plot_grid(ax, core, policy, value if model_of(agent).has_critic else None)
             return ax
         if not isinstance(core, ContinuousBanditEnv):
             _plot_cells(ax, core, policy)

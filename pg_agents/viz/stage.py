@@ -13,7 +13,7 @@ from gymnasium.envs.toy_text import BlackjackEnv
 from gymnasium.utils import EzPickle
 from gymnasium.vector import VectorEnv
 
-from pg_agents.agent import Agent
+from pg_agents.agent import Agent, check_env, model_of, status_of
 from pg_agents.extras import require
 from pg_agents.sources.recipe import recipe_of
 from pg_agents.sources.single import open_source
@@ -56,10 +56,9 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
             env = _stand_in(agent, env)
             stack.callback(_close, env)
         if isinstance(agent, Agent):
-            model = agent._trainer.model
-            check_spaces(env.observation_space, env.action_space, model, exactly=False)
+            check_spaces(env.observation_space, env.action_space, model_of(agent), exactly=False)
             if not recipe_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
-                agent._env_slot.check_fit(open_source(env), model)
+                check_env(agent, open_source(env))
         stack.enter_context(frozen_statistics(env))
         yield env
 
@@ -67,13 +66,13 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
 def _ready(agent: Any, env: Any) -> bool:
     if not (is_single_env(env) and env.render_mode == "rgb_array"):
         return False
-    learning = isinstance(agent, Agent) and agent._trainer.thread is not None
-    return not (learning and overlap(env, agent._env_slot.env))
+    learning = isinstance(agent, Agent) and status_of(agent).is_learning
+    return not (learning and overlap(env, status_of(agent).env))
 
 
 def _stand_in(agent: Any, env: Any) -> gym.Env:
     if env is None and hasattr(agent, "get_env"):
-        env = agent._env_slot.env if isinstance(agent, Agent) else agent.get_env()
+        env = status_of(agent).env if isinstance(agent, Agent) else agent.get_env()
     if env is None and isinstance(agent, Agent):
         return make_drawable(agent.make_env)
     if isinstance(env, str):

@@ -1,4 +1,4 @@
-"""``from_sb3``."""
+"""The steps of ``from_sb3``."""
 
 import warnings
 from typing import Any
@@ -21,36 +21,48 @@ from pg_agents.sources.wrapping import find_vec_normalize
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Observations
 from pg_agents.spaces.trees import leaves_of
+from pg_agents.training.env_slot import EnvSlot
+from pg_agents.training.trainer import Trainer
 
 
-def convert(model: Any, env: Any, kinds: dict[str, Any]) -> Any:
-    """`kinds` has our class for each of SB3's, by name."""
-    kind = _agent_class(model, kinds)
-    refuse_custom_parts(model)
-    refuse_starts(model)
-    given = model.get_env() if env is None else env
-    normalizer = _normalizer_of_training(model, given)
-    source = None if given is None else open_source(_raw_env(given))
-    space = _raw_space(model.observation_space, source and source.observations.space)
-    theirs = dict(leaves_of(model.observation_space, "observation"))
-    ours = leaves_of(space, "observation")
-    transposed = {path for path, part in ours if part.shape != theirs[path].shape}
+class Conversion:
+    """An SB3 model that has passed every check, and the `kind` and `settings` of its agent."""
 
-    agent = kind.like_sb3(**settings_of(model, kind.Config, transposed))
-    trainer = agent._trainer
-    trainer.build(Observations(space), Actions(model.action_space), initialise=False)
-    images = {image.path for image in trainer.model.observations.layout.images}
-    if odd := images ^ convolved(model.policy).keys():
-        refuse(f"a policy that convolves some grids and flattens others: see {min(odd)}")
-    take_weights(trainer.model, model.policy, bool(transposed))
-    agent.num_timesteps, trainer.updates = model.num_timesteps, model._n_updates
-    if normalizer is not None:
-        take_statistics(trainer.model, normalizer)
-    if source is not None:
-        agent.set_env(source.env)
-    if normalizer is None and model._last_original_obs is not None:
-        _note_missing_normalizer(agent)
-    return agent
+    def __init__(self, model: Any, env: Any, kinds: dict[str, Any]) -> None:
+        self.model, self.kind = model, _agent_class(model, kinds)
+        refuse_custom_parts(model)
+        refuse_starts(model)
+        given = model.get_env() if env is None else env
+        self.normalizer = _normalizer_of_training(model, given)
+        self.source = source = None if given is None else open_source(_raw_env(given))
+        self.space = _raw_space(model.observation_space, source and source.observations.space)
+        theirs = dict(leaves_of(model.observation_space, "observation"))
+        ours = leaves_of(self.space, "observation")
+        self.transposed = {path for path, part in ours if part.shape != theirs[path].shape}
+        self.settings = settings_of(model, self.kind.Config, self.transposed)
+
+    def fill(self, trainer: Trainer) -> None:
+        """Give a new agent's trainer the model's weights, counts and statistics."""
+        model = self.model
+        trainer.build(Observations(self.space), Actions(model.action_space), initialise=False)
+        images = {image.path for image in trainer.model.observations.layout.images}
+        if odd := images ^ convolved(model.policy).keys():
+            refuse(f"a policy that convolves some grids and flattens others: see {min(odd)}")
+        take_weights(trainer.model, model.policy, bool(self.transposed))
+        trainer.counts.restart(trainer.counts.history, model.num_timesteps)
+        trainer.updates = model._n_updates
+        if self.normalizer is not None:
+            take_statistics(trainer.model, self.normalizer)
+
+    def note_missing_normalizer(self, slot: EnvSlot) -> None:
+        if self.normalizer is None and self.model._last_original_obs is not None:
+            slot.recipe = slot.recipe.behind_vec_normalize()
+            warnings.warn(
+                "the model was trained behind a VecNormalize that it no longer has, so the agent "
+                "lacks its scaling of observations or rewards. Give from_sb3 "
+                "env=VecNormalize.load(path, venv)",
+                stacklevel=4,
+            )
 
 
 def _normalizer_of_training(model: Any, given: Any) -> Any:
@@ -70,7 +82,7 @@ def _normalizer_of_training(model: Any, given: Any) -> Any:
             warnings.warn(
                 "the VecNormalize has training and norm_reward off, as for evaluating. If the "
                 "model was trained with norm_reward, turn it on, or values will be in scaled units",
-                stacklevel=4,
+                stacklevel=5,
             )
     return normalizer
 
@@ -101,12 +113,3 @@ def _raw_space(theirs: Any, given: Any) -> Any:
         return spaces.Dict([(key, _raw_space(part, given.spaces.get(key))) for key, part in parts])
     same_image = is_image(given) and theirs.shape in (given.shape, tuple(np.roll(given.shape, 1)))
     return given if same_image else theirs
-
-
-def _note_missing_normalizer(agent: Any) -> None:
-    agent._env_slot.recipe = agent._env_slot.recipe.behind_vec_normalize()
-    warnings.warn(
-        "the model was trained behind a VecNormalize that it no longer has, so the agent lacks "
-        "its scaling of observations or rewards. Give from_sb3 env=VecNormalize.load(path, venv)",
-        stacklevel=4,
-    )

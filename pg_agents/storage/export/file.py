@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +18,12 @@ from pg_agents.storage.export.inputs import Inputs
 from pg_agents.storage.export.layers import Networks
 from pg_agents.storage.export.metadata import space_as_json
 from pg_agents.training.env_slot import EnvSlot
-
-if TYPE_CHECKING:
-    from pg_agents.agent import Agent
+from pg_agents.training.trainer import Trainer
 
 
-def export(agent: "Agent", file: Any) -> None:
-    path, graph, model = _checked_path(file), Graph(), agent._trainer.model
-    normalizer, wrappers = _normalizer(agent._env_slot), agent.env_wrappers
+def export(file: Any, trainer: Trainer, slot: EnvSlot, algorithm: str) -> None:
+    path, graph, model = _checked_path(file), Graph(), trainer.model
+    normalizer, wrappers = _normalizer(slot), slot.recipe.wrappers
     space = model.observations.space if normalizer is None else normalizer.venv.observation_space
     if normalizer is not None and "VecNormalize" in wrappers:
         wrappers = wrappers[wrappers.index("VecNormalize") + 1 :]
@@ -35,18 +33,18 @@ def export(agent: "Agent", file: Any) -> None:
             "takes observations as that wrapper gives them",
             stacklevel=3,
         )
-    with agent._trainer.turn_for("export"):
+    with trainer.turn_for("export"):
         _add_model(Inputs(graph, model, space, normalizer), model)
     metadata = {
         "observation_space": space_as_json(space),
         "action_space": space_as_json(model.actions.space),
-        "algorithm": type(agent).__name__,
-        "env_id": agent.env_id or "",
+        "algorithm": algorithm,
+        "env_id": slot.recipe.id or "",
         "env_wrappers": json.dumps(wrappers),
-        "num_timesteps": str(agent.num_timesteps),
+        "num_timesteps": str(trainer.counts.steps),
     }
     with replacing(path) as partial:
-        partial.write_bytes(graph.serialised(type(agent).__name__, metadata))
+        partial.write_bytes(graph.serialised(algorithm, metadata))
 
 
 def _checked_path(file: Any) -> Path:
