@@ -12,65 +12,29 @@ import pg_agents.source_files  # noqa: F401
 from pg_agents.version import __version__ as __version__
 
 AGENTS = (
-    "TrajectoryREINFORCE",
-    "REINFORCE",
-    "ActorCritic",
-    "AllActionsActorCritic",
-    "A2C",
-    "PPO",
-    "TRPO",
+    *("TrajectoryREINFORCE", "REINFORCE", "ActorCritic", "AllActionsActorCritic"),
+    *("A2C", "PPO", "TRPO"),
 )
-VARIANTS = (
-    "MaskablePPO",
-    "RecurrentPPO",
-)  # They need an env with masks, or differ only by default.
 
-_HOMES = {
-    "A2C": "algorithms",
-    "ActorCritic": "algorithms",
-    "Agent": "algorithms",
-    "AllActionsActorCritic": "algorithms",
-    "CheckpointError": "errors",
-    "CustomAgent": "algorithms",
-    "DivergenceError": "errors",
-    "Episode": "algorithms",
-    "FourierBasis": "envs.features",
-    "LiveView": "viz.live",
-    "MaskablePPO": "algorithms",
-    "PPO": "algorithms",
-    "REINFORCE": "algorithms",
-    "RecurrentPPO": "algorithms",
-    "TRPO": "algorithms",
-    "TileCoding": "envs.features",
-    "TrajectoryREINFORCE": "algorithms",
-    "compare": "analysis.compare",
-    "discounted_returns": "inference.derivatives",
-    "evaluate": "analysis.evaluate",
-    "from_sb3": "algorithms",
-    "load": "algorithms",
-    "plot_learning_curves": "analysis.plots",
-    "plot_policy": "viz.plots",
-    "record": "viz.recording",
-    "watch": "viz.viewer",
+_NAMES = {
+    "algorithms": "Agent CustomAgent Episode MaskablePPO RecurrentPPO from_sb3 load",
+    "analysis.compare": "compare",
+    "analysis.evaluate": "evaluate",
+    "analysis.plots": "plot_learning_curves",
+    "envs.features": "FourierBasis TileCoding",
+    "errors": "CheckpointError DivergenceError",
+    "inference.derivatives": "discounted_returns",
+    "viz.live": "LiveView",
+    "viz.plots": "plot_policy",
+    "viz.recording": "record",
+    "viz.viewer": "watch",
 }
-
-__all__ = [*_HOMES, "exact"]
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+_HOMES |= dict.fromkeys(AGENTS, "algorithms")
+__all__ = [*_HOMES, "exact"]  # noqa: F405
 
 if TYPE_CHECKING:
-    from pg_agents.agent import Agent as Agent
-    from pg_agents.algorithms import from_sb3 as from_sb3
-    from pg_agents.algorithms import load as load
-    from pg_agents.algorithms.a2c import A2C as A2C
-    from pg_agents.algorithms.actor_critic import ActorCritic as ActorCritic
-    from pg_agents.algorithms.all_actions import AllActionsActorCritic as AllActionsActorCritic
-    from pg_agents.algorithms.custom import CustomAgent as CustomAgent
-    from pg_agents.algorithms.custom import Episode as Episode
-    from pg_agents.algorithms.ppo import PPO as PPO
-    from pg_agents.algorithms.ppo_variants import MaskablePPO as MaskablePPO
-    from pg_agents.algorithms.ppo_variants import RecurrentPPO as RecurrentPPO
-    from pg_agents.algorithms.reinforce import REINFORCE as REINFORCE
-    from pg_agents.algorithms.trajectory_reinforce import TrajectoryREINFORCE as TrajectoryREINFORCE
-    from pg_agents.algorithms.trpo import TRPO as TRPO
+    from pg_agents.algorithms import *  # noqa: F403
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves

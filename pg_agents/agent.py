@@ -212,7 +212,7 @@ class Agent(saving.Saveable):
         with self._trainer.turn_for("assigning num_timesteps"):
             self._trainer.counts.restart(self.history if steps else History(), steps)
 
-    # Asking.
+    # Using the policy and the critic.
 
     def predict(
         self,
@@ -322,7 +322,7 @@ class Agent(saving.Saveable):
 
     def _assign_env(self, env: Any = None) -> None:
         if env is None:
-            self._env_slot.connect(None, None)
+            self._env_slot.source = self._env_slot.facade = None
         else:
             self.set_env(env)
 
@@ -409,7 +409,7 @@ class Agent(saving.Saveable):
 
     def set_logger(self, logger: Any) -> None:
         """Use an SB3 logger in place of the one that `verbose` and `tensorboard_log` give."""
-        self._logs.replace(logger, users=True)
+        self._logs.replace(logger, is_users=True)
 
     def dump_logs(self, iteration: int = 0) -> None:
         self._logs.dump(iteration)

@@ -1,1 +1,1 @@
-"""Measuring agents: by sampling, exactly, and against each other."""
+"""Measuring agents: `evaluate`, `compare` and learning curves."""

@@ -20,14 +20,9 @@ from pg_agents.files import replacing
 RESAMPLES = 10_000
 # Only what would act in Markdown, since the same text is read in terminals: not "a_b" or "[a]".
 _MARKUP = re.compile(r"[\\|`*~$]|[<&](?=\S)|(?<=\])[(:\[]|(?<![^\W_])_")
-_FIGURES = (
-    "steps_to_threshold",
-    "seconds_to_threshold",
-    "steps_per_second",
-    "steps",
-    "train_seconds",
-    "setup_seconds",
-)
+_SPEEDS = "steps_to_threshold", "seconds_to_threshold", "steps_per_second"
+_FIGURES = *_SPEEDS, "steps", "train_seconds", "setup_seconds"
+_X_AXES = {"steps": "timesteps", "seconds": "seconds"}  # Each label's field of a run.
 
 
 def interquartile_mean(values: np.ndarray) -> Any:
@@ -233,9 +228,7 @@ class Comparison:
         if axes is None:
             pyplot = require("matplotlib.pyplot", "viz")
             _, axes = pyplot.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
-        for ax, label, key in zip(
-            axes, ("steps", "seconds"), ("timesteps", "seconds"), strict=True
-        ):
+        for ax, (label, key) in zip(axes, _X_AXES.items(), strict=True):
             curves = {
                 name: [(getattr(run, key), run.returns) for run in runs]
                 for name, runs in groups.items()

@@ -71,12 +71,6 @@ def facts_of(agent: Any, env: Any) -> dict[str, Any]:
         settings = {"arguments": _arguments(agent)}
     first = [one for one in single_envs(env)[:1] if one is not env]
     wrappers = [layer for one in (env, *first) for layer in layers(one)[:-1]]
-    return plain(
-        {
-            "algorithm": type(agent),
-            **settings,
-            "n_envs": getattr(agent, "n_envs", 1),
-            "wrappers": [(type(wrapper), _arguments(wrapper)) for wrapper in wrappers],
-            "versions": _versions(agent),
-        }
-    )
+    facts = {"algorithm": type(agent), **settings, "n_envs": getattr(agent, "n_envs", 1)}
+    facts["wrappers"] = [(type(wrapper), _arguments(wrapper)) for wrapper in wrappers]
+    return plain(facts | {"versions": _versions(agent)})

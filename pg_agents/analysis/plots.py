@@ -1,13 +1,15 @@
 """Learning curves in Matplotlib."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.analysis.curves import Curve, on_one_grid, trailing_mean
 from pg_agents.extras import require
+
+Curve = tuple[np.ndarray, np.ndarray]
+MOST_POINTS = 1000
 
 
 def plot_learning_curves(
@@ -35,9 +37,7 @@ def plot_learning_curves(
     groups = runs if isinstance(runs, Mapping) else {"": runs}
     if not groups:
         raise ValueError("there are no runs to plot")
-    grids = [
-        on_one_grid([_curve(run, x, window) for run in _seeds(one)]) for one in groups.values()
-    ]
+    grids = [_on_one_grid([_curve(r, x, window) for r in _seeds(one)]) for one in groups.values()]
     ax, lines = axes_or_new(ax), []
     for label, (grid, rows) in zip(groups, grids, strict=True):
         mean = rows.mean(axis=0)
@@ -50,6 +50,24 @@ def plot_learning_curves(
     if isinstance(runs, Mapping):
         add_to_legend(ax, lines)
     return ax
+
+
+def trailing_mean(values: np.ndarray, window: int | None = None) -> np.ndarray:
+    """The mean of the last `window` values at each point; by default, of a fiftieth of them."""
+    window = window or max(1, len(values) // 50)
+    sums = np.concatenate([[0.0], np.cumsum(values)])
+    stops = np.arange(1, len(values) + 1)
+    starts = np.maximum(stops - window, 0)
+    return (sums[stops] - sums[starts]) / (stops - starts)
+
+
+def _on_one_grid(curves: Sequence[Curve]) -> Curve:
+    """A shared x, from where all have begun, and a row for each. A finished curve stays level."""
+    grid = np.unique(np.concatenate([x for x, _ in curves]))
+    grid = grid[grid >= max(x[0] for x, _ in curves)]
+    if len(grid) > MOST_POINTS:
+        grid = grid[np.linspace(0, len(grid) - 1, MOST_POINTS).astype(int)]
+    return grid, np.array([np.interp(grid, x, y) for x, y in curves])
 
 
 def as_label(name: Any) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 import gymnasium as gym
+from click.exceptions import Exit, NoArgsIsHelpError
 
 import pg_agents
 from pg_agents.cli.compare import compare
@@ -20,6 +21,7 @@ from pg_agents.cli.play import evaluate, watch
 from pg_agents.cli.train import train
 
 _SELF_EXPLAINING = (ValueError, TypeError, OSError, ImportError, RuntimeError, gym.error.Error)
+_NOT_ERRORS = NoArgsIsHelpError, Exit, click.Abort, BrokenPipeError
 
 
 def _one_line(message: Any) -> str:
@@ -48,19 +50,14 @@ def _explain(error: Exception) -> str:
 def _errors_on_one_line(debug: bool = False) -> Iterator[None]:
     try:
         yield
-    except (
-        click.exceptions.NoArgsIsHelpError,
-        click.exceptions.Exit,
-        click.Abort,
-        BrokenPipeError,
-    ):
+    except _NOT_ERRORS:
         raise
     except click.ClickException as error:
         brief = click.ClickException(_one_line(error.format_message()))
         brief.exit_code = error.exit_code  # type: ignore[misc]
         raise brief from None
     except KeyboardInterrupt:
-        raise click.exceptions.Exit(130) from None
+        raise Exit(130) from None
     except Exception as error:
         if debug:
             raise

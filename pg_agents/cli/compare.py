@@ -33,13 +33,7 @@ TABLE, CURVES = "results.csv", "curves.png"
     "--steps", "--timesteps", type=Count(), default="100k", help="The budget of each run."
 )
 @click.option("--seeds", type=Count(), default=10, help="Runs of each agent.")
-@click.option(
-    "--set",
-    "assignments",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="A setting for every agent, or LABEL.KEY=VALUE for one. Repeatable.",
-)
+@naming.set_option(help="A setting for every agent, or LABEL.KEY=VALUE for one. Repeatable.")
 @naming.policy_option
 @naming.masks_option
 @naming.env_arg_option
@@ -69,12 +63,11 @@ def compare(
     masks: bool,
     env_args: tuple[str, ...],
     wrappers: tuple[str, ...],
-    threshold: float | None,
     eval_episodes: int,
     jobs: int,
     out: Path | None,
-    resume: bool,
     quiet: bool,
+    **options: Any,
 ) -> None:
     """Train each agent on ENV with the same seeds and budget, and print a table.
 
@@ -84,7 +77,7 @@ def compare(
       pg-agents compare CartPole-v1 --algo ppo,sb3-ppo --out results
       pg-agents compare Acrobot-v1 --algo ppo,slow=ppo --set slow.learning_rate=1e-4
     """
-    if resume and out is None:
+    if options["resume"] and out is None:
         raise click.UsageError("--resume needs --out, the folder that holds the runs")
     env_id, keywords = naming.typed_env_id(env_id), parse_settings(env_args)
     makers = _makers(_labelled(algos), naming.shorthands(policy, masks) + assignments, wrappers)
@@ -99,19 +92,8 @@ def compare(
         require("matplotlib", "viz").use("Agg")
         check_writable(out / TABLE)
         check_writable(out / CURVES)
-    result = pg_agents.compare(
-        makers,
-        env_id,
-        steps,
-        seeds,
-        jobs,
-        output=out,
-        resume=resume,
-        threshold=threshold,
-        n_eval_episodes=eval_episodes,
-        env_kwargs=keywords,
-        progress_bar=not quiet,
-    )
+    options |= {"n_eval_episodes": eval_episodes, "env_kwargs": keywords, "progress_bar": not quiet}
+    result = pg_agents.compare(makers, env_id, steps, seeds, jobs, output=out, **options)
     click.echo(result)
     if out is not None and result.runs:  # An empty table must not replace an earlier one.
         result.to_csv(out / TABLE)

@@ -1,5 +1,6 @@
 """Agents and envs, from their names on the command line."""
 
+import functools
 import importlib.util
 import os
 import re
@@ -35,12 +36,10 @@ _POLICY_KEYWORDS = (
     *("lstm_hidden_size", "n_lstm_layers", "shared_lstm", "enable_critic_lstm"),
 )
 
-env_arg_option = click.option(
-    "--env-arg",
-    "env_args",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="A keyword for gym.make, such as is_slippery=false. Repeatable.",
+_settings_option = functools.partial(click.option, multiple=True, metavar="KEY=VALUE")
+set_option = functools.partial(_settings_option, "--set", "assignments")
+env_arg_option = _settings_option(
+    "--env-arg", "env_args", help="A keyword for gym.make, such as is_slippery=false. Repeatable."
 )
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), metavar="N", help="Makes the run repeatable."
@@ -134,12 +133,10 @@ def _make_sb3_model(name: str, settings: dict[str, Any], env: Any, seed: int | N
         known = {one.lower(): getattr(activations, one) for one in activations.__all__}
         if _letters(activation) not in known:
             raise click.UsageError(f"torch has no activation_fn {activation!r}")
-        settings = merged(
-            settings, {"policy_kwargs": {"activation_fn": known[_letters(activation)]}}
-        )
-    policy = (
-        "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
-    )
+        options = {"activation_fn": known[_letters(activation)]}
+        settings = merged(settings, {"policy_kwargs": options})
+    has_keys = isinstance(env.observation_space, gym.spaces.Dict)
+    policy = "MultiInputPolicy" if has_keys else "MlpPolicy"
     return kind(env=env, **{"policy": policy, "seed": seed, "device": "cpu"} | settings)
 
 

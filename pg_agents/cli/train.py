@@ -33,13 +33,7 @@ from pg_agents.files import check_writable, unused_name
 @click.option(
     "--episodes", type=Count(), help="A budget in episodes. With both, the first ends it."
 )
-@click.option(
-    "--set",
-    "assignments",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="A setting of the agent, such as gamma=0.9 or net_arch=[32,32]. Repeatable.",
-)
+@naming.set_option(help="An agent's setting, such as gamma=0.9 or net_arch=[32,32]. Repeatable.")
 @naming.env_arg_option
 @wrapper_option
 @naming.seed_option
@@ -116,9 +110,8 @@ def train(
             if agent.num_timesteps > first_step and interrupted:
                 _save(agent, path if force else unused_name(path), "Interrupted", began)
             elif agent.num_timesteps > first_step:
-                _save(
-                    agent, unused_name(path.with_stem(f"{path.stem}-unfinished")), "Failed", began
-                )
+                unfinished = path.with_stem(f"{path.stem}-unfinished")
+                _save(agent, unused_name(unfinished), "Failed", began)
             elif interrupted:
                 click.echo("Interrupted before the first step, so nothing was saved", err=True)
             raise
@@ -168,10 +161,8 @@ def _save(agent: Any, path: Path, outcome: str, began: float) -> None:
     seconds, recent = time.perf_counter() - began, agent.history.returns[-RECENT_EPISODES:]
     with _handling(signal.SIG_IGN):  # A second Ctrl-C must not lose the agent.
         agent.save(path)
-    score = (
-        f" Mean return of the last {len(recent)} episodes: {recent.mean():.6g}."
-        if len(recent)
-        else ""
-    )
-    click.echo(f"{outcome} at step {agent.num_timesteps:,}, after {seconds:.1f} s.{score}")
+    report = f"{outcome} at step {agent.num_timesteps:,}, after {seconds:.1f} s."
+    if len(recent):
+        report += f" Mean return of the last {len(recent)} episodes: {recent.mean():.6g}."
+    click.echo(report)
     click.echo(f"Saved {path}")

@@ -15,19 +15,11 @@ POLICIES = (
     *("LinearPolicy", "LogisticPolicy"),
 )
 POLICY_NAMES = (*POLICIES, "MultiInputPolicy", "MultiInputLstmPolicy")
-_SB3_NAMES = {
-    "MultiInputPolicy": "MlpPolicy",
-    "MultiInputLstmPolicy": "MlpLstmPolicy",
-    "ActorCriticPolicy": "MlpPolicy",
-    "ActorCriticCnnPolicy": "CnnPolicy",
-    "MultiInputActorCriticPolicy": "MlpPolicy",
-    "MaskableActorCriticPolicy": "MlpPolicy",
-    "MaskableActorCriticCnnPolicy": "CnnPolicy",
-    "MaskableMultiInputActorCriticPolicy": "MlpPolicy",
-    "RecurrentActorCriticPolicy": "MlpLstmPolicy",
-    "RecurrentActorCriticCnnPolicy": "CnnLstmPolicy",
-    "RecurrentMultiInputActorCriticPolicy": "MlpLstmPolicy",
-}
+_SB3_NAMES = {"MultiInputPolicy": "MlpPolicy", "MultiInputLstmPolicy": "MlpLstmPolicy"}
+for _family, _memory in ("", ""), ("Maskable", ""), ("Recurrent", "Lstm"):
+    _SB3_NAMES[f"{_family}ActorCriticPolicy"] = f"Mlp{_memory}Policy"
+    _SB3_NAMES[f"{_family}MultiInputActorCriticPolicy"] = f"Mlp{_memory}Policy"
+    _SB3_NAMES[f"{_family}ActorCriticCnnPolicy"] = f"Cnn{_memory}Policy"
 
 
 def spelling(policy: Any) -> Any:
@@ -60,18 +52,13 @@ def _net_arch(name: str, value: Any) -> dict[str, list[int]]:
         value = value[0]  # A spelling that SB3 still takes.
     parts = value if isinstance(value, Mapping) else {"pi": value, "vf": value}
     refuse_unknown(parts, ("pi", "vf"), name)
-    parts = {
-        key: one.tolist() if isinstance(one, np.ndarray) else one for key, one in parts.items()
-    }
+    parts = {k: one.tolist() if isinstance(one, np.ndarray) else one for k, one in parts.items()}
     if any(not isinstance(one, list | tuple) or len(one) > MAX_LAYERS for one in parts.values()):
         raise ValueError(
             f"{name} should be a list of up to {MAX_LAYERS} layer sizes, "
             f"or dict(pi=[...], vf=[...]), not {value!r:.200}"
         )
-    return {
-        key: [whole(1)(f"a size in {name}", size) for size in parts.get(key, [])]
-        for key in ("pi", "vf")
-    }
+    return {k: [whole(1)(f"a size in {name}", n) for n in parts.get(k, [])] for k in ("pi", "vf")}
 
 
 _POLICY_KWARGS: dict[str, Check] = {

@@ -24,7 +24,7 @@ class Line(float):
 
 
 class DefaultRate(float):
-    """A rate that nobody has chosen, which a config may fit to its policy."""
+    """A default learning rate. Unlike one that a user gave, a config may scale it."""
 
 
 class Table:
@@ -46,9 +46,8 @@ class Table:
             return values[i]
         first = min(max(i - 1, 0), len(values) - 4)
         (a, b, c, d), x = values[first : first + 4], position - first
-        cubic = a + x * (
-            b - a + (x - 1) / 2 * (c - 2 * b + a + (x - 2) / 3 * (d - a + 3 * (b - c)))
-        )
+        steps = b - a, c - 2 * b + a, d - a + 3 * (b - c)  # Newton's forward differences.
+        cubic = a + x * (steps[0] + (x - 1) / 2 * (steps[1] + (x - 2) / 3 * steps[2]))
         low, high = sorted(values[i : i + 2])  # Beside a jump, a cubic overshoots.
         return min(max(cubic, low), high)
 

@@ -34,9 +34,8 @@ class ShortCorridorEnv(TabularEnv):
     def draw(self) -> np.ndarray:
         cells = [(FLOOR, "start"), (ODD, "swapped"), (FLOOR, ""), (PRIZE, "goal")]
         sight = "sees which cell it is in" if self.observe_cell else "cannot tell the cells apart"
-        return draw_row(
-            self, cells, 0, self.s, "went the other way", f"Each step costs 1. The agent {sight}."
-        )
+        rule = f"Each step costs 1. The agent {sight}."
+        return draw_row(self, cells, 0, self.s, "went the other way", rule)
 
 
 def _move(cell: int, action: int) -> Outcome:

@@ -103,9 +103,8 @@ class TabularEnv(CompiledEnv):
         """``P[s][a]`` lists what can follow action a in state s. It is read-only."""
         rules = self.dynamics
         columns = rules.probabilities, rules.next_states, rules.rewards, rules.endings
-        rows = [
-            tuple(map(Outcome, *row)) for row in zip(*(c.tolist() for c in columns), strict=True)
-        ]
+        lists = (column.tolist() for column in columns)
+        rows = [tuple(map(Outcome, *row)) for row in zip(*lists, strict=True)]
         n = rules.n_actions
         by_state = (dict(enumerate(rows[row : row + n])) for row in range(0, len(rows), n))
         return MappingProxyType(dict(enumerate(map(MappingProxyType, by_state))))

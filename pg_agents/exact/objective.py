@@ -25,8 +25,8 @@ class Objective:
             raise ValueError("pg.exact needs a policy that depends on the state alone, not an LSTM")
         self.mdp = read_mdp(env, agent.use_masks)
         agent.check_spaces(self.mdp.observation_space, self.mdp.action_space)
-        rules = self.mdp.dynamics
-        self.policy = PolicyTable(model_of(agent), np.hstack([rules.observations, rules.masks]))
+        rows = np.hstack([self.mdp.dynamics.observations, self.mdp.dynamics.masks])
+        self.policy = PolicyTable(model_of(agent), rows)
 
     def chain(self, gamma: Any) -> Chain:
         discount = checks.number(0, 1)("gamma", gamma)

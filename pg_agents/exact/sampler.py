@@ -132,7 +132,8 @@ def sample_updates(
     env.reset()
     stream.buffer.obs[0] = np.r_[mdp.dynamics.observation, mdp.dynamics.mask]
     stream.loop.learner = sampler = Sampler(agent, stream)
-    stream.loop.use(stream.actor, CompiledEnvs(stream.buffer, [env], stream.model.observations))
+    envs = CompiledEnvs(stream.buffer, [env], stream.model.observations, stream.model.actions)
+    stream.loop.use(stream.actor, envs)
     sampler.wanted_episodes, run = n_episodes, compiled(stream.loop.run, long=True)
     while not sampler.has_enough():
         run(STEPS_PER_CALL)
@@ -186,9 +187,9 @@ def _recording_twin(agent: CustomAgent, model: Model) -> CustomAgent:
 def _batch_divisor(config: Config) -> float:
     """What the agent's update divides its sum over time steps by."""
     n_steps = getattr(config, "n_steps", 1)
-    batch_size = (
-        n_steps if isinstance(config, TRPOConfig) else getattr(config, "batch_size", n_steps)
-    )
+    if isinstance(config, TRPOConfig):  # Its minibatches are only the critic's.
+        return n_steps
+    batch_size = getattr(config, "batch_size", n_steps)
     if isinstance(config, RolloutConfig):  # It takes the mean of each minibatch.
         return n_steps / math.ceil(n_steps / batch_size)
     return batch_size

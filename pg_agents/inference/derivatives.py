@@ -41,10 +41,8 @@ class Sweeps(Struct):
     def __init__(self, actor: Actor) -> None:
         self.actor, self.numbers = actor, np.zeros(len(actor.envs))
         self.theta = Optimiser(actor.policy.network, PlainAscent())
-        self.w, self.vector = (
-            Optimiser(actor.critic, PlainAscent()),
-            self.theta.network.new_gradient(),
-        )
+        self.w = Optimiser(actor.critic, PlainAscent())
+        self.vector = self.theta.network.new_gradient()
 
     def measure(self, n: int, entropy: bool) -> None:
         policy, steps = self.actor.policy, self.actor.latest
@@ -69,20 +67,17 @@ class Sweeps(Struct):
             self.w.backward_row(rows, t)
 
     def add_fisher_products(self, n: int) -> None:
-        actor = self.actor
-        add_fisher_product(
-            actor.policy, self.theta, actor.latest.features, actor.envs[:n], self.vector
-        )
+        policy, features, rows = self.actor.policy, self.actor.latest.features, self.actor.envs[:n]
+        add_fisher_product(policy, self.theta, features, rows, self.vector)
 
 
 class _Tools:
     """A workspace's sweeps, and their machine code."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.sweeps = sweeps = Sweeps(workspace.actor)
-        self.kernel = functools.cache(
-            lambda name: compiled(getattr(sweeps, name), workspace.helper)
-        )
+        sweeps, helper = Sweeps(workspace.actor), workspace.helper
+        self.sweeps = sweeps
+        self.kernel = functools.cache(lambda name: compiled(getattr(sweeps, name), helper))
 
 
 class Derivatives:
@@ -134,7 +129,7 @@ class Derivatives:
         weights = _weights(batch, weights) * self.model.reward_scaler.unit()
 
         def add(workspace: Workspace, first: int, n: int) -> None:
-            tools, slopes = self._prepare(workspace, first, n, None), workspace.actor.estimates
+            tools, slopes = self._prepare(workspace, first, n), workspace.actor.estimates
             shares = 1.0 if slopes.shape[1] == 1 else workspace.describe(first, n)
             slopes[:n] = weights[first : first + n, None] * shares
             tools.kernel("add_value_gradients")(n)
@@ -149,7 +144,7 @@ class Derivatives:
         network.write(vector, stored := np.zeros_like(network.weights))
 
         def add(workspace: Workspace, first: int, n: int) -> None:
-            tools = self._prepare(workspace, first, n, None)
+            tools = self._prepare(workspace, first, n)
             tools.sweeps.vector.values[:] = stored
             tools.kernel("add_fisher_products")(n)
 
@@ -158,9 +153,7 @@ class Derivatives:
     def _actions(self, batch: Batch, actions: Any) -> np.ndarray:
         return self.model.action_scaler.from_env(self.model.actions.rows(actions, batch.length))
 
-    def _prepare(
-        self, workspace: Workspace, first: int, n: int, actions: np.ndarray | None
-    ) -> _Tools:
+    def _prepare(self, workspace: Workspace, first: int, n: int, actions: Any = None) -> _Tools:
         workspace.act(n, PREPARE)
         if actions is not None:
             workspace.actor.latest.actions[:n] = actions[first : first + n]

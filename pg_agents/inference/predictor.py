@@ -1,4 +1,4 @@
-"""Questions to a model, which never disturb its training."""
+"""`predict`, `distribution` and `value`, none of which disturbs training."""
 
 import contextlib
 import threading
@@ -62,7 +62,7 @@ class Predictor:
                         self.act(1, purpose)
                         return self._read_one(), None
                 except Fault:
-                    pass  # The general way explains it.
+                    pass  # The batch below meets it again, and names the cause.
         batch = self.batch(observation, masks, state, starts)
         actions, memory = self.model.actions, self.model.observations.memory_columns
 
@@ -120,9 +120,8 @@ class Predictor:
         elif masks is not None:
             raise ValueError("action_masks needs an agent that was made with use_masks=True")
         if observations.layout.memory:
-            batch.parts.append(
-                (observations.memory_columns, self._memory(state, starts, batch.size))
-            )
+            memory = self._memory(state, starts, batch.size)
+            batch.parts.append((observations.memory_columns, memory))
         return batch
 
     def _masks(self, masks: Any, batch: Batch, needed: bool) -> np.ndarray:
@@ -145,10 +144,8 @@ class Predictor:
     def _policys_state(self, memory: np.ndarray) -> np.ndarray:
         """A view of rows of memory, by h or c, layer, row and unit."""
         network = self.actor.policy.network
-        lstm = network.lstm_widths
-        by_layer = memory[:, : network.memory].reshape(
-            len(memory), len(lstm), 2, network.memory // len(lstm) // 2
-        )
+        lstm, own = network.lstm_widths, memory[:, : network.memory]
+        by_layer = own.reshape(len(memory), len(lstm), 2, network.memory // len(lstm) // 2)
         return by_layer.transpose(2, 1, 0, 3)[..., : lstm[0]]
 
     def _state(self, memory: np.ndarray) -> Any:

@@ -1,7 +1,6 @@
 """Taking a batch through a model piece by piece, and sharing a large one among threads."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -37,7 +36,7 @@ class Batch(NamedTuple):
         return 1 if self.length is None else self.length
 
     def shaped(self, rows: np.ndarray) -> Any:
-        """An answer for each row, as the caller expects it."""
+        """The only row if one observation was given, and otherwise all of them."""
         return rows[0] if self.length is None else rows
 
 
@@ -95,7 +94,8 @@ class Workspaces:
         length = 16 * math.ceil(size / count / 16)
         blocks = [range(first, min(first + length, size)) for first in range(0, size, length)]
         seeds = self.main.actor.random.generator.integers(2**63, size=len(blocks) * draws)
-        waiting, results = deque(enumerate(blocks)), dict[int, Result]()
+        numbered, results = list(enumerate(blocks)), dict[int, Result]()
+        waiting = iter(numbered)  # All the threads draw from this one iterator.
         n_threads = min(thread_count(self.n_threads()), len(blocks))
         while len(self._helpers) < n_threads:
             self._helpers.append(Workspace(self.model, Random(np.random.default_rng(0)), True))
@@ -103,20 +103,12 @@ class Workspaces:
         def take_blocks(thread: int) -> None:
             workspace = self._helpers[thread]
             try:
-                while taken := _take(waiting):
-                    index, rows = taken
+                for index, rows in waiting:
                     if draws:
                         workspace.actor.random.use(np.random.default_rng(seeds[index]))
                     results[index] = work(workspace, rows)
             finally:
-                waiting.clear()  # After an error, the others stop too.
+                numbered.clear()  # After an error, the others stop too.
 
         self._job.run(take_blocks, n_threads)
         return [results[index] for index in range(len(blocks))]
-
-
-def _take(waiting: deque[Result]) -> Result | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

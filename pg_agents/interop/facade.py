@@ -157,10 +157,8 @@ class Facade(DummyVecEnv):
         self._catch_up()
         self._source.disturb()
         request, self._source.request = self._source.request, {}
-        self._seeds, self._options = (
-            [request.get("seed", self._first_seed)],
-            [request.get("options", {})],
-        )
+        self._seeds = [request.get("seed", self._first_seed)]
+        self._options = [request.get("options", {})]
         self._first_seed = None
         return super().reset()
 

@@ -77,13 +77,13 @@ class Logs:
     """Holds the logger, and writes the figures of the latest call of `learn` to it.
 
     Attributes:
-        users: The logger came from `set_logger`, so it is neither replaced nor closed.
+        is_users: The logger came from `set_logger`, so it is neither replaced nor closed.
         total_steps: The count at which that call's budget is spent.
         successes: The ``is_success`` of the latest episodes, where the env reports it.
     """
 
     def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self.users = trainer, False
+        self.trainer, self.is_users = trainer, False
         self._logger: Any = None
         self.successes: deque[bool] = deque()
         self.begin(total_steps=0)
@@ -95,19 +95,19 @@ class Logs:
             self._logger = _make_logger(self.trainer.config.verbose, None, "", True)
         return self._logger
 
-    def replace(self, logger: Any, users: bool) -> None:
-        if not (self._logger is None or self._logger is logger or self.users):
+    def replace(self, logger: Any, is_users: bool) -> None:
+        if not (self._logger is None or self._logger is logger or self.is_users):
             self._logger.close()  # TensorBoard's has a thread and a file.
-        self._logger, self.users = logger, users
+        self._logger, self.is_users = logger, is_users
 
     def open(self, name: str, new_run: bool) -> None:
         config = self.trainer.config
-        if not self.users:
+        if not self.is_users:
             self.replace(_make_logger(config.verbose, config.tensorboard_log, name, new_run), False)
 
     def writes_anywhere(self) -> bool:
         config = self.trainer.config
-        return bool(self.users or config.verbose or config.tensorboard_log)
+        return bool(self.is_users or config.verbose or config.tensorboard_log)
 
     def begin(self, total_steps: float) -> None:
         self.total_steps, self._first_step = total_steps, self.trainer.counts.steps

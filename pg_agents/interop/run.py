@@ -32,7 +32,7 @@ class Run:
         log_interval: Rollouts between logs; "auto" for every `AUTO_LOG_STEPS` steps or so.
 
     Attributes:
-        watched: Someone must be told when a rollout ends.
+        watched: A callback or the logger needs to know when a rollout ends.
         wasted_steps: How many steps were taken, if none of them was learnt from.
     """
 
@@ -90,10 +90,9 @@ class Run:
         counts.first_step, counts.first_episode = counts.steps, counts.episodes
         self.stream.algorithm.progress = counts.progress()
         logs.begin(total)
-        window = self.trainer.config.stats_window_size
-        logs.successes = self.source.successes = deque(
-            () if self.afresh else logs.successes, window
-        )
+        earlier = () if self.afresh else logs.successes
+        logs.successes = deque(earlier, self.trainer.config.stats_window_size)
+        self.source.successes = logs.successes
         self.source.in_use = True
         self._logged_at = self._rollout_began = counts.steps
 
@@ -147,13 +146,12 @@ class Run:
         stream.check_policy()
 
     def _learn(self, leftovers: bool) -> None:
-        if self._quick_updates > QUICK_UPDATES:  # Then even asking about threads would show.
+        if self._quick_updates > QUICK_UPDATES:  # Too short to be worth timing for threads.
             self.stream.loop.calls_each_rollout = self._needs_hook
             return self._update(leftovers)
         chooser, pools = self.trainer.thread_chooser, self.stream.algorithm.thread_pools
-        chooser.run(
-            lambda: self._update(leftovers), self.trainer.config.n_threads, pools, leftovers
-        )
+        n_threads = self.trainer.config.n_threads
+        chooser.run(lambda: self._update(leftovers), n_threads, pools, leftovers)
         self._quick_updates = 0 if chooser.is_long else self._quick_updates + 1
 
     def _show_step(self) -> bool:

@@ -18,7 +18,7 @@ class StepLocals:
         self._read_obs = source.observations.batch_reader(self.buffer.obs)
         self._read_next_obs = source.observations.batch_reader(self.buffer.next_obs)
         self._flags = self.buffer.terminated, self.buffer.truncated
-        self._taught = self.buffer.rewards
+        self._learnt_from = self.buffer.rewards
 
     def read(self) -> dict[str, Any]:
         buffer, actions = self.buffer, self.source.actions
@@ -29,7 +29,7 @@ class StepLocals:
             drawn = actions.read(scaler.to_env(latest.actions), as_drawn=True)
         # Where the reset is a step of its own, what the env showed last is in `next_obs`.
         new_obs = self._read_next_obs() if buffer.resets_next_step else self._read_obs()
-        self._rewards = self._taught.copy()
+        self._rewards = self._learnt_from.copy()
         self._arrays = new_obs, drawn, dones
         self._as_read = _contents(self._arrays)
         step = {
@@ -54,16 +54,15 @@ class StepLocals:
                 infos[env]["TimeLimit.truncated"] = not buffer.terminated[env]
                 infos[env].setdefault("terminal_observation", last)
             counted = [env for env in ended if not buffer.game_goes_on[env]]
-            episodes = (
-                self.stream.counts.history.table(last=len(counted)).tolist() if counted else []
-            )
+            history = self.stream.counts.history
+            episodes = history.table(last=len(counted)).tolist() if counted else []
             for env, (total, length, _) in zip(counted[::-1], episodes[::-1], strict=False):
                 report = {"r": total, "l": int(length), "t": round(time.time() - self._began, 6)}
                 infos[env].setdefault("episode", report)
         return infos
 
     def write_back(self) -> None:
-        self._taught[...] = self._rewards
+        self._learnt_from[...] = self._rewards
         if (now := _contents(self._arrays)) != self._as_read:
             new_obs, actions, _ = self._arrays
             if now[2] != self._as_read[2]:

@@ -14,9 +14,10 @@ from pg_agents.jit.compiler import primitive
 from pg_agents.jit.hooks import cgutils
 from pg_agents.jit.machine import WORD
 
-FLAG, INT = ir.IntType(1), ir.IntType(32)
+FLAG, INT, DOUBLE = ir.IntType(1), ir.IntType(32), ir.DoubleType()
 OBJECT = ir.IntType(8).as_pointer()
 STRUCT = WORD.as_pointer()
+_CARRIERS = {types.none: WORD, types.boolean: FLAG, types.int64: WORD, types.float64: DOUBLE}
 
 
 def word_at(builder: Any, struct: Any, index: int, kind: Any) -> Any:
@@ -25,19 +26,12 @@ def word_at(builder: Any, struct: Any, index: int, kind: Any) -> Any:
 
 def _carrier(kind: Any) -> Any:
     """The LLVM type in which a value of this Numba type crosses over."""
-    return {types.none: WORD, types.boolean: FLAG, types.int64: WORD}.get(
-        kind, ir.DoubleType() if kind == types.float64 else STRUCT
-    )
+    return _CARRIERS.get(kind, STRUCT)
 
 
 def _entry_type(signature: Any) -> Any:
     result = _carrier(signature.return_type).as_pointer()
     return ir.FunctionType(FLAG, [result, *map(_carrier, signature.args)])
-
-
-def _c_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _box(builder: Any, python: Any, kind: Any, value: Any) -> Any:
@@ -173,7 +167,9 @@ def answer_signals(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         python = context.get_python_api(builder)
         lock = python.gil_ensure()
-        raised = _c_call(builder, "PyErr_CheckSignals", INT)
+        kind = ir.FunctionType(INT, [])
+        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
+        raised = builder.call(check, [])
         python.gil_release(lock)
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, raised)):
             context.call_conv.return_exc(builder)

@@ -6,7 +6,6 @@ import hashlib
 import os
 import sys
 import time
-import uuid
 from pathlib import Path
 
 import llvmlite
@@ -14,21 +13,15 @@ import numba
 import numpy as np
 
 from pg_agents import source_files
+from pg_agents.files import replacing
 from pg_agents.jit import machine, originals
 from pg_agents.jit.hooks import AppDirs, config
 
 UNUSED_SECONDS = 30 * 24 * 3600  # An entry that has not been loaded for this long is removed.
 _CHECKSUM_BYTES = 32
 _SETTINGS = (
-    "BOUNDSCHECK",
-    "DEBUGINFO_DEFAULT",
-    "DEBUG_JIT",
-    "EXTEND_VARIABLE_LIFETIMES",
-    "FULL_TRACEBACKS",
-    "LOOP_VECTORIZE",
-    "OPT",
-    "SLP_VECTORIZE",
-    "USING_SVML",
+    *("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "DEBUG_JIT", "EXTEND_VARIABLE_LIFETIMES"),
+    *("FULL_TRACEBACKS", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE", "USING_SVML"),
 )
 
 
@@ -104,16 +97,11 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, code: bytes) -> None:
     for folder in _folders():
-        partial = folder / f"{name}.{uuid.uuid4().hex[:8]}"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            _remove_old_entries(folder)
-            partial.write_bytes(_checksum(name, code) + code)
-            partial.replace(folder / name)
+        with contextlib.suppress(OSError):
+            with replacing(folder / name) as partial:
+                _remove_old_entries(folder)
+                partial.write_bytes(_checksum(name, code) + code)
             return
-        except OSError:
-            with contextlib.suppress(OSError):
-                partial.unlink()
 
 
 @functools.cache

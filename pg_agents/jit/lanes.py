@@ -56,9 +56,8 @@ def _as_lanes(context: Any, builder: Any, value: Any, given: Any, kind: LanesTyp
     if given == kind:
         return value
     blank = context.get_value_type(kind)(ir.Undefined)
-    first = builder.insert_element(
-        blank, context.cast(builder, value, given, kind.element), _INDEX(0)
-    )
+    number = context.cast(builder, value, given, kind.element)
+    first = builder.insert_element(blank, number, _INDEX(0))
     return builder.shuffle_vector(first, blank, ir.VectorType(_INDEX, kind.count)(None))
 
 
@@ -190,9 +189,8 @@ def lane_by_lane(function: Callable[[float], float]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             call, x = context.get_function(function, group.element(group.element)), arguments[0]
             for lane in map(_INDEX, range(group.count)):
-                x = builder.insert_element(
-                    x, call(builder, [builder.extract_element(x, lane)]), lane
-                )
+                result = call(builder, [builder.extract_element(x, lane)])
+                x = builder.insert_element(x, result, lane)
             return x
 
         return group(group), generate
@@ -214,8 +212,8 @@ def where_less(typing_context: Any, left: Any, right: Any, then: Any, otherwise:
 def flush_tiny(typing_context: Any, group: Any) -> Any:
     """Zero what has all but decayed away: subnormal numbers are slow on many processors."""
 
-    def emit(builder: Any, x: Any, tiny: Any) -> Any:
-        negligible = builder.fcmp_ordered("<", _call_llvm(builder, "fabs", x.type, x), tiny)
-        return builder.select(negligible, x.type(None), x)
+    def emit(builder: Any, x: Any) -> Any:
+        size = _call_llvm(builder, "fabs", x.type, x)
+        return builder.select(builder.fcmp_ordered("<", size, x.type(1e-30)), x.type(None), x)
 
-    return _elementwise((group,), lambda builder, x: emit(builder, x, x.type(1e-30)))
+    return _elementwise((group,), emit)

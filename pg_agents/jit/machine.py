@@ -48,7 +48,7 @@ def assemble(module: Any) -> bytes:
 
 
 def load(code: bytes, *symbols: str) -> list[int]:
-    """Put assembled code into this process, for good, and give the addresses of `symbols`."""
+    """Put assembled code into this process, permanently, and give the addresses of `symbols`."""
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

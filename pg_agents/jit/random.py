@@ -55,10 +55,10 @@ class Random(Struct):
         while True:
             z = self.normal()
             v = (1.0 + z / math.sqrt(9.0 * d)) ** 3.0
-            if v > 0.0 and math.log(1.0 - self.uniform()) < 0.5 * z * z + d * (
-                1.0 - v + math.log(v)
-            ):
-                return d * v
+            if v > 0.0:
+                limit = 0.5 * z * z + d * (1.0 - v + math.log(v))
+                if math.log(1.0 - self.uniform()) < limit:
+                    return d * v
 
     def shuffle(self, items: np.ndarray) -> None:
         for i in range(len(items) - 1, 0, -1):

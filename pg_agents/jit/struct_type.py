@@ -8,15 +8,8 @@ from collections.abc import Hashable
 from types import FunctionType
 from typing import Any
 
-from numba import TypingError, types
-from numba.extending import (
-    infer_getattr,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-)
+from numba import TypingError, extending, types
+from numba.extending import infer_getattr, lower_builtin, models, register_model
 
 from pg_agents.jit.boundary import STRUCT, call_slot, word_at
 from pg_agents.jit.compiler import call_kernel, type_call
@@ -177,7 +170,7 @@ def _slot_argument(declared: Any, given: Any) -> Any:
     raise TypingError(f"the argument should be a {declared.__name__}, not {given}")
 
 
-@lower_getattr_generic(StructType)
+@extending.lower_getattr_generic(StructType)
 def _read_field(context: Any, builder: Any, struct: StructType, memory: Any, name: str) -> Any:
     kind, field = struct.fields[name], struct.cls._fields[name]
     if field.kind in NUMBERS:
@@ -198,7 +191,7 @@ def _read_field(context: Any, builder: Any, struct: StructType, memory: Any, nam
     return make_view(builder, data, shape)
 
 
-@lower_setattr_generic(StructType)
+@extending.lower_setattr_generic(StructType)
 def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     (struct, given), (memory, value) = signature.args, arguments
     field = struct.cls._fields[name]

@@ -60,11 +60,8 @@ class ThreadPool(Struct):
         """Call ``job.work`` for each of `size` parts, and wait for them all."""
         mailboxes = self.mailboxes
         for part in range(1, self.size):
-            mailboxes[part, _JOB], mailboxes[part, _TASK], mailboxes[part, _ROWS] = (
-                _address(job),
-                task,
-                rows,
-            )
+            mailboxes[part, _JOB] = _address(job)
+            mailboxes[part, _TASK], mailboxes[part, _ROWS] = task, rows
             _swap(mailboxes, part, _OFFERED)
         erased = _struct_at(_address(job), self.any_job)
         erased.work(task, rows, 0, self.size)
@@ -140,9 +137,8 @@ def _way_to_other_cores() -> Callable[[], None]:
     if not hasattr(os, "sched_setaffinity"):
         return lambda: None
     allowed = os.sched_getaffinity(0)
-    return functools.partial(
-        os.sched_setaffinity, 0, allowed - {ctypes.PyDLL(None).sched_getcpu()} or allowed
-    )
+    others = allowed - {ctypes.PyDLL(None).sched_getcpu()}
+    return functools.partial(os.sched_setaffinity, 0, others or allowed)
 
 
 @contextlib.contextmanager

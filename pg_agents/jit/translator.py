@@ -82,9 +82,7 @@ def _translate(function: Any, argument_types: tuple[Any, ...]) -> Fragment:
     code = hooks.run_frontend(function)
     _replace_range(code)
     state = SimpleNamespace(func_ir=code, typemap=None, calltypes=None)
-    hooks.rewrite_registry.apply(
-        "before-inference", state
-    )  # Finds constant indices, powers and errors.
+    hooks.rewrite_registry.apply("before-inference", state)  # For constant indices, powers, errors.
     variables, result, calls, _ = hooks.type_inference_stage(
         _typing_context(), context, code, argument_types, None
     )

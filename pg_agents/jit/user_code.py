@@ -84,12 +84,8 @@ class Snapshot:
         if isinstance(value, ModuleType) and is_users(vars(value)):
             return self._module(value, names)
         if isinstance(value, np.ndarray):
-            contents = (
-                type(value),
-                value.dtype,
-                value.shape,
-                hashlib.sha256(value.tobytes()).digest(),
-            )
+            digest = hashlib.sha256(value.tobytes()).digest()
+            contents = type(value), value.dtype, value.shape, digest
             self._facts.append(contents)
             twin = _arrays.setdefault(contents, value.copy())
             twin.flags.writeable = False
@@ -122,9 +118,8 @@ class Snapshot:
     def _fill(self, twin: FunctionType, function: FunctionType) -> None:
         variables, names = _names_in(function.__code__)
         twin.__defaults__ = self._copy(function.__defaults__, names)
-        twin.__kwdefaults__ = self._members(
-            keywords := function.__kwdefaults__ or {}, keywords, names
-        )
+        keywords = function.__kwdefaults__ or {}
+        twin.__kwdefaults__ = self._members(keywords, keywords, names)
         twin.__globals__.update(self._members(function.__globals__, variables, names))
         for cell, original in zip(twin.__closure__ or (), function.__closure__ or (), strict=True):
             try:

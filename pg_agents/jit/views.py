@@ -11,15 +11,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import (
-    infer_getattr,
-    lower_builtin,
-    lower_getattr,
-    models,
-    register_model,
-    type_callable,
-)
+from numba import extending, types
+from numba.extending import infer_getattr, lower_builtin, lower_getattr, models, register_model
 
 from pg_agents.jit.compiler import primitive
 from pg_agents.jit.hooks import AbstractTemplate, AttributeTemplate, cgutils, templates
@@ -79,7 +72,7 @@ def _shape(context: Any, builder: Any, kind: ViewType, view: Any) -> Any:
     return cgutils.pack_array(builder, open_view(builder, view)[1:])
 
 
-@type_callable(len)
+@extending.type_callable(len)
 def _type_length(context: Any) -> Any:
     return lambda view: types.int64 if isinstance(view, ViewType) else None
 

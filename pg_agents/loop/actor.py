@@ -25,7 +25,7 @@ class Actor(Chooser):
     Attributes:
         latest: Each row's latest step.
         descriptions: What `DESCRIBE` finds; `estimates` is what `VALUE` finds.
-        raw: If it has rows, it gets those that were last explored from.
+        raw: A copy of the latest training step's observations, if an algorithm has given it rows.
         steps_critic: Acting must also advance the recurrent state of the critic.
         envs: 0, 1, 2, ..., to be sliced into lists of rows.
     """
@@ -85,9 +85,8 @@ class Actor(Chooser):
             if network.memory > 0 and purpose != DESCRIBE:
                 network.keep_memory(row, buffer.next_obs, env)
                 if self.steps_critic:
-                    self.critic.keep_memory(
-                        self.critic.forward_row(features, envs, env), buffer.next_obs, env
-                    )
+                    critic_row = self.critic.forward_row(features, envs, env)
+                    self.critic.keep_memory(critic_row, buffer.next_obs, env)
             if buffer.live[env]:
                 self.policy.select(row)
                 self._choose(env, purpose)

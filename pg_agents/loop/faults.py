@@ -2,21 +2,15 @@
 
 import numpy as np
 
-from pg_agents.errors import (
-    LARGEST_INPUT,
-    BadMask,
-    BadObservation,
-    BadReward,
-    DivergenceError,
-    Fault,
-)
+from pg_agents import errors
+from pg_agents.errors import LARGEST_INPUT, BadMask, BadObservation, BadReward, Fault
 from pg_agents.loop.loop import Loop
 
 
 def explain(fault: Fault, loop: Loop, advice: str = "") -> ValueError:
     buffer, step = loop.buffer, loop.counts.steps
     if not isinstance(fault, BadObservation | BadReward):
-        return DivergenceError(f"the agent's weights cannot be used: {fault}")
+        return errors.DivergenceError(f"the agent's weights cannot be used: {fault}")
     if isinstance(fault, BadMask):
         cause, env = fault.args if len(fault.args) > 1 else (fault, _find_bad_input(fault, loop)[1])
         step += 1 + int(buffer.live[:env].sum())

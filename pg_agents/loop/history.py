@@ -25,12 +25,10 @@ class History:
 
     def table(self, last: int | None = None) -> np.ndarray:
         """Rows of (return, length, timestep), for all the episodes or for the `last` few."""
-        with _LOCK:
-            values = self._values if last is None else self._values[-3 * last :]
-            return np.array(values).reshape(-1, 3)
+        return self.since(0 if last is None else -last)
 
     def since(self, first: int) -> np.ndarray:
-        """The rows of `table` from the episode `first` on."""
+        """The rows of `table` from the episode `first` on. A negative one counts from the end."""
         with _LOCK:
             return np.array(self._values[3 * first :]).reshape(-1, 3)
 
@@ -115,11 +113,7 @@ class Counts(Struct):
     def _take(self) -> None:
         with _LOCK:
             taken, episodes = self.taken, self.episodes
-            first = taken % _RING
-            stop = first + episodes - taken
-            self._history.extend(self.ring[first:stop])
-            if stop > _RING:
-                self._history.extend(self.ring[: stop - _RING])
+            self._history.extend(self.ring[np.arange(taken, episodes) % _RING])
             self.taken = episodes
 
     @property

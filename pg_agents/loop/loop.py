@@ -46,7 +46,7 @@ class Learner(Struct):
 class Loop(Struct):
     """Its three parts are called through their addresses, so it is compiled once for them all.
 
-    A part that is left out is its caller's business: the user's own loop steps its env itself.
+    The caller does the work of any part that is left out, as a user's own loop steps its env.
 
     Attributes:
         purpose: What `chooser` acts for.

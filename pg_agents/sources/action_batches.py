@@ -55,7 +55,6 @@ def _share(batch: Any, env: Any) -> Any:
 
 
 def _count_envs(batch: Any) -> int:
-    parts = batch.values() if isinstance(batch, dict) else batch
-    return (
-        max(map(_count_envs, parts), default=0) if isinstance(batch, dict | tuple) else len(batch)
-    )
+    if not isinstance(batch, dict | tuple):
+        return len(batch)
+    return max(map(_count_envs, batch.values() if isinstance(batch, dict) else batch), default=0)

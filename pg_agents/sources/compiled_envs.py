@@ -32,11 +32,8 @@ def _runs_compiled(env: Any) -> bool:
 
 def _has_float16(env: Any) -> bool:
     """Kernels cannot round to float16, so Python must step such an env."""
-    leaves = (
-        *leaves_of(env.observation_space, "observation"),
-        *leaves_of(env.action_space, "action"),
-    )
-    return any(space.dtype == np.float16 for _, space in leaves)
+    both = gym.spaces.Tuple([env.observation_space, env.action_space])
+    return any(space.dtype == np.float16 for _, space in leaves_of(both, "observation"))
 
 
 def _is_patched(env: Any) -> bool:
@@ -105,18 +102,12 @@ class CompiledEnvs(Stepper):
     n_masks: int
 
     def __init__(
-        self,
-        buffer: StepBuffer,
-        envs: list[Any],
-        observations: Observations,
-        actions: Actions | None = None,
+        self, buffer: StepBuffer, envs: list[Any], observations: Observations, actions: Actions
     ) -> None:
         self.buffer, self.dynamics = buffer, tuple(env.unwrapped.dynamics for env in envs)
         first, self.n_masks = envs[0], observations.layout.masks
         self.observed = Columns(first.observation_space, "observation", observations.leaves)
-        self.chosen = Columns(
-            first.action_space, "action", (actions or Actions(first.action_space)).leaves
-        )
+        self.chosen = Columns(first.action_space, "action", actions.leaves)
         self.timers = [time_limits(env) for env in envs]
         self.elapsed, self.limits = np.zeros(len(envs), np.int64), np.full(len(envs), NO_LIMIT)
         for index, env in enumerate(envs):

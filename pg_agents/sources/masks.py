@@ -28,13 +28,9 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
         if hasattr(layer, METHOD):
             return getattr(layer, METHOD)
     core = env.unwrapped
-    if isinstance(core, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
-        # Asking for what is missing would end the workers.
-        return (
-            functools.partial(core.call, METHOD)
-            if all(core.call("has_wrapper_attr", METHOD))
-            else None
-        )
+    has_workers = isinstance(core, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+    if has_workers and all(core.call("has_wrapper_attr", METHOD)):  # Or the call would end them.
+        return functools.partial(core.call, METHOD)
     return None
 
 

@@ -9,16 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from pg_agents.errors import EnvNotRemakable
-from pg_agents.sources.wrapping import (
-    ROLES,
-    Role,
-    comes_from,
-    find_vec_normalize,
-    is_vec_env,
-    layers,
-    single_envs,
-    time_limits,
-)
+from pg_agents.sources import wrapping
+from pg_agents.sources.wrapping import ROLES, Role, is_vec_env, layers, single_envs, time_limits
 
 _ENVPOOL_NO_LIMIT = 2**31 - 1
 _NOT_OF_THE_TASK = {"num_envs", "render_mode", "vector_kwargs", "vectorization_mode", "wrappers"}
@@ -95,9 +87,9 @@ def recipe_of(env: Any) -> EnvRecipe:
     if first is not None and first is not env:
         *inner, core = layers(first)
         wrappers += inner
-    normalizer = find_vec_normalize(env)  # It may be of a subclass.
+    normalizer = wrapping.find_vec_normalize(env)  # It may be of a subclass.
     names = ["VecNormalize" if one is normalizer else type(one).__name__ for one in wrappers]
-    is_pool = comes_from(core, "envpool")
+    is_pool = wrapping.comes_from(core, "envpool")
     spec = None if is_pool else vars(core).get("spec")  # A pool's is not Gymnasium's.
     env_id = getattr(spec, "id", None)
     if first is not None:

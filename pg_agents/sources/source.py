@@ -5,26 +5,19 @@ import copy
 import functools
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from pg_agents.errors import BadMask
+from pg_agents.sources import wrapping
 from pg_agents.sources.endings import KeepsEndings, without_keeper
 from pg_agents.sources.masks import MaskWriter, mask_in, mask_method
 from pg_agents.sources.recipe import EnvRecipe, recipe_of
 from pg_agents.sources.step_buffer import StepBuffer, Stepper
-from pg_agents.sources.wrapping import (
-    Role,
-    envs_have,
-    is_vec_env,
-    layers,
-    role_of,
-    single_envs,
-    time_limits,
-)
+from pg_agents.sources.wrapping import Role, is_vec_env, layers, role_of, single_envs
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Observations
 
@@ -65,9 +58,7 @@ class Source(Stepper):
             insist: Use `seed` even if the env was given with a seed set for its next reset.
         """
         self.buffer, buffer.live[:], self._insist = buffer, True, insist
-        self.chosen_actions: Callable[[], Any] = functools.partial(
-            self.actions.read, buffer.env_actions
-        )
+        self.chosen_actions: Any = functools.partial(self.actions.read, buffer.env_actions)
         buffer.obs[:, buffer.first_memory :] = 0.0
         options, columns = self.observations.options, self.observations.mask_columns
         self.masks = MaskWriter(self.env, columns, options) if options else None
@@ -84,13 +75,13 @@ class Source(Stepper):
         """Each env's info from the latest step."""
         raise NotImplementedError
 
-    def _clocks(self) -> list[int]:
+    def _elapsed_steps(self) -> list[int]:
         """How far each time limit has run. A change shows that someone has used the env."""
-        return [timer._elapsed_steps for timer in time_limits(self.env)]
+        return [timer._elapsed_steps for timer in wrapping.time_limits(self.env)]
 
     def leave(self) -> None:
         """Note where the episodes stand, so that a later `learn` can go on with them."""
-        self._left_at = self._clocks()
+        self._left_at = self._elapsed_steps()
 
     def disturb(self) -> None:
         """Note that other code has used the env, so its episodes cannot be continued."""
@@ -103,7 +94,7 @@ class Source(Stepper):
             )
 
     def undisturbed(self) -> bool:
-        return self._left_at == self._clocks()
+        return self._left_at == self._elapsed_steps()
 
     def _write_batch(self, rewards: Any, terminated: Any, truncated: Any) -> None:
         buffer, rewards = self.buffer, np.asarray(rewards)
@@ -130,7 +121,7 @@ class Source(Stepper):
             for layer in layers(envs[env]):
                 if role_of(type(layer)) is Role.REPORTS_EPISODES:
                     return bool(vars(layer).get("rewards") or vars(layer).get("episode_lengths"))
-        elif is_vec_env(self.env) and envs_have(self.env, "get_episode_rewards"):
+        elif is_vec_env(self.env) and wrapping.envs_have(self.env, "get_episode_rewards"):
             return bool(self.env.get_attr("rewards", [env])[0])
         # The monitor cannot be asked, so only an env that says so has lives, as Atari games do.
         return bool(self.buffer.terminated[env] and info.get("lives"))

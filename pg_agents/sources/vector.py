@@ -31,9 +31,8 @@ class VectorSource(Source):
         settings = core.config if self._is_pool else vars(core)  # type: ignore[attr-defined]
         if (players := settings.get("max_num_players", 1)) > 1:
             raise ValueError(f"this game has {players} players, but an agent needs an env for one")
-        if (self._is_pool or comes_from(core, "ale_py")) and 0 < settings[
-            "batch_size"
-        ] < self.n_envs:
+        self._may_be_atari = self._is_pool or comes_from(core, "ale_py")
+        if self._may_be_atari and 0 < settings["batch_size"] < self.n_envs:
             raise ValueError(
                 "a vector env must step all of its envs together: leave out batch_size"
             )
@@ -45,8 +44,8 @@ class VectorSource(Source):
         self.observations.write(self.observation, self.buffer.obs, self.n_envs)
         if self.masks:
             self.masks.write_all(self._info, self.observation, self.buffer.obs)
-        atari = self._is_pool or comes_from(self.env.unwrapped, "ale_py")
-        self._has_lives, self._frames = atari and "lives" in self._info_of(0), np.zeros(self.n_envs)
+        self._has_lives = self._may_be_atari and "lives" in self._info_of(0)
+        self._frames = np.zeros(self.n_envs)
 
     @in_python
     def step(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
@@ -78,15 +79,6 @@ def envs_have(vec_env: Any, name: str) -> bool:
     return hasattr(layers(vec_env)[-1], "has_attr") and vec_env.has_attr(name)
 
 
-def all_layers(env: Any) -> list[Any]:
-    """The layers of `env`, and of each of its `single_envs`."""
-    return [
-        layer
-        for one in {id(e): e for e in (env, *single_envs(env))}.values()
-        for layer in layers(one)
-    ]
-
-
 def time_limits(env: Any) -> list[Any]:
     """The wrappers that limit episodes, and each `FunctionEnv` that limits its own."""
     return [
@@ -117,7 +109,8 @@ def find_vec_normalize(env: Any) -> Any:
 def frozen_statistics(env: Any) -> Iterator[None]:
     """Keep scaling wrappers from adapting, and Gymnasium's from scaling rewards."""
     with contextlib.ExitStack() as stack:
-        for layer in all_layers(env):
+        inner = (one for one in single_envs(env) if one is not env)
+        for layer in itertools.chain(layers(env), *map(layers, inner)):
             scales = Role.SCALES_REWARDS in map(role_of, type(layer).__mro__)
             if scales and "step" not in vars(layer):
                 stack.callback(delattr, layer, "step")

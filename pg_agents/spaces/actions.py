@@ -96,11 +96,10 @@ class Actions:
         arrays = (_cast(rows[:, columns], part, as_drawn) for _, part, columns in self.leaves)
         return nest(self.space, arrays)
 
-    def read_one(self, row: np.ndarray, as_drawn: bool = False) -> Any:
-        arrays = [(_cast(row[None, at], part, as_drawn), part) for _, part, at in self.leaves]
-        ones = (
-            one[0] if isinstance(part, spaces.Discrete) else one[0, ...] for one, part in arrays
-        )
+    def read_one(self, row: np.ndarray) -> Any:
+        """A Discrete part is a scalar, and any other is an array, even with no axes."""
+        arrays = [(_cast(row[None, at], part, False), part) for _, part, at in self.leaves]
+        ones = (x[0] if isinstance(part, spaces.Discrete) else x[0, ...] for x, part in arrays)
         return nest(self.space, ones)
 
     def reader(self, rows: np.ndarray) -> Callable[[], Any]:

@@ -11,7 +11,7 @@ WHOLE = 1.5 * 2.0**52  # Adding this to a float rounds it to a whole number.
 
 
 class ObservationCheck(Struct):
-    """Refuses a raw row that would spoil the weights or index past them."""
+    """Checks the real and the discrete parts of a row of raw observations."""
 
     dense: int
     starts: np.ndarray

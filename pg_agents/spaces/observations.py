@@ -20,7 +20,7 @@ _NUMBERS = (numbers.Number, np.bool_)
 class Leaf(NamedTuple):
     """One array within an observation."""
 
-    path: tuple[Any, ...]
+    path: Path
     space: Any
     columns: slice
 
@@ -95,15 +95,8 @@ class Observations:
         self.memory_columns = slice(self.mask_columns.stop, self.width)
         self.starts = np.array(starts, np.int64)
         in_bytes = all(_fits_in_bytes(part) for path, part in arrays if path in images)
-        self.layout = layout = FeatureLayout(
-            dense,
-            np.array(sizes, np.int64),
-            np.concatenate(order),
-            tuple(found),
-            in_bytes,
-            sum(options),
-            memory,
-        )
+        features = dense, np.array(sizes, np.int64), np.concatenate(order), tuple(found)
+        self.layout = layout = FeatureLayout(*features, in_bytes, sum(options), memory)
         self.checker = ObservationCheck(layout, self.starts)
         if not layout.plain:
             self.checker = RichCheck(layout, self.starts, list(options))
@@ -133,7 +126,9 @@ class Observations:
         found = []
         for leaf, value in [(leaf, leaf.read(observation)) for leaf in self.leaves]:
             shape = leaf.space.shape if count is None else (count, *leaf.space.shape)
-            if value.shape != shape and not (from_env and _long(value.shape) == _long(shape)):
+            if value.shape != shape and not (
+                from_env and _squeezed(value.shape) == _squeezed(shape)
+            ):
                 raise ValueError(
                     f"{leaf.name} has shape {value.shape}, but should have shape {shape} "
                     f"for the space {leaf.space}"
@@ -183,7 +178,7 @@ def _fits_in_bytes(space: Any) -> bool:
     return space.dtype.kind != "f" and space.low.min() >= 0 and space.high.max() <= 255
 
 
-def _long(shape: tuple[int, ...]) -> list[int]:
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
     return [length for length in shape if length != 1]
 
 
@@ -208,14 +203,10 @@ def _check_tuples(space: Any, observation: Any) -> None:
             _check_tuples(part, observation[key])
 
 
-def _writer(
-    space: Any, path: tuple[Any, ...], leaves: dict[Any, Leaf], row: np.ndarray
-) -> Callable[[Any], bool]:
+def _writer(space: Any, path: Path, leaves: dict[Path, Leaf], row: Any) -> Callable[[Any], bool]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         kind: Any = dict if isinstance(space, spaces.Dict) else tuple
-        parts = [
-            (key, _writer(part, (*path, key), leaves, row)) for key, part in parts_of(space).items()
-        ]
+        parts = [(k, _writer(one, (*path, k), leaves, row)) for k, one in parts_of(space).items()]
 
         def write_parts(observation: Any) -> bool:
             if not isinstance(observation, kind) or len(observation) != len(parts):
@@ -242,11 +233,8 @@ def _writer(
         return True
 
     def write_array(observation: Any) -> bool:
-        if (
-            type(observation) is not np.ndarray
-            or observation.shape != shape
-            or observation.dtype.kind not in "fiub"
-        ):
+        usual = type(observation) is np.ndarray and observation.shape == shape
+        if not usual or observation.dtype.kind not in "fiub":
             return False
         target[...] = observation
         return True

@@ -48,8 +48,7 @@ def write(file: Any, header: dict[str, Any], arrays: Arrays) -> None:
     if len(text) > MAX_JSON_BYTES:
         raise ValueError(f"the agent's {HEADER} passes the limit of {MAX_JSON_BYTES >> 20} MiB")
     if not _is_path(file):
-        _write_zip(file, text, arrays)
-        return
+        return _write_zip(file, text, arrays)
     with replacing(checkpoint_path(file)) as partial, partial.open("wb") as stream:
         _write_zip(stream, text, arrays)
 

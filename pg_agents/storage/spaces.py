@@ -1,6 +1,7 @@
-"""Gymnasium's spaces as JSON and arrays, for checkpoints."""
+"""Gymnasium's spaces as JSON and arrays, for checkpoints and exports."""
 
 import inspect
+import json
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,31 @@ def describe_space(space: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         return {"type": "MultiDiscrete", "nvec": stored(space.nvec), "start": stored(space.start)}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
-    return {
-        "type": "Discrete",
-        "n": int(space.n),
-        "start": int(space.start),
-        "dtype": str(space.dtype),
-    }
+    n, start = int(space.n), int(space.start)
+    return {"type": "Discrete", "n": n, "start": start, "dtype": str(space.dtype)}
+
+
+def space_as_json(space: Any) -> str:
+    """`describe_space` for an export, with the arrays written out. An infinite bound is null."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def written_out(part: dict[str, Any]) -> dict[str, Any]:
+        for key in ("low", "high", "nvec", "start") if part.keys() & {"low", "nvec"} else ():
+            if key in part:
+                array = arrays[part[key]]
+                part |= {key: _compact(array), "shape": array.shape, "dtype": str(array.dtype)}
+        part.pop("bounded", None)
+        return part
+
+    description = json.dumps(describe_space(space, arrays), default=np.generic.item)
+    return json.dumps(json.loads(description, object_hook=written_out), allow_nan=False)
+
+
+def _compact(array: np.ndarray) -> Any:
+    """One number where all are the same, as an image's bounds are."""
+    if array.size and (array == array.flat[0]).all():
+        array = np.asarray(array.flat[0])
+    return np.where(np.isinf(array), np.array(None), array).tolist()
 
 
 def rebuild_space(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> spaces.Space:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pg_agents import checks
+from pg_agents.config.base import Sizes
 from pg_agents.config.schedule import Asked, Line, through
 from pg_agents.loop.history import History
 from pg_agents.model.parameters import GROUPS, get_parameters, set_parameters
@@ -12,7 +13,7 @@ from pg_agents.storage.migrations import Arrays, Header
 from pg_agents.storage.schedules import table_of
 from pg_agents.storage.spaces import describe_space, rebuild_space
 from pg_agents.training.own_loop import OwnLoop
-from pg_agents.training.trainer import Trainer, sizes_of
+from pg_agents.training.trainer import Trainer
 
 
 def describe(trainer: Trainer, sampled: bool) -> tuple[Header, Arrays]:
@@ -22,19 +23,15 @@ def describe(trainer: Trainer, sampled: bool) -> tuple[Header, Arrays]:
         sampled: Tabulate those that are functions. Otherwise their latest values stand in.
     """
     values = {name: getattr(trainer.in_force, name) for name in trainer.config.settings()}
-    tables = {
-        name: table_of(one, sampled)
-        for name, one in values.items()
-        if isinstance(one, Line | Asked)
-    }
+    schedules = {name: one for name, one in values.items() if isinstance(one, Line | Asked)}
+    tables = {name: table_of(one, sampled) for name, one in schedules.items()}
     arrays: Arrays = {"schedules": tables}
+    generators = trainer.random.items()
     header: Header = {
         "settings": {name: value for name, value in values.items() if name not in tables},
         "automatic": trainer.config.left_open(),
         "n_envs": trainer.sizes.n_envs,
-        "generators": {
-            name: random.generator.bit_generator.state for name, random in trainer.random.items()
-        },
+        "generators": {name: one.generator.bit_generator.state for name, one in generators},
     }
     if (model := trainer.built) is not None:
         bounds = arrays["spaces"] = {}
@@ -62,7 +59,7 @@ def restore(trainer: Trainer, header: Header, arrays: Arrays) -> None:
     bounds = arrays.get("spaces", {})
     observations = Observations(rebuild_space(header["observation_space"], bounds))
     actions = Actions(rebuild_space(header["action_space"], bounds))
-    sizes = sizes_of(actions, checks.whole(1)("n_envs", header["n_envs"]))
+    sizes = Sizes(checks.whole(1)("n_envs", header["n_envs"]), actions.reals)
     trainer.configure(trainer.config.reopened(header["automatic"], sizes), sizes)
     trainer.build(observations, actions, initialise=False)
     set_parameters(trainer.model, {group: arrays[group] for group in GROUPS}, True)

@@ -1,1 +1,1 @@
-"""What an update works with: its stream of steps, the stored ones, and the trainer."""
+"""Training: the trainer, an algorithm's base class, and the steps that it stores."""

@@ -29,15 +29,14 @@ class EnvSlot:
         """The user's own object, or None."""
         return None if self.source is None else self.source.env
 
-    def connect(self, source: Source | None, model: Model | None) -> None:
-        if source is not None and model is not None:
-            self.check_fit(source, model, exactly=True)
-            source.adopt(model.observations, model.actions)
-            if model.scaler.count == 0 and not model.scaler.held:
-                model.choose_scaling(find_vec_normalize(source.env))
-            # Until it has trained here, the agent still needs what it was trained behind.
-            lacking = self._lacks_normalizer(source, model)
-            self.recipe = source.recipe.behind_vec_normalize() if lacking else source.recipe
+    def connect(self, source: Source, model: Model) -> None:
+        self.check_fit(source, model, exactly=True)
+        source.adopt(model.observations, model.actions)
+        if model.scaler.count == 0 and not model.scaler.held:
+            model.choose_scaling(find_vec_normalize(source.env))
+        # Until it has trained here, the agent still needs what it was trained behind.
+        lacking = self._lacks_normalizer(source, model)
+        self.recipe = source.recipe.behind_vec_normalize() if lacking else source.recipe
         self.source, self.facade = source, None
 
     def check_fit(self, source: Source, model: Model, exactly: bool = False) -> None:

@@ -35,7 +35,7 @@ class OwnLoop:
         self.awaits_outcome = self.mid_episode = self.broken = self._outcome_refused = False
 
     def _compile(self) -> None:
-        """Late, so that loading an agent amid its loop compiles nothing."""
+        """Left until the first step, so that loading an agent that was saved here is quick."""
         stream = self.stream
         learn, act = compiled(stream.algorithm.learn, long=True), compiled(stream.actor.act)
         continuous = stream.model.actions.reals > 0
@@ -71,11 +71,8 @@ class OwnLoop:
                 self._act(1, EXPLORE)
             except Fault as fault:
                 raise self.stream.explain(fault) from None
-        except ValueError:
-            if self.mid_episode:
-                buffer.obs[:] = buffer.next_obs
-            else:
-                buffer.obs[:] = 0
+        except ValueError:  # The refused observation must not stay in the buffer.
+            buffer.obs[:] = buffer.next_obs if self.mid_episode else 0
             raise
         self.awaits_outcome = True
         return self._read_action()

@@ -34,9 +34,9 @@ class Trainer:
 
     Attributes:
         config: The settings as they were given; `in_force` has the automatic ones filled in.
-        driver: Whose episodes the stream is amid. None if it must start afresh.
+        driver: The source or own loop whose episodes are under way. None if the next start afresh.
         thread: The one that is inside `learn`, if any is.
-        spare_actors: The one that last evaluated, by its rows. Making one takes milliseconds.
+        spare_actors: The last evaluation's, by its number of envs. Making one takes milliseconds.
         missing_class: The user's class that a loaded agent would need in order to learn.
     """
 
@@ -89,7 +89,7 @@ class Trainer:
         return self.config.in_force(self.sizes._replace(n_envs=n_envs))
 
     def turn_for(self, call: str) -> AbstractContextManager[Any]:
-        """What `call` must hold, because it needs the agent to stand still."""
+        """The lock for a `call` during which no other thread may train the agent."""
         if self.thread not in (None, threading.get_ident()):
             raise RuntimeError(
                 f"{call} was called while another thread is in learn. Call it from a callback"
@@ -101,7 +101,7 @@ class Trainer:
         if initialise:
             model.initialise(self.random["weights"].generator)
         self.built = model
-        self.configure(self.config, sizes_of(actions, self.sizes.n_envs))
+        self.configure(self.config, Sizes(self.sizes.n_envs, actions.reals))
 
     def count_updates(self) -> int:
         return self.updates if self.stream is None else self.stream.algorithm.updates
@@ -156,7 +156,3 @@ class Trainer:
         compile_parts(loop, model.theta.gradient)
         for method in algorithm.called_from_python():
             compiled(method)
-
-
-def sizes_of(actions: Actions, n_envs: int) -> Sizes:
-    return Sizes(n_envs, actions.reals)

@@ -92,8 +92,8 @@ class Chart:
     def line(self, x: Any, y: Any, colour: str, width: int = 2) -> None:
         self.pen.line(self._points(x, y), colour, SMOOTHING * width)
 
-    def area(self, x: Any, y: Any, colour: str, base: float = 0.0) -> None:
-        self.pen.polygon(self._points([x[0], *x, x[-1]], [base, *y, base]), colour)
+    def area(self, x: Any, y: Any, colour: str) -> None:
+        self.pen.polygon(self._points([x[0], *x, x[-1]], [0.0, *y, 0.0]), colour)
 
     def dots(self, x: Any, y: Any, colour: str, radius: int) -> None:
         for centre in np.reshape(self._points(x, y), (-1, 2)).tolist():
@@ -122,6 +122,13 @@ class Canvas:
         self.text(box.left + 12, box.top + 18, title, 14)
         self.text(box.right - 12, box.top + 18, figure, 19 if colour != INK else 14, colour, "r")
         return box.inset(12, 36, 12, 10)
+
+    def vertical_axis(self, box: Box, y: np.ndarray) -> tuple[Box, tuple[float, float]]:
+        """Label the limits of `y`. Returns the room that is left, and the limits."""
+        low, high = round_limits(y.min(), y.max())
+        self.text(box.left + 34, box.top + 3, short(high), 11, align="r")
+        self.text(box.left + 34, box.bottom - 4, short(low), 11, align="r")
+        return box.inset(left=40), (low, high)
 
     @contextlib.contextmanager
     def chart(self, box: Box, xs: tuple[float, float], ys: tuple[float, float]) -> Iterator[Chart]:

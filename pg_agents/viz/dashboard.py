@@ -5,21 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.analysis.curves import trailing_mean
+from pg_agents.analysis.plots import trailing_mean
 from pg_agents.loop.history import History
-from pg_agents.viz.canvas import (
-    CARD,
-    GREEN,
-    INK,
-    ORANGE,
-    PURPLE,
-    TRACK,
-    Box,
-    Canvas,
-    Hue,
-    round_limits,
-    short,
-)
+from pg_agents.viz.canvas import CARD, GREEN, INK, ORANGE, PURPLE, TRACK, Box, Canvas, Hue, short
 from pg_agents.viz.playback import Scene, env_name
 from pg_agents.viz.policy_card import draw_policy
 
@@ -58,14 +46,6 @@ def draw_frame(agent: Any, scene: Scene, status: str | None = None, curve: bool 
     return canvas.image
 
 
-def _vertical_axis(canvas: Canvas, box: Box, y: np.ndarray) -> tuple[Box, tuple[float, float]]:
-    """Label the limits of `y`. Returns the room that is left, and the limits."""
-    low, high = round_limits(y.min(), y.max())
-    canvas.text(box.left + 34, box.top + 3, short(high), 11, align="r")
-    canvas.text(box.left + 34, box.bottom - 4, short(low), 11, align="r")
-    return box.inset(left=40), (low, high)
-
-
 def _draw_trace(
     canvas: Canvas, box: Box, steps: int, title: str, values: Sequence[float], hue: Hue
 ) -> None:
@@ -73,7 +53,7 @@ def _draw_trace(
     x, span = np.arange(len(y)), 25
     while span < steps - 1:  # Doubling, so that the line stands still most of the time.
         span *= 2
-    box, limits = _vertical_axis(canvas, canvas.card(box, title, short(values[-1]), hue.strong), y)
+    box, limits = canvas.vertical_axis(canvas.card(box, title, short(values[-1]), hue.strong), y)
     with canvas.chart(box, (-0.02 * span, 1.02 * span), limits) as chart:
         for level in limits:
             chart.line(chart.xs, [level, level], TRACK, 1)
@@ -90,9 +70,8 @@ def _draw_learning_curve(canvas: Canvas, box: Box, history: History, steps: int)
     x, y = history.timesteps, history.returns
     mean = trailing_mean(y, max(10, len(y) // 50))
     some = np.linspace(0, len(y) - 1, min(len(y), 400)).astype(int)
-    box, limits = _vertical_axis(
-        canvas, canvas.card(box, title, short(mean[-1]), PURPLE.strong), y[some]
-    )
+    room = canvas.card(box, title, short(mean[-1]), PURPLE.strong)
+    box, limits = canvas.vertical_axis(room, y[some])
     with canvas.chart(box, (0, max(steps, x[-1])), limits) as chart:
         chart.dots(x[some], y[some], PURPLE.pale, 2)
         chart.line(x[some], mean[some], PURPLE.strong)

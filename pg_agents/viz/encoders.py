@@ -11,8 +11,8 @@ from typing import Any
 from pg_agents.extras import require
 
 FASTEST_GIF = 50  # Frames a second. Browsers stretch any briefer frame to a tenth of a second.
-# Counting only the pixels that change is quick, but counts a colour as it goes. Two plain frames
-# at the end make the last ones go.
+# Counting only the pixels that change is quick, but counts a colour only when it disappears. Two
+# plain frames at the end make the last frame's colours disappear.
 _PALETTE = "tpad=stop=1:color=black,tpad=stop=1:color=white,palettegen=stats_mode=diff"
 
 
@@ -22,12 +22,8 @@ def write_gif(path: Path, images: Iterator[Any], fps: float) -> None:
         images, fps = _thinned(images, FASTEST_GIF / fps), FASTEST_GIF
     with tempfile.TemporaryDirectory() as folder:
         film, palette = f"file:{folder}/film.nut", f"file:{folder}/palette.png"
-        _encode(
-            images,
-            fps,
-            *("-c:v", "flashsv", "-g", "1000000", film),
-            *("-vf", _PALETTE, "-update", "1", palette),
-        )
+        lossless = "-c:v", "flashsv", "-g", "1000000", film
+        _encode(images, fps, *lossless, "-vf", _PALETTE, "-update", "1", palette)
         _ffmpeg(
             *("-i", film, "-i", palette, "-lavfi", "paletteuse=dither=none:diff_mode=rectangle"),
             *("-final_delay", str(min(round(100 / fps), 65_535)), "-f", "gif", f"file:{path}"),
@@ -44,12 +40,9 @@ def _thinned(images: Iterator[Any], share: float) -> Iterator[Any]:
 
 def write_mp4(path: Path, images: Iterator[Any], fps: float) -> None:
     """H.264 as every player takes it."""
-    _encode(
-        images,
-        fps,
-        *("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p"),
-        *("-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-f", "mp4", f"file:{path}"),
-    )
+    even_sides = "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"
+    codec = "-pix_fmt", "yuv420p", "-c:v", "libx264", "-preset", "veryfast", "-crf", "20"
+    _encode(images, fps, *even_sides, *codec, "-f", "mp4", f"file:{path}")
 
 
 def _encode(images: Iterator[Any], fps: float, *outputs: str) -> None:

@@ -1,5 +1,6 @@
 """The policy on a toy env or a grid world, in Matplotlib."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from pg_agents.viz.grids import GridWorld, plot_grid
 from pg_agents.viz.stage import staged
 
 _BEST = {"color": "black", "linestyle": "--", "linewidth": 1.2, "label": "best"}
+_BAND = {"alpha": 0.2, "linewidth": 0}
 
 
 def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
@@ -39,27 +41,20 @@ def plot_policy(agent: Any, env: Any = None, *, ax: Any = None) -> Any:
         if any(isinstance(wrapper, gym.ActionWrapper) for wrapper in wrappers):
             raise ValueError("plot_policy cannot follow a wrapper that changes the actions")
 
-        def seen(observation: Any) -> Any:
-            for wrapper in wrappers:
-                if isinstance(wrapper, gym.ObservationWrapper):
-                    observation = wrapper.observation(observation)
-            return observation
-
         masks = None
         if agent.use_masks:
             if not isinstance(core, GridWorld):
                 raise ValueError("plot_policy draws an agent with masks only on a grid world")
             masks = tabulate_masks(env, core, len(core.P))
 
-        def asked(observation: Any) -> dict[str, Any]:
-            return {} if masks is None else {"action_masks": masks[observation]}
+        def ask(method: Callable[..., Any], observation: Any) -> Any:
+            mask = {} if masks is None else {"action_masks": masks[observation]}
+            for wrapper in wrappers:
+                if isinstance(wrapper, gym.ObservationWrapper):
+                    observation = wrapper.observation(observation)
+            return method(observation, **mask)
 
-        def policy(observation: Any) -> Any:
-            return agent.distribution(seen(observation), **asked(observation))
-
-        def value(observation: Any) -> Any:
-            return agent.value(seen(observation), **asked(observation))
-
+        policy, value = (functools.partial(ask, one) for one in (agent.distribution, agent.value))
         ax = axes_or_new(ax)
         if isinstance(core, GridWorld):
             plot_grid(ax, core, policy, value if model_of(agent).has_critic else None)
@@ -93,7 +88,7 @@ def _plot_density(ax: Any, target: float, normal: Any) -> None:
     actions = np.union1d(np.linspace(-BOUND, BOUND, 201), mean + std * np.linspace(-4, 4, 101))
     density = np.exp(-0.5 * ((actions - mean) / std) ** 2) / (std * np.sqrt(2 * np.pi))
     (line,) = ax.plot(actions, density, label="policy")
-    ax.fill_between(actions, density, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.fill_between(actions, density, color=line.get_color(), **_BAND)
     ax.axvline(target, **_BEST)
     ax.set(xlabel="action", ylabel="density", xlim=(-BOUND, BOUND))
 
@@ -103,8 +98,6 @@ def _plot_action_by_context(ax: Any, target: float, policy: Callable[[Any], Any]
     normals = [policy(np.array([x, 1], np.float32)) for x in contexts]
     mean, std = np.array([(normal.mean.item(), normal.std.item()) for normal in normals]).T
     (line,) = ax.plot(contexts, mean, label="policy: mean and std")
-    ax.fill_between(
-        contexts, mean - std, mean + std, color=line.get_color(), alpha=0.2, linewidth=0
-    )
+    ax.fill_between(contexts, mean - std, mean + std, color=line.get_color(), **_BAND)
     ax.plot(contexts, target + contexts, **_BEST)
     ax.set(xlabel="context x", ylabel="action")

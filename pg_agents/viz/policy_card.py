@@ -65,13 +65,8 @@ def _draw_part(
     probs = np.ravel(policy.probs)
     if isinstance(space, spaces.MultiBinary):
         names = [f"bit {index}" for index in range(MAX_ROWS)]
-        _bars(
-            canvas,
-            canvas.card(box, f"{title}: chance of 1", shown),
-            names,
-            probs[:MAX_ROWS],
-            action,
-        )
+        room = canvas.card(box, f"{title}: chance of 1", shown)
+        _bars(canvas, room, names, probs[:MAX_ROWS], action)
     elif isinstance(space, spaces.MultiDiscrete):
         rows = canvas.card(box, title, shown).rows(min(len(action), MAX_ROWS), 4)
         groups = np.split(probs, np.cumsum(space.nvec.ravel())[:-1])
@@ -87,9 +82,7 @@ def _draw_part(
             _columns(canvas, canvas.card(box, title, note), probs, chosen, probs.max())
 
 
-def _bars(
-    canvas: Canvas, box: Box, names: list[str], probs: np.ndarray, picked: np.ndarray
-) -> None:
+def _bars(canvas: Canvas, box: Box, names: list[str], probs: np.ndarray, picked: Any) -> None:
     rows = box.rows(len(probs), 8 if len(probs) <= 4 else 4, tallest=30)
     for row, name, share, strong in zip(rows, names, probs, picked, strict=False):
         track = row.inset(left=56, right=40)
@@ -114,18 +107,10 @@ def _columns(canvas: Canvas, box: Box, probs: np.ndarray, chosen: int, top: floa
         canvas.block(filled, BLUE.strong if index == picked else BLUE.pale)
 
 
-def _densities(
-    canvas: Canvas,
-    box: Box,
-    space: spaces.Box,
-    mean: np.ndarray,
-    std: np.ndarray,
-    action: np.ndarray,
-) -> None:
+def _densities(canvas: Canvas, box: Box, space: Any, mean: Any, std: Any, action: Any) -> None:
     """A bell of each mean and deviation, at full height. Grey lies outside the Box."""
-    rows = box.inset(bottom=14 if len(action) <= 2 else 0).rows(
-        len(action), 16 if len(action) <= 2 else 3
-    )
+    roomy = len(action) <= 2  # Then there is space for ticks.
+    rows = box.inset(bottom=14 if roomy else 0).rows(len(action), 16 if roomy else 3)
     z = np.linspace(-4, 4, 65)
     for index, row in enumerate(rows):
         low, high = float(space.low.flat[index]), float(space.high.flat[index])
@@ -143,9 +128,9 @@ def _densities(
             inside = np.clip(x, *xs)
             bell = np.exp(-0.5 * ((inside - mean[index]) / max(std[index], 1e-30)) ** 2)
             chart.area(inside, bell, BLUE.pale)
-            chart.line(inside, bell, BLUE.strong, 2 if len(action) <= 2 else 1)
+            chart.line(inside, bell, BLUE.strong, 2 if roomy else 1)
             chart.line([action[index]] * 2, [0, 1], INK)
-        if len(action) <= 2:
+        if roomy:
             for tick in left, (left + right) / 2, right:
                 across = round(np.interp(tick, xs, (row.left, row.right)))
                 canvas.text(across, row.bottom + 8, short(tick), 11, align="m")

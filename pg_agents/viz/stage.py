@@ -15,29 +15,18 @@ from gymnasium.vector import VectorEnv
 
 from pg_agents.agent import Agent, check_env, model_of, status_of
 from pg_agents.extras import require
+from pg_agents.sources import wrapping
 from pg_agents.sources.recipe import recipe_of
 from pg_agents.sources.single import open_source
-from pg_agents.sources.wrapping import (
-    ROLES,
-    Role,
-    find_vec_normalize,
-    frozen_statistics,
-    is_single_env,
-    is_vec_env,
-    layers,
-    overlap,
-)
+from pg_agents.sources.wrapping import ROLES, Role, is_single_env, is_vec_env, layers
 from pg_agents.training.env_slot import check_spaces
 
 MAKE_IT_YOURSELF = 'Pass a single env of its own, made with render_mode="rgb_array"'
 
 # A copy leaves these out: they write files, open windows or hide the true reward, and none of
 # them changes what the agent sees or does.
-_NOT_COPIED = {
-    name
-    for name, role in ROLES.items()
-    if role in (Role.REPORTS_EPISODES, Role.WATCHES, Role.SCALES_REWARDS)
-}
+_LEFT_OUT = Role.REPORTS_EPISODES, Role.WATCHES, Role.SCALES_REWARDS
+_NOT_COPIED = {name for name, role in ROLES.items() if role in _LEFT_OUT}
 
 
 @contextlib.contextmanager
@@ -52,22 +41,22 @@ def staged(agent: Any, env: Any = None) -> Iterator[gym.Env]:
     if not hasattr(agent, "predict"):
         raise TypeError(f"the first argument should be an agent, not {agent!r:.100}")
     with contextlib.ExitStack() as stack:
-        if not _ready(agent, env):
+        if not _is_usable(agent, env):
             env = _stand_in(agent, env)
             stack.callback(_close, env)
         if isinstance(agent, Agent):
             check_spaces(env.observation_space, env.action_space, model_of(agent), exactly=False)
             if not recipe_of(env).wrappers:  # Or one of them may stand in for a VecNormalize.
                 check_env(agent, open_source(env))
-        stack.enter_context(frozen_statistics(env))
+        stack.enter_context(wrapping.frozen_statistics(env))
         yield env
 
 
-def _ready(agent: Any, env: Any) -> bool:
+def _is_usable(agent: Any, env: Any) -> bool:
     if not (is_single_env(env) and env.render_mode == "rgb_array"):
         return False
     learning = isinstance(agent, Agent) and status_of(agent).is_learning
-    return not (learning and overlap(env, status_of(agent).env))
+    return not (learning and wrapping.overlap(env, status_of(agent).env))
 
 
 def _stand_in(agent: Any, env: Any) -> gym.Env:
@@ -124,7 +113,7 @@ def _pygame_twin(value: Any) -> Any:
 
 
 def _one_of_many(env: Any) -> gym.Env:
-    normalizer, (*outer, core) = find_vec_normalize(env), layers(env)
+    normalizer, (*outer, core) = wrapping.find_vec_normalize(env), layers(env)
     for layer in outer:
         if layer is not normalizer and type(layer).__name__ not in _NOT_COPIED:
             raise ValueError(

@@ -1,14 +1,13 @@
 """Watching an agent play, in a window or in a notebook."""
 
 import contextlib
-import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from pg_agents.analysis.evaluate import check_options
 from pg_agents.viz.dashboard import draw_frame
-from pg_agents.viz.notebook import Cell, show_film, shows_in_cell
+from pg_agents.viz.notebook import show_film, shows_in_cell
 from pg_agents.viz.playback import Scene, env_name, frame_rate, play
 from pg_agents.viz.stage import staged
 from pg_agents.viz.window import Window
@@ -22,16 +21,12 @@ class ScenePlayer:
     """Moves through scenes at the speed that the window's keys ask for, skipping frames to keep up.
 
     Attributes:
+        window: A `Window`, or a notebook's `Cell`.
         returns: Of the episodes that have ended.
     """
 
     def __init__(
-        self,
-        agent: Any,
-        scenes: Iterator[Scene],
-        window: Window | Cell,
-        fps: float,
-        curve: bool = False,
+        self, agent: Any, scenes: Iterator[Scene], window: Any, fps: float, curve: bool = False
     ) -> None:
         self.agent, self.scenes, self.window = agent, scenes, window
         self.fps, self.curve = fps, curve
@@ -105,27 +100,17 @@ def watch(
     )
     in_cell = shows_in_cell(window)
     with staged(agent, env) as env:
-        episodes = functools.partial(
-            play, agent, env, deterministic=deterministic, seed=seed, max_episode_steps=limit
-        )
+        title, fps = env_name(env), frame_rate(env, fps)
         if in_cell:
-            return show_film(agent, episodes(n_episodes or 1), env_name(env), frame_rate(env, fps))
-        return _show_in_window(agent, episodes, n_episodes, env_name(env), frame_rate(env, fps))
-
-
-def _show_in_window(
-    agent: Any,
-    episodes: Callable[[int | None], Iterator[Scene]],
-    n_episodes: int | None,
-    title: str,
-    fps: float,
-) -> list[float]:
-    with contextlib.closing(Window(title)) as window:
-        if n_episodes is None and not window.visible:
-            n_episodes = 1  # Nobody could close it.
-        player = ScenePlayer(agent, episodes(n_episodes), window, fps)
-        while not window.closed:
-            began = time.perf_counter()
-            player.tick()
-            time.sleep(max(0, began + TICK - time.perf_counter()))
-    return player.returns
+            scenes = play(agent, env, n_episodes or 1, deterministic, seed, limit)
+            return show_film(agent, scenes, title, fps)
+        with contextlib.closing(Window(title)) as screen:
+            if n_episodes is None and not screen.visible:
+                n_episodes = 1  # Nobody could close it.
+            scenes = play(agent, env, n_episodes, deterministic, seed, limit)
+            player = ScenePlayer(agent, scenes, screen, fps)
+            while not screen.closed:
+                began = time.perf_counter()
+                player.tick()
+                time.sleep(max(0, began + TICK - time.perf_counter()))
+        return player.returns

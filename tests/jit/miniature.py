@@ -56,7 +56,8 @@ class Miniature:
     def __init__(self, folder):
         self.folder, self.package, self.cache = folder, folder / "pg_agents", folder / "cache"
         shutil.copytree(Path(source_files.FOLDER, "jit"), self.package / "jit")
-        shutil.copy(source_files.__file__, self.package)
+        for name in "source_files.py", "files.py":
+            shutil.copy(Path(source_files.FOLDER, name), self.package)
         (self.package / "__init__.py").write_text("import pg_agents.source_files")
         (self.package / "toy.py").write_text(TOY)
 

@@ -24,10 +24,8 @@ def _call(typing_context: Any, address: Any, restart: Any, arrays: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, restart, views = arguments
-        given = [restart]
-        given += [
-            open_view(builder, builder.extract_value(views, k))[0] for k in range(len(arrays))
-        ]
+        parts = (builder.extract_value(views, k) for k in range(len(arrays)))
+        given = [restart, *(open_view(builder, view)[0] for view in parts)]
         function = ir.FunctionType(address.type, [one.type for one in given])
         return builder.call(builder.inttoptr(address, function.as_pointer()), given)
 

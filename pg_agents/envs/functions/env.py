@@ -96,20 +96,14 @@ class FunctionEnv(CompiledEnv):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         dynamics, limit = self._running("step"), self._max_episode_steps
-        dynamics.action[:] = self._checked(action)
+        space: Any = self.action_space
+        usual = dynamics.rules.discrete and type(action) in (int, np.int64)
+        valid = usual and space.start <= action < space.start + space.n  # A quick check first.
+        dynamics.action[:] = action if valid else dynamics.rules.action_vector(action)
         observation = self._run(reset=False)
         self._elapsed_steps += 1
         truncated = limit is not None and self._elapsed_steps >= limit
         return observation, dynamics.reward, dynamics.terminated, truncated, {}
-
-    def _checked(self, action: Any) -> Any:
-        """The action's numbers, in the space's order."""
-        space: Any = self.action_space
-        rules = self.dynamics.rules
-        usual = rules.discrete and type(action) in (int, np.int64)
-        if usual and space.start <= action < space.start + space.n:
-            return action
-        return rules.action_vector(action)
 
     def _observation(self) -> Any:
         return assemble(self.observation_space, self.dynamics.observation)

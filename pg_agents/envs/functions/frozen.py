@@ -48,9 +48,7 @@ class Jitted(Frozen):
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, part: Any) -> Any:
-        if isinstance(
-            part, CodeType
-        ):  # cloudpickle may drop its file's name, which tracebacks need.
+        if isinstance(part, CodeType):  # cloudpickle may drop the file name, which tracebacks need.
             return marshal.loads, (marshal.dumps(part),)
         return super().reducer_override(part)
 

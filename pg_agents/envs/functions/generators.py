@@ -25,9 +25,8 @@ def generator_at(typing_context: Any, addresses: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def word(index: int) -> Any:
-            return builder.load(
-                builder.gep(arguments[0], [context.get_constant(types.intp, index)])
-            )
+            offset = context.get_constant(types.intp, index)
+            return builder.load(builder.gep(arguments[0], [offset]))
 
         bits = context.make_helper(builder, _BIT_GENERATOR)
         for index, name in enumerate(_FIELDS):

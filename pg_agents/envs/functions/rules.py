@@ -53,9 +53,8 @@ class Rules:
             raise ValueError(f"action_masks needs discrete actions, not {action_space}")
         self.discrete = isinstance(action_space, gym.spaces.Discrete)
         self.whole_actions = all(box.dtype.kind != "f" for box in self.actions.boxes)
-        self.action_shape = (
-            (self.actions.width,) if self.actions.nested else self.actions.space.shape
-        )
+        shape: Any = action_space.shape
+        self.action_shape = (self.actions.width,) if self.actions.nested else shape
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"functions": pickled(self.functions)}
@@ -125,9 +124,8 @@ class Rules:
         space = self.observation_space
         _check_shapes(observation, space)
         # Nothing reads the observation after a termination, so it may lie outside the space.
-        return self._checked(
-            "observation", observation, "an observation", f"in {space}", bool(terminated[0])
-        )
+        ended = bool(terminated[0])
+        return self._checked("observation", observation, "an observation", f"in {space}", ended)
 
     def _mask(self, mask: Any) -> np.ndarray:
         return self._checked("mask", mask, "a mask", "made of True and False")
@@ -173,10 +171,8 @@ def _check_shapes(value: Any, space: Any) -> None:
         parts = space.values() if isinstance(space, gym.spaces.Dict) else space
         for given, part in zip(value, parts, strict=True):
             _check_shapes(given, part)
-            leaves = leaves_of(part, "observation")
-            if len(_numbers(given, "an observation")) != sum(
-                math.prod(one.shape) for _, one in leaves
-            ):
+            size = sum(math.prod(one.shape) for _, one in leaves_of(part, "observation"))
+            if len(_numbers(given, "an observation")) != size:
                 raise _Refused(
                     f"{given!r:.100} for the part {part}. The parts go in the order of {space}"
                 )

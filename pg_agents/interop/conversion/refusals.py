@@ -39,9 +39,8 @@ def _overridden(instance: Any) -> set[str]:
     """The methods that a user's subclass has replaced, apart from the constructor."""
     own, stock = type(instance), stock_class(instance)
     methods = (name for name, _ in inspect.getmembers(stock, inspect.isfunction))
-    return {name for name in methods if getattr(own, name) is not getattr(stock, name)} - {
-        "__init__"
-    }
+    replaced = {name for name in methods if getattr(own, name) is not getattr(stock, name)}
+    return replaced - {"__init__"}
 
 
 def refuse_custom_parts(model: Any) -> None:

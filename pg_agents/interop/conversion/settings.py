@@ -30,11 +30,8 @@ def settings_of(model: Any, config: type[Config], transposed: set[Path]) -> dict
     if callable(rate) or not model.lr_schedule(1.0) == model.lr_schedule(0.0) == rate:
         settings["learning_rate"] = _unwrapped(model.lr_schedule)
     options = _network_options(model.policy) | _image_options(model.policy, transposed)
-    return (
-        settings
-        | _optimiser_settings(model, known)
-        | {"policy": _policy_name(model.policy), "policy_kwargs": options}
-    )
+    settings |= _optimiser_settings(model, known)
+    return settings | {"policy": _policy_name(model.policy), "policy_kwargs": options}
 
 
 def _unwrapped(schedule: Any) -> Any:

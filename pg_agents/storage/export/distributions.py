@@ -46,21 +46,13 @@ class Distribution:
         precision = precision_for(space.dtype, centre[radius > 0], radius[radius > 0])
         constant = functools.partial(graph.constant, precision=precision)
         *middles, variance = self._moments(policy, columns)
-        action, mean = (
-            graph.op(
-                "Add",
-                graph.op("Mul", graph.cast(one, precision), constant(radius)),
-                constant(centre),
-            )
-            for one in middles
-        )
-        std = graph.op("Mul", graph.op("Sqrt", variance), radius)
+        middles = [graph.cast(one, precision) for one in middles]
+        action, mean = (one * constant(radius) + constant(centre) for one in middles)
+        std = graph.op("Sqrt", variance) * radius
         graph.output(name_of("mean", path), mean, precision, space.shape)
         graph.output(name_of("std", path), std, np.float32, space.shape)
-        low, high = (
-            -_at_most(-scaler.low[columns], precision),
-            _at_most(scaler.high[columns], precision),
-        )
+        low = -_at_most(-scaler.low[columns], precision)
+        high = _at_most(scaler.high[columns], precision)
         action, dtype = graph.clip(action, constant(low), constant(high)), np.dtype(space.dtype)
         if dtype.kind != "f":
             action = graph.op("Round", action)
@@ -71,33 +63,32 @@ class Distribution:
         """The deterministic action, the mean and the variance, in the policy's own units."""
         graph, op, size = self.graph, self.graph.op, policy.action_size
         if isinstance(policy, Beta):
-            shapes = op("Add", op("Softplus", self.outputs), 1.0)
+            shapes = op("Softplus", self.outputs) + 1.0
             a, b = graph.columns(shapes, 0, size), graph.columns(shapes, size, 2 * size)
-            mean = op("Div", op("Sub", a, b), total := op("Add", a, b))
-            spread = op("Div", op("Mul", op("Mul", a, b), 4.0), op("Mul", total, total))
-            return mean, mean, op("Div", spread, op("Add", total, 1.0))
+            mean = (a - b) / (total := a + b)
+            return mean, mean, a * b * 4.0 / (total * total) / (total + 1.0)
         mu = graph.columns(self.outputs, columns.start, columns.stop)
         variance = self._variance(policy, columns, mu)
         if not isinstance(policy, Squashed):
             return mu, mu, variance
-        noise = op("Mul", graph.reshape(op("Sqrt", variance), size, 1), NODES)
-        actions = op("Tanh", op("Add", graph.reshape(mu, size, 1), noise))
-        errors = op("Sub", actions, mean := op("MatMul", actions, CHANCES[:, None]))
-        variance = op("MatMul", op("Mul", errors, errors), CHANCES[:, None])
+        noise = graph.reshape(op("Sqrt", variance), size, 1) * NODES
+        actions = op("Tanh", graph.reshape(mu, size, 1) + noise)
+        errors = actions - (mean := actions @ CHANCES[:, None])
+        variance = (errors * errors) @ CHANCES[:, None]
         return op("Tanh", mu), graph.reshape(mean, size), graph.reshape(variance, size)
 
     def _variance(self, policy: Any, columns: slice, mean: Value) -> Value:
         op, network = self.graph.op, policy.network
         variances = np.exp(2.0 * network.free_view(network.free).astype(np.float64))
         if isinstance(policy, StateDependentExploration):
-            return op("Add", op("MatMul", op("Mul", self.latent, self.latent), variances), 1e-6)
+            return (self.latent * self.latent) @ variances + 1e-6
         if policy.state_dependent:
             size = policy.action_size
             s = self.graph.columns(self.outputs, size + columns.start, size + columns.stop)
-            learnt = op("Exp", op("Mul", s, 2.0))
+            learnt = op("Exp", s * 2.0)
         else:
             learnt = op("Expand", variances[columns], op("Shape", mean))
-        return op("Add", learnt, policy.floor**2)
+        return learnt + policy.floor**2
 
     def _choices(self, policy: Softmax, path: Path, space: Any, columns: slice) -> None:
         graph = self.graph
@@ -108,15 +99,14 @@ class Distribution:
         table = np.where(real, real.cumsum().reshape(real.shape) - 1, count)
         preferences = self._preferences(policy, bounds[0], bounds[-1])
         rows = graph.take(graph.append(preferences, FORBIDDEN), table)
-        self.probs = graph.take(
-            graph.reshape(graph.op("Softmax", rows), real.size), np.flatnonzero(real)
-        )
+        padded = graph.reshape(graph.op("Softmax", rows), real.size)
+        self.probs = graph.take(padded, np.flatnonzero(real))
         bits = isinstance(space, MultiBinary)
         probs = graph.take(self.probs, np.arange(1, count, 2)) if bits else self.probs
         shape = space.shape if bits else [count]
         graph.output(name_of("probs", path), probs, np.float32, shape)
         first_values = self.model.action_scaler.centre[columns].astype(np.int64)
-        action = graph.op("Add", graph.op("ArgMax", rows, axis=2, keepdims=0), first_values)
+        action = graph.op("ArgMax", rows, axis=2, keepdims=0) + first_values
         graph.output(name_of("action", path), action, space.dtype, space.shape)
 
     def _preferences(self, policy: Softmax, start: int, stop: int) -> Value:

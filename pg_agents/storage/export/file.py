@@ -10,13 +10,12 @@ import numpy as np
 
 from pg_agents.files import replacing
 from pg_agents.interop.vec_normalize import obstacle_to_taking
-from pg_agents.model.model import Model
 from pg_agents.sources.wrapping import find_vec_normalize
 from pg_agents.storage.export.distributions import Distribution
 from pg_agents.storage.export.graph import Graph
 from pg_agents.storage.export.inputs import Inputs
 from pg_agents.storage.export.layers import Networks
-from pg_agents.storage.export.metadata import space_as_json
+from pg_agents.storage.spaces import space_as_json
 from pg_agents.training.env_slot import EnvSlot
 from pg_agents.training.trainer import Trainer
 
@@ -34,7 +33,7 @@ def export(file: Any, trainer: Trainer, slot: EnvSlot, algorithm: str) -> None:
             stacklevel=3,
         )
     with trainer.turn_for("export"):
-        _add_model(Inputs(graph, model, space, normalizer), model)
+        _add_model(Inputs(graph, model, space, normalizer))
     metadata = {
         "observation_space": space_as_json(space),
         "action_space": space_as_json(model.actions.space),
@@ -71,17 +70,16 @@ def _normalizer(slot: EnvSlot) -> Any:
     return normalizer
 
 
-def _add_model(inputs: Inputs, model: Model) -> None:
-    graph, networks = inputs.graph, Networks(inputs)
+def _add_model(inputs: Inputs) -> None:
+    graph, model, networks = inputs.graph, inputs.model, Networks(inputs)
     outputs = networks.add(model.policy.network)
     distribution = Distribution(inputs, outputs, networks.latent)
     distribution.add_outputs()
     if model.has_critic:
         value = networks.add(model.critic)
         if model.critic_outputs > 1:  # q(s, a), for each action.
-            value = graph.sum(graph.op("Mul", value, distribution.probs), keepdims=True)
-        value = graph.op("Mul", value, model.reward_scaler.unit())
-        value = graph.op("Add", value, model.reward_scaler.offset())
+            value = graph.sum(value * distribution.probs, keepdims=True)
+        value = value * model.reward_scaler.unit() + model.reward_scaler.offset()
         graph.output("value", value, np.float32, [])
     if networks.next_state:
         state = graph.join(networks.next_state)

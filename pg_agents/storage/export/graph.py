@@ -1,6 +1,7 @@
 """An ONNX graph that is written one operator at a time."""
 
 from collections.abc import Sequence
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,19 @@ OPSET, IR_VERSION = 17, 8  # Those of ONNX 1.12, so that older runtimes open the
 
 MOST_SPREADS = 100  # This far from 0, float32 still resolves 1e-5 of a number's spread.
 
-Value = str  # The name of a tensor, whose first axis is the batch.
+
+class Value:
+    """A tensor whose first axis is the batch. Arithmetic on it adds operators to its graph."""
+
+    def __init__(self, graph: "Graph", name: str) -> None:
+        self.graph, self.name = graph, name
+
+    def _apply(self, kind: str, other: Any) -> "Value":
+        return self.graph.op(kind, self, other)
+
+    __add__, __sub__ = partialmethod(_apply, "Add"), partialmethod(_apply, "Sub")
+    __mul__, __truediv__ = partialmethod(_apply, "Mul"), partialmethod(_apply, "Div")
+    __matmul__ = partialmethod(_apply, "MatMul")
 
 
 def name_of(stem: str, path: Sequence[Any]) -> str:
@@ -39,10 +52,10 @@ class Graph:
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
         """Apply an operator. An operand that is no `Value` becomes a `constant`."""
-        names = [one if isinstance(one, str) else self.constant(one) for one in operands]
+        names = [(one if isinstance(one, Value) else self.constant(one)).name for one in operands]
         result = f"{kind}_{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(kind, names, [result], **attributes))
-        return result
+        return Value(self, result)
 
     def constant(self, array: Any, precision: type = np.float32) -> Value:
         """Floats get this precision, and stay finite. Other types are kept."""
@@ -51,7 +64,7 @@ class Graph:
             largest = np.finfo(precision).max
             array = np.clip(array, -largest, largest).astype(precision)
         self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(array), name))
-        return name
+        return Value(self, name)
 
     def _type(self, dtype: Any) -> int:
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -87,7 +100,7 @@ class Graph:
 
     def input(self, name: str, dtype: Any, shape: Sequence[int]) -> Value:
         self._declare(self.inputs, name, dtype, shape)
-        return name
+        return Value(self, name)
 
     def output(self, name: str, value: Value, dtype: Any, shape: Sequence[int]) -> None:
         self._declare(self.outputs, name, dtype, shape)

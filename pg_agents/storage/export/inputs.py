@@ -43,14 +43,13 @@ class Inputs:
             if image := images.get(leaf.path):
                 self.images.append(self._image(part, *image))
             elif is_categorical(leaf.space):
-                categorical.append(
-                    graph.reshape(graph.cast(part, np.int64), math.prod(leaf.space.shape))
-                )
+                size = math.prod(leaf.space.shape)
+                categorical.append(graph.reshape(graph.cast(part, np.int64), size))
             else:
                 dense.append(self._scaled(part, dtype, leaf.columns))
         self.dense = graph.join(dense) if layout.dense else None
         shifts = (model.scaler.offsets - model.scaler.starts).astype(np.int64)
-        self.indices = graph.op("Add", graph.join(categorical), shifts) if categorical else None
+        self.indices = graph.join(categorical) + shifts if categorical else None
         self.masks = graph.input("action_masks", bool, [layout.masks]) if layout.masks else None
         self.state_size = 2 * sum(model.policy.network.lstm_widths + model.critic.lstm_widths)
         self.state = graph.input("state", np.float32, [self.state_size]) if layout.memory else None
@@ -63,27 +62,19 @@ class Inputs:
             given = graph.op("Transpose", given, perm=[0, 3, 1, 2])
         if (moments := moments_of(self.normalizer, leaf.path)) is None:
             return given, space.dtype
-        factor = 1 / np.sqrt(moments.var.ravel() + self.normalizer.epsilon)
+        mean, variance = moments.mean.ravel(), moments.var.ravel()
+        factor = 1 / np.sqrt(variance + self.normalizer.epsilon)
         limit = np.full(len(factor), self.normalizer.clip_obs, np.float64)
-        return self._standardised(
-            given, space.dtype, moments.mean.ravel(), factor, limit, True
-        ), np.float32
+        return self._standardised(given, space.dtype, mean, factor, limit, True), np.float32
 
     def _scaled(self, part: Value, dtype: Any, columns: slice) -> Value:
         scaler = self.model.scaler
+        mean, factor = scaler.mean[columns], scaler.factor[columns]
         limit = np.where(scaler.standardised[columns], scaler.squashed_beyond(), np.inf)
-        return self._standardised(
-            part, dtype, scaler.mean[columns], scaler.factor[columns], limit, scaler.clips
-        )
+        return self._standardised(part, dtype, mean, factor, limit, scaler.clips)
 
     def _standardised(
-        self,
-        part: Value,
-        dtype: Any,
-        mean: np.ndarray,
-        factor: np.ndarray,
-        limit: np.ndarray,
-        clips: bool,
+        self, part: Value, dtype: Any, mean: Any, factor: Any, limit: Any, clips: bool
     ) -> Value:
         """``(part - mean) * factor``, clipped or squashed past `limit`, flat and as float32."""
         graph, varies = self.graph, factor > 0
@@ -91,17 +82,13 @@ class Inputs:
         constant = functools.partial(graph.constant, precision=precision)
         # Rounding a large mean would shift every feature, so what is rounded off is taken too.
         rounded: np.ndarray = mean.astype(precision)
-        x = graph.op(
-            "Sub", graph.reshape(graph.cast(part, precision), len(mean)), constant(rounded)
-        )
-        x = graph.op(
-            "Sub", graph.op("Mul", x, constant(factor)), constant((mean - rounded) * factor)
-        )
+        x = graph.reshape(graph.cast(part, precision), len(mean)) - constant(rounded)
+        x = x * constant(factor) - constant((mean - rounded) * factor)
         within = graph.clip(x, constant(-limit), constant(limit))
         if not clips:
-            excess = graph.op("Sub", x, within)
-            tail = graph.op("Log", graph.op("Add", graph.op("Abs", excess), constant(1.0)))
-            within = graph.op("Add", within, graph.op("Mul", graph.op("Sign", excess), tail))
+            excess = x - within
+            tail = graph.op("Log", graph.op("Abs", excess) + constant(1.0))
+            within += graph.op("Sign", excess) * tail
         return graph.cast(within, np.float32)
 
     def _image(self, part: Value, order: np.ndarray, scale: PixelRange) -> Value:
@@ -113,10 +100,8 @@ class Inputs:
             pixels = graph.op("Transpose", graph.reshape(pixels, *order.shape), perm=[0, 3, 1, 2])
         else:
             pixels = graph.take(graph.reshape(pixels, order.size), by_channel)
-        lowest, factors = (
-            one[: len(by_channel), None, None] for one in (scale.zero_points, scale.factors)
-        )
-        return graph.op("Mul", graph.op("Sub", pixels, lowest), factors)
+        channels = np.s_[: len(by_channel), None, None]
+        return (pixels - scale.zero_points[channels]) * scale.factors[channels]
 
 
 def _is_sorted(order: np.ndarray) -> bool:

@@ -53,18 +53,15 @@ class Networks:
             case LeakyReLU():
                 return op("LeakyRelu", x, alpha=LEAK)
             case SiLU():
-                return op("Mul", x, op("Sigmoid", x))
+                return x * op("Sigmoid", x)
             case GELU():
-                return op(
-                    "Mul", op("Mul", x, 0.5), op("Add", op("Erf", op("Mul", x, 0.5**0.5)), 1.0)
-                )
+                return x * 0.5 * (op("Erf", x * 0.5**0.5) + 1.0)
         return op(_ACTIVATIONS[type(layer)], x)
 
     def layer_norm(self, layer: LayerNorm, weights: Named, x: Value) -> Value:
-        op, averaging = self.graph.op, np.full((layer.width, 1), 1 / layer.width)
-        centred = op("Sub", x, op("MatMul", x, averaging))
-        variance = op("MatMul", op("Mul", centred, centred), averaging)
-        return op("Div", centred, op("Sqrt", op("Add", variance, EPSILON)))
+        averaging = np.full((layer.width, 1), 1 / layer.width)
+        centred = x - x @ averaging
+        return centred / self.graph.op("Sqrt", (centred * centred) @ averaging + EPSILON)
 
     def dense(self, layer: Dense | Head, weights: Named, x: Value) -> Value:
         return self._affine(x, **weights)
@@ -77,7 +74,7 @@ class Networks:
         rows = graph.op("Gather", matrix[:, layer.hot].T, self.inputs.indices)
         total = graph.sum(rows, keepdims=False)
         if "bias" in weights:
-            total = graph.op("Add", total, weights["bias"])
+            total += weights["bias"]
         if x is not None:
             total = self._affine(x, matrix[:, ~layer.hot], total)
         return total
@@ -121,10 +118,10 @@ class Networks:
 
         h, c = (block(state, len(self.next_state) + k) for k in range(2))
         from_input, from_state, bias, second_bias = weights.values()
-        z = op("Add", self._affine(x, from_input, bias), self._affine(h, from_state, second_bias))
+        z = self._affine(x, from_input, bias) + self._affine(h, from_state, second_bias)
         i, f, g, o = (op("Tanh" if k == 2 else "Sigmoid", block(z, k)) for k in range(4))
-        c = op("Add", op("Mul", f, c), op("Mul", i, g))
-        h = op("Mul", o, op("Tanh", c))
+        c = f * c + i * g
+        h = o * op("Tanh", c)
         self.next_state += [h, c]
         return h
 
