@@ -33,7 +33,7 @@ def plain(value: Any) -> Any:
         return joblib.hash(value)
     with contextlib.suppress(Exception):
         return joblib.hash(cloudpickle.dumps(value))  # It takes lambdas too.
-    return uuid.uuid4().hex  # What cannot be compared matches nothing.
+    return uuid.uuid4().hex  # It cannot be hashed, so no kept run will match.
 
 
 def _arguments(instance: Any) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class ClassicEnv(CompiledEnv):
         self._state_is_held = False
 
     def attach_generator(self) -> None:
-        """Both loops call this before they step, so it also lets go of a `state` that was read."""
+        """Called before any step, so it also copies a `state` array that the user may hold."""
         CompiledEnv.attach_generator(self)
         if self._state_is_held:
             self._replace_state(self.dynamics.state.copy())

@@ -182,7 +182,7 @@ class Derivatives:
 
 
 def _weights(batch: Batch, weights: Any) -> np.ndarray:
-    """One number stands for all."""
+    """A weight for each row of the batch. A single number is used for every row."""
     same = np.size(weights) == 1 and np.ndim(weights) <= (batch.size == 1)
     weights = np.full(batch.size, np.ravel(weights)[0]) if same else weights
     return checks.array_like("weights", weights, np.empty(batch.size))

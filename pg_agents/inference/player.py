@@ -30,7 +30,7 @@ class Player:
         policy: An actor, or a function that chooses the actions in Python.
         n_episodes: None for no end.
         limit: The length at which an episode is cut, or None.
-        stepwise: For `choose` and `step` on one env, which then stays as it ended until the next.
+        stepwise: Play one env by `choose` and `step`. It is reset only by the next `choose`.
     """
 
     def __init__(

@@ -55,7 +55,7 @@ class Workspace:
         return self.actor.descriptions[:n].copy()
 
     def walk(self, batch: Batch, rows: range, answer: Answer) -> list[Any]:
-        """`answer` takes this workspace, and a piece's first row in the batch and length."""
+        """Load `rows` piece by piece, and call ``answer(self, first_row, n_rows)`` for each."""
         obs, answers = self.actor.buffer.obs, []
         for first in range(rows.start, max(rows.stop, 1), len(obs)):
             n = min(len(obs), rows.stop - first)

@@ -33,7 +33,7 @@ class Run:
 
     Attributes:
         watched: A callback or the logger needs to know when a rollout ends.
-        wasted_steps: How many steps were taken, if none of them was learnt from.
+        wasted_steps: The steps that were taken if there was no update, and otherwise 0.
     """
 
     def __init__(

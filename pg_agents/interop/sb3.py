@@ -39,7 +39,7 @@ def swapped_env(slot: EnvSlot) -> gym.Env | None:
 
 
 def following(slot: EnvSlot, stream: Stream) -> contextlib.AbstractContextManager[Any]:
-    """While this is open, the steps of `stream` count as taken through the facade."""
+    """Within this block, the facade and its monitor report the steps that `stream` takes."""
     facade = facade_of(slot)
     return facade.following(stream) if hasattr(facade, "following") else contextlib.nullcontext()
 

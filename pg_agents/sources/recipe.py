@@ -66,7 +66,7 @@ class EnvRecipe(NamedTuple):
 
 
 def _is_gymnasiums_or_ours(env_id: str | None) -> bool:
-    """Judged by what received the keywords, since anyone can register any id."""
+    """Goes by the module of the entry point, since anyone can register any id."""
     spec = gym.registry.get(env_id or "")
     maker = spec and (spec.entry_point or spec.vector_entry_point)
     module = maker if isinstance(maker, str) else getattr(maker, "__module__", "")

@@ -162,7 +162,7 @@ class Source(Stepper):
 
 
 def _resets_its_envs_within_the_step(core: Any) -> bool:
-    """Whether it does so by the library's own method. A subclass's may do anything."""
+    """True only for Gymnasium's and SB3's own step methods, not for a subclass's."""
     method = getattr(core, "step_wait" if is_vec_env(core) else "step", None)
     name = getattr(method, "__qualname__", None)
     if name == "SyncVectorEnv.step":

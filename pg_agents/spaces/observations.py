@@ -183,7 +183,7 @@ def _squeezed(shape: tuple[int, ...]) -> list[int]:
 
 
 def _in_dtype(values: np.ndarray, space: Any) -> np.ndarray:
-    """A scaling wrapper can give fractions while its space still says whole numbers."""
+    """In the space's dtype, or in float32 where a wrapper gives fractions for whole numbers."""
     if space.dtype.kind == "f" or not isinstance(space, spaces.Box):
         return values.astype(space.dtype)
     with np.errstate(invalid="ignore"):
@@ -192,7 +192,7 @@ def _in_dtype(values: np.ndarray, space: Any) -> np.ndarray:
 
 
 def _check_tuples(space: Any, observation: Any) -> None:
-    """Reading the leaves finds a part that is missing, but not one too many."""
+    """Refuse a tuple with too many parts, which reading the leaves would not notice."""
     if isinstance(space, spaces.Tuple) and len(observation) != len(space):
         raise ValueError(
             f"the observation should have {len(space)} parts for the space {space}, "

@@ -81,12 +81,12 @@ def rebuild_space(description: dict[str, Any], arrays: dict[str, np.ndarray]) ->
 
 
 def discrete(n: int, start: int, dtype: Any) -> spaces.Discrete:
-    """Before Gymnasium 1.2.2 every `Discrete` is of int64, so that is what an env there has."""
+    """`dtype` is ignored before Gymnasium 1.2.2, where every `Discrete` is of int64."""
     if "dtype" in inspect.signature(spaces.Discrete.__init__).parameters:
         return spaces.Discrete(n, start=start, dtype=dtype)
     return spaces.Discrete(n, start=start)
 
 
 def _key(key: Any) -> Any:
-    """JSON turns a tuple into a list."""
+    """A Dict's key, with the tuples back that JSON turned into lists."""
     return tuple(map(_key, key)) if isinstance(key, list) else key

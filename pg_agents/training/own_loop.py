@@ -129,7 +129,7 @@ class OwnLoop:
         self.broken, self.awaits_outcome, self._outcome_refused = False, True, True
 
     def _truncate(self) -> None:
-        """The user has left an episode unfinished and started another."""
+        """End the present episode as truncated, since the user has started another."""
         algorithm, self.broken = self.stream.algorithm, True
         compiled(self.stream.loop.close_episode)(0, True)
         compiled(algorithm.leave_episode)(0)

@@ -10,7 +10,7 @@ from pg_agents.training.algorithm import Algorithm
 
 
 class Stream:
-    """An algorithm in a loop. What it has collected is dropped with it."""
+    """An algorithm and the loop that feeds it. A new stream starts with no stored steps."""
 
     def __init__(self, model: Model, algorithm: Algorithm) -> None:
         self.model, self.algorithm, self.counts = model, algorithm, algorithm.counts
@@ -23,7 +23,7 @@ class Stream:
         algorithm.make_room()
 
     def check_policy(self) -> None:
-        """Try the weights once, so that a last step that broke them does not go unnoticed."""
+        """Run the policy once, so that a last update that diverged raises now."""
         if self.model.actions.reals:
             compiled(self.actor.act)(self.n_envs, DESCRIBE)
 

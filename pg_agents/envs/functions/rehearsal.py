@@ -1,4 +1,4 @@
-"""Random play as Python, to which a new env's machine code is held before it is used."""
+"""Random play as Python, which a new env's machine code must match before it is used."""
 
 import contextlib
 import copy
@@ -49,7 +49,7 @@ def _moves(rules: Rules) -> Iterator[Move]:
 
 
 def _quietly() -> Any:
-    """What the functions print here belongs to no episode of the user's."""
+    """Hide what the functions print, since the user did not ask for these steps."""
     return contextlib.redirect_stdout(io.StringIO())
 
 
