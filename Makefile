@@ -4,7 +4,7 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-oldest test-windows test-arm lint bench bench-peers
+.PHONY: demo test test-quick test-oldest test-windows test-arm lint bench bench-peers
 
 demo: $(VENV)/.viz
 	$(BIN)/pg-agents train CartPole-v1 --algo ppo --seed 0 --out output/cartpole.zip --force
@@ -13,6 +13,10 @@ demo: $(VENV)/.viz
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# Every package, without the tests that are marked slow.
+test-quick: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"
 
 # The same tests on the oldest Numba, Gymnasium and SB3 that pyproject.toml allows.
 test-oldest:

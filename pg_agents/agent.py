@@ -277,7 +277,7 @@ class Agent(saving.Saveable):
     @property
     def theta(self) -> np.ndarray:
         """A read-only copy of the policy's parameters: layer by layer, output by output."""
-        return user_weights.read_flat(self._trainer.model.theta)
+        return user_weights.read_flat(self._trainer.model, self._trainer.model.theta)
 
     @theta.setter
     def theta(self, values: Any) -> None:
@@ -287,7 +287,7 @@ class Agent(saving.Saveable):
     @property
     def w(self) -> np.ndarray:
         """A copy of the critic's parameters, ordered like `theta`."""
-        return user_weights.read_flat(self._critic())
+        return user_weights.read_flat(self._trainer.model, self._critic())
 
     @w.setter
     def w(self, values: Any) -> None:

@@ -1,5 +1,6 @@
 """What a valid number, flag or choice is. A check gives the value to keep, or raises."""
 
+import contextlib
 import difflib
 import math
 import numbers
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from pg_agents.errors import UnknownKeyword
+
+MAX_BYTES = 8 * 2**30  # For any one purpose.
 
 Check = Callable[[str, Any], Any]  # Takes the name that an error should use, and a value.
 
@@ -101,6 +104,16 @@ def folder(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"{name} should be the path of a folder, not {value!r}")
     return os.fspath(value)
+
+
+def memory(size: int, what: str, advice: str) -> None:
+    """Refuse to take `size` bytes if they pass the limit, or leave the process no room to work."""
+    if size <= MAX_BYTES:
+        with contextlib.suppress(MemoryError):
+            np.empty(size + min(size, 2**30), np.uint8)  # No page is touched, so this is free.
+            return
+    limit = f"the limit is {MAX_BYTES >> 30} GiB" if size > MAX_BYTES else "there is no room for it"
+    raise ValueError(f"{what} would need {size / 2**30:,.2f} GiB more, and {limit}. {advice}")
 
 
 def array_like(name: str, value: Any, like: Any) -> np.ndarray:

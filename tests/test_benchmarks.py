@@ -12,6 +12,8 @@ from benchmarks import features, fresh, learning, report, targets, threads, wide
 from benchmarks.options import Options
 from benchmarks.timing import Timer
 
+pytestmark = pytest.mark.slow
+
 ONCE = Timer(repeats=1, seconds=0)
 CASES = {case.name: case for cases in wide.TABLES.values() for case in cases}
 

@@ -11,6 +11,8 @@ import pytest
 
 import pg_agents as pg
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 
 

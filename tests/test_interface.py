@@ -213,7 +213,7 @@ def test_a_schedule_follows_the_progress_remaining(name):
 
 
 @every_agent
-def test_a_number_is_a_constant_rate(name):
+def test_without_settling_a_number_is_a_constant_rate(name):
     assert set(rates_used(make(name, Guess(), learning_rate=3e-3), 200).values()) == {None, 3e-3}
 
 
@@ -315,7 +315,7 @@ def test_weights_are_copied_when_read_and_ordered_as_documented():
     bare = {"policy": "LinearPolicy", "normalize": False}
     agent = make("A2C", Walk(), policy_kwargs={"bias": False}, **bare)
     agent.theta, agent.w = [1, 2, 3, 5], [2, -1]
-    agent.theta[:] = agent.w[:] = 0
+    agent.theta.copy()[:] = np.array(agent.w)[:] = 0
     obs = np.array([0.5, 0.25])
     assert agent.distribution(obs).probs[1] == pytest.approx(1 / (1 + np.exp(1 - 2.75)))
     assert agent.value(obs) == pytest.approx(0.75)

@@ -10,6 +10,8 @@ from toys import Walk, finish, make, start_python, state_of
 
 import pg_agents as pg
 
+pytestmark = pytest.mark.slow
+
 PREDICT = """
 import pg_agents as pg
 print(pg.__file__)

@@ -3,6 +3,8 @@
 import pytest
 from toys import finish, start_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "name, kind", [("PPO", "real"), ("REINFORCE", "discrete"), ("ActorCritic", "discrete")]

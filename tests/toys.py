@@ -18,6 +18,7 @@ import pg_agents as pg
 CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
 # Their versions differ between the releases of Gymnasium that we support.
 TAXI, CLIFF = (f"{name}-v{find_highest_version(None, name)}" for name in ("Taxi", "CliffWalking"))
+TANH = {"activation_fn": "tanh", "layer_norm": False}  # For a network that a test works out.
 TWO = spaces.Discrete(2)
 every_agent = pytest.mark.parametrize("name", pg.AGENTS)
 # TRPO's learning rate is only its critic's.
@@ -40,6 +41,7 @@ def reloaded(agent):
 def make(name, env=None, **settings):
     """A small agent that learns quickly, whatever the defaults are."""
     small = {"seed": 0, "learning_rate": 3e-3, "policy_kwargs": {"net_arch": [16]}}
+    small |= {"settling_steps": 0, "fading_entropy": 0}  # So that nothing depends on the budget.
     if settings.get("baseline", True):
         small["critic_learning_rate"] = 3e-3
     small |= {

@@ -14,7 +14,11 @@ class BoundsPull(Mechanism):
     high: np.ndarray
 
     def __init__(self, model: Any) -> None:
-        scaler = model.action_scaler
+        self.scaler = model.action_scaler
+        self.restored()
+
+    def restored(self) -> None:
+        scaler = self.scaler
         self.low, self.high = scaler.from_env(scaler.low), scaler.from_env(scaler.high)
 
     def on_gradient(self, size: float) -> None:

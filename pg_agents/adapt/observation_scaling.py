@@ -24,7 +24,7 @@ class ObservationScaler(Part):
         held: The statistics stay as they are, because the user has set weights that rely on them.
         factor: One over the deviation; for other features, a constant.
         limit: In deviations. Beyond it a feature is squashed, or `clips` as in SB3's VecNormalize,
-            which also adds `epsilon` to each variance.
+            which also adds `epsilon` to each variance, and always measures from the mean.
     """
 
     SAVED = (
@@ -89,7 +89,7 @@ class ObservationScaler(Part):
             if self.standardised[k]:
                 m = self.mean[k]
                 far = m * m / (self.cen * self.cen * self.variance[k] + 1e-300)
-                left = m / (1.0 + far * far)
+                left = 0.0 if self.clips else m / (1.0 + far * far)
                 self.centre[k] = m - left
                 variance = self.variance[k] + self.epsilon + self.rms * left * left
                 # The weights know nothing of a feature that has never varied, so it stays at 0.

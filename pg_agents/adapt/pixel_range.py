@@ -61,15 +61,13 @@ class PixelRange(Mechanism):
 
     @in_python
     def widen(self, env: int) -> None:
-        if not self.scaler.held:
+        if not (self.scaler.held or self.scaler.clips):  # Those that clip learnt on a fixed range.
             row = self.context.latest.features.pixels[env, self.first :][: len(self.tops)]
             seen = [
                 row.reshape(-1, len(self.lowest)),
                 *([] if self.blank else [self.lowest, self.highest]),
             ]
-            self.lowest, self.highest = (
-                np.vstack(seen).min(axis=0) + 0.0,
-                np.vstack(seen).max(axis=0) + 0.0,
-            )
+            values = np.vstack(seen)
+            self.lowest[:], self.highest[:] = values.min(axis=0), values.max(axis=0)
             self.restored()
         self.blank = False

@@ -12,7 +12,6 @@ from pg_agents.config.kinds import Fixed, Flag, OptimizerName, Share
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
 from pg_agents.training.algorithm import Algorithm
-from pg_agents.training.experience import MAX_BYTES
 
 LONGEST_ROLLOUT = 1_000
 
@@ -42,10 +41,8 @@ class Online(Algorithm):
     def new_traces(self, *networks: Network) -> list[tuple[Gradient, ...]]:
         """For each network, a trace for each env."""
         envs = self.actor.envs
-        if len(envs) * sum(network.weights.nbytes for network in networks) > MAX_BYTES:
-            raise ValueError(
-                f"traces for {len(envs):,} envs would pass {MAX_BYTES >> 30} GiB: use fewer envs"
-            )
+        size = len(envs) * sum(network.weights.nbytes for network in networks)
+        checks.memory(size, f"traces for {len(envs):,} envs", "Use fewer envs")
         return [tuple(network.new_gradient() for _ in envs) for network in networks]
 
     def saved_traces(self) -> dict[str, tuple[Gradient, Network]]:

@@ -74,6 +74,7 @@ _POLICY_KWARGS: dict[str, Check] = {
     "zero_init": flag,
     "normalize_images": flag,
     "normalized_image": flag,
+    "wide_images": flag,
     "sparse_updates": flag,
     "conv": optional(_convolutions),
     "channels": optional(one_of("first", "last")),

@@ -15,8 +15,6 @@ from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 
-MAX_SCORE_BYTES = 8 * 2**30
-
 
 def discounted_returns(rewards: Any, gamma: float) -> np.ndarray:
     """G_t = r_(t+1) + gamma r_(t+2) + ..., for each step of one episode."""
@@ -97,11 +95,8 @@ class Derivatives:
 
     def score(self, batch: Batch, actions: Any) -> np.ndarray:
         rows, network = self._actions(batch, actions), self.model.policy.network
-        if batch.size * network.weights.nbytes > MAX_SCORE_BYTES:
-            raise ValueError(
-                f"{batch.size:,} scores would pass {MAX_SCORE_BYTES >> 30} GiB. policy_gradient "
-                "sums them without keeping them"
-            )
+        size, advice = batch.size * network.weights.nbytes, "policy_gradient sums them as it goes"
+        checks.memory(size, f"{batch.size:,} scores", advice)
 
         def scores(workspace: Workspace, first: int, n: int) -> np.ndarray:
             tools = self._prepare(workspace, first, n, rows)

@@ -16,7 +16,7 @@ from pg_agents.loop.faults import describe_refusal
 from pg_agents.model.model import Model
 from pg_agents.nn.one_hot import OneHot
 
-PIECE_VALUES = 2**16
+PIECE_VALUES, MOST_VALUES = 2**16, 2**21  # In a piece: usually, and with very long rows.
 BLOCK_WORK = 2**24  # In multiplications: about as long as it takes to start a thread.
 FEWEST_BLOCKS = 6
 WORK_PER_PIXEL = 100  # Roughly, for usual convolutions.
@@ -45,7 +45,7 @@ class Workspace:
 
     def __init__(self, model: Model, random: Random, helper: bool) -> None:
         row_values = 16 + model.observations.width + model.policy.description_size
-        rows = 16 * math.ceil(PIECE_VALUES / row_values / 16)
+        rows = min(16 * math.ceil(PIECE_VALUES / row_values / 16), 1 + MOST_VALUES // row_values)
         self.actor, self.helper = Actor(model, random, rows, private=True), helper
         self.actor.steps_critic = self.actor.critic.memory > 0
         self.act = compiled(self.actor.act, helper)

@@ -11,6 +11,7 @@ import numpy as np
 from pg_agents.model.images import is_image
 from pg_agents.model.model import Model
 from pg_agents.model.parameters import Parameters, named_weights
+from pg_agents.nn.activations import ACTIVATIONS
 from pg_agents.nn.layer import Named
 from pg_agents.nn.network import Branch
 from pg_agents.spaces.observations import Observations
@@ -26,8 +27,11 @@ def from_sb3_parameters(given: Mapping[str, Any], model: Model) -> Mapping[str, 
     result = Parameters({name: one for name, one in given.items() if name != "policy.optimizer"})
     space: Any = model.observations.space
     result["policy"] = as_ours(weights, model, is_image(space) and np.argmin(space.shape) != 0)
+    result.meaning = {"layer_norm": False} | (
+        {"distribution": "Gaussian"} if model.kind.BOUNDED else {}
+    )
     if (policy := _live_policy(head)) is not None:
-        result.meaning = _meaning(policy, model)
+        result.meaning |= _meaning(policy, model)
     return result
 
 
@@ -75,9 +79,16 @@ def _live_policy(head: Any) -> Any:
     return None
 
 
+def _activation(layer: Any) -> str:
+    """Our name for it, or all of its description if it has arguments of its own."""
+    name = type(layer).__name__.lower()
+    ours = {one.replace("_", ""): one for one in ACTIVATIONS}
+    return ours[name] if name in ours and repr(layer) == repr(type(layer)()) else repr(layer)
+
+
 def _meaning(policy: Any, model: Model) -> dict[str, Any]:
     meaning = {
-        "activation_fn": policy.activation_fn.__name__.lower(),
+        "activation_fn": _activation(policy.activation_fn()),
         "squash_output": policy.squash_output,
         "use_expln": bool(getattr(policy, "use_sde", False) and policy.dist_kwargs["use_expln"]),
         "keys": [leaf.path for leaf in Observations(policy.observation_space).leaves],

@@ -12,11 +12,14 @@ from pg_agents.spaces.trees import Path, leaves_of
 MOST_FRAMES = 4  # A shape of (4, 4, 12) may be a board of 4 x 4, or four frames of 4 x 12.
 
 
-def is_image(space: Any, normalized: bool = False) -> bool:
-    """As SB3 decides it: a Box with three axes that holds bytes or, if `normalized`, anything."""
+def is_image(space: Any, normalized: bool = False, wide: bool = False) -> bool:
+    """As SB3 decides it: a Box with three axes that holds bytes or, if `normalized`, anything.
+
+    With `wide`, the bytes may be in a wider unsigned type, as checkpoints of format 2 allowed.
+    """
     if not (isinstance(space, spaces.Box) and len(space.shape) == 3):
         return False
-    return normalized or (space.dtype == np.uint8 and spans(space, "u", 255))
+    return normalized or ((wide or space.dtype == np.uint8) and spans(space, "u", 255))
 
 
 def spans(box: spaces.Box, kinds: str, high: int) -> bool:
@@ -34,8 +37,8 @@ def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndar
         if not found:
             raise ValueError(f"{config.policy} needs an image, and {space} has none: use MlpPolicy")
     else:
-        normalized = options.get("normalized_image", False)
-        found = {path: one for path, one in leaves if options["conv"] and is_image(one, normalized)}
+        rules = options.get("normalized_image", False), options.get("wide_images", False)
+        found = {path: one for path, one in leaves if options["conv"] and is_image(one, *rules)}
         # For a Dict, like_sb3 gives conv whether or not there is an image.
         if options["conv"] and not found and not isinstance(space, spaces.Dict):
             raise ValueError(f"conv needs CnnPolicy, or an image of bytes, and {space} has none")

@@ -42,8 +42,9 @@ def input_layers(
         keys = f"extractors.{'.'.join(map(str, image.path))}." if image.path else ""
         name = f"{side}features_extractor.{keys}"
         layers.append(Pixels(image, scale.first, scale.zero_points, scale.factors))
-        for index, sizes in enumerate(options["conv"] or suited_to(image.order.shape)):
-            layers.append(Convolution(*sizes, name=f"{name}cnn.{2 * index}."))
+        convolutions = options["conv"] or suited_to(image.order.shape)
+        for index, (channels, kernel, stride) in enumerate(convolutions):
+            layers.append(Convolution(channels, kernel, stride, f"{name}cnn.{2 * index}."))
         layers += _hidden(DenseOnImage(width, f"{name}linear.0."), "relu", options)
         layers.append(Insert(flatten, gap, width))
     return layers

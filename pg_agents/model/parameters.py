@@ -28,7 +28,7 @@ def _meaning(model: Model) -> dict[str, Any]:
     return {
         "normalize": model.config.normalize,
         "distribution": model.kind.__name__,
-        "activation_fn": model.options["activation_fn"].replace("_", ""),
+        "activation_fn": model.options["activation_fn"],
         "layer_norm": model.options["layer_norm"],
         "keys": [leaf.path for leaf in model.observations.leaves],
     }

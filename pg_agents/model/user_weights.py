@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents import checks
+from pg_agents.jit.part import Part, State
 from pg_agents.model import parameters
 from pg_agents.model.model import Model
 from pg_agents.nn.layer import Named
@@ -15,7 +16,13 @@ from pg_agents.nn.optimiser import Optimiser
 
 
 class ReadOnlyCopy(np.ndarray):
-    """``agent.theta``. Operators such as ``+=`` give a new array, which is then assigned."""
+    """``agent.theta``. Operators such as ``+=`` give a new array, which is then assigned.
+
+    Attributes:
+        parts: Those of the model that it was read from, if that one scales. A slice has none.
+    """
+
+    parts: dict[str, Part] | None = None
 
     __iadd__, __isub__ = np.ndarray.__add__, np.ndarray.__sub__  # type: ignore[assignment]
     __imul__, __itruediv__ = np.ndarray.__mul__, np.ndarray.__truediv__  # type: ignore[assignment]
@@ -38,24 +45,37 @@ class ReadOnlyCopy(np.ndarray):
         super().__setitem__(key, value)
 
 
-def read_flat(optimiser: Optimiser) -> np.ndarray:
+def read_flat(model: Model, optimiser: Optimiser) -> np.ndarray:
     weights = optimiser.network.read()
     weights.flags.writeable = False
-    return weights.view(ReadOnlyCopy)
+    result = weights.view(ReadOnlyCopy)
+    result.parts = model.parts if model.config.normalize else None
+    return result
 
 
 def write_flat(model: Model, optimiser: Optimiser, name: str, values: Any) -> None:
+    """Another agent's weights bring its scaling. Any others hold this one's still."""
     old = optimiser.network.read()
-    optimiser.write(new := checks.array_like(name, values, old))
-    if (new != old).any():
+    new = checks.array_like(name, values, old)
+    theirs = values.parts if isinstance(values, ReadOnlyCopy) else None
+    if theirs and theirs is not model.parts and model.config.normalize:
+        of_critic = optimiser is not model.theta
+        used = {key: one for key, one in theirs.items() if of_critic or key != "rewards"}
+        scaling = State(model.parts)
+        scaling.write(scaling.checked(State(used).read(), f"the scaling of {name}:"))
+    elif (new != old).any():
         model.hold_scaling(optimiser)
+    optimiser.write(new)
 
 
 class Weights(dict[str, np.ndarray]):
-    """The group "policy", which remembers the `scaling` that it came with, and its `checksum`."""
+    """The group "policy", which remembers the `scaling` that it came with, and its `checksum`.
+
+    Weights that were learnt without `normalize` have no checksum: they need raw observations.
+    """
 
     scaling: Named
-    checksum: int
+    checksum: int | None
 
 
 def _checksum(weights: Mapping[str, Any]) -> int:
@@ -65,15 +85,14 @@ def _checksum(weights: Mapping[str, Any]) -> int:
 def read_named(model: Model) -> parameters.Parameters:
     result = parameters.get_parameters(model)
     result["policy"] = weights = Weights(result["policy"])
-    weights.scaling, weights.checksum = result["scaling"], _checksum(weights)
+    weights.scaling = result["scaling"]
+    weights.checksum = _checksum(weights) if model.config.normalize else None
     return result
 
 
 def write_named(model: Model, given: Mapping[str, Any], exact_match: bool) -> None:
-    weights, before = (
-        given.get("policy", {}),
-        {one: one.network.read() for one in model.optimisers.values()},
-    )
+    weights = given.get("policy", {})
+    before = {one: one.network.read() for one in model.optimisers.values()}
     if model.config.normalize and "scaling" not in given and not exact_match:
         inputs = next(iter(parameters.named_weights(model.policy.network, before[model.theta])))
         if inputs in weights and isinstance(weights, Weights):
@@ -86,7 +105,8 @@ def write_named(model: Model, given: Mapping[str, Any], exact_match: bool) -> No
             )
     parameters.set_parameters(model, given, exact_match)
     as_learnt = isinstance(weights, Weights) and weights.checksum == _checksum(weights)
-    if not (as_learnt or (given.get("scaling") and model.scaler.count > 0)):
+    learnt_scaling = model.scaler.count > 0 and getattr(weights, "checksum", 0) is not None
+    if not (as_learnt or (given.get("scaling") and learnt_scaling)):
         for optimiser, old in before.items():
             if (optimiser.network.read() != old).any():
                 model.hold_scaling(optimiser)

@@ -77,7 +77,8 @@ class SiLU(Activation):
         return x * (0.5 + 0.5 * tanh(0.5 * x, self.inputs))
 
     def slope(self, x: Any, y: Any) -> Any:
-        return y + (0.5 + 0.5 * tanh(0.5 * x, self.inputs)) * (1.0 - y)
+        sigmoid = 0.5 + 0.5 * tanh(0.5 * x, self.inputs)
+        return sigmoid + y * (1.0 - sigmoid)
 
 
 class GELU(Activation):

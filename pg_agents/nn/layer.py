@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pg_agents import checks
 from pg_agents.jit.lanes import padded, zeros
 from pg_agents.jit.struct import virtual
 from pg_agents.jit.threads import NO_HELPERS, Job, ThreadPool
@@ -137,6 +138,8 @@ class RowWise(Layer):
 
 
 def orthogonal_matrix(shape: Shape, rng: np.random.Generator) -> np.ndarray:
+    what = f"an orthogonal matrix of shape {shape}"  # QR holds five copies in float64.
+    checks.memory(40 * math.prod(shape), what, "Use smaller layers or images, or ortho_init=False")
     q, r = np.linalg.qr(rng.standard_normal(sorted(shape, reverse=True)))
     q *= np.sign(np.diag(r))
     return q if q.shape == shape else q.T

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents import checks
 from pg_agents.jit.boundary import answer_signals
 from pg_agents.jit.lanes import WIDE_BYTES, padded, zeros
 from pg_agents.jit.struct import Struct
@@ -23,8 +24,9 @@ from pg_agents.nn.rows import add_row, zero_rows
 
 CHUNK = 2**6  # The most rows in one pass. Larger batches go in chunks, which stay in the cache.
 RECURRENT_CHUNK = 2**9  # A gradient flows back through time only within one.
+PIXELS, SHARED_PIXELS = 2**26, 2**21  # The most in one pass: in training, and in a workspace.
 MAX_WEIGHTS = 100_000_000
-MAX_BUFFER_BYTES = 2**30  # For one pass. An agent has several such workspaces.
+COPIES = 8  # Of each weight: its gradient, its averages, and those made to read or save it.
 SMALL_TABLE = 4096  # Up to this many weights, the table of one-hot features is updated whole.
 SMALL_NETWORK = 2**15  # Up to this size, an index is the quickest way between the two layouts.
 WORK_BETWEEN_SIGNALS = 50_000_000  # In weights times rows: some milliseconds.
@@ -97,7 +99,9 @@ class Network(Struct):
         size = sum(math.prod(shape) for shapes in self._stored for shape in shapes)
         self.size = sum(math.prod(shape) for one in self._public for shape in one.values())
         self.chunk, self.one_row = RECURRENT_CHUNK if layout.memory else CHUNK, np.zeros(1, int)
-        self._check_size(size, dtype)
+        while self.chunk > 1 and self.chunk * layout.pixels > (SHARED_PIXELS if shares else PIXELS):
+            self.chunk //= 2
+        self._check_size(size, dtype, shares is not None)
 
         self.weights = shares.weights if shares else zeros(size, dtype)
         self.version = shares.version if shares else np.ones(1, np.int64)
@@ -118,16 +122,17 @@ class Network(Struct):
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
         self.d_free = zeros(self.free.shape, dtype)
 
-    def _check_size(self, weights: int, dtype: np.dtype) -> None:
-        inputs = len(self.layout.order) + self.layout.pixels
-        needed = 2 * self.chunk * sum(layer.width for layer in self.layers) * dtype.itemsize
-        if weights > MAX_WEIGHTS or needed > MAX_BUFFER_BYTES:
+    def _check_size(self, weights: int, dtype: np.dtype, shared: bool) -> None:
+        what = f"a network on {len(self.layout.order) + self.layout.pixels:,} inputs"
+        advice = "Use smaller layers, or shrink an image with gymnasium.wrappers.ResizeObservation"
+        if weights > MAX_WEIGHTS:
             raise ValueError(
-                f"a network on {inputs:,} inputs would have {weights:,} weights, and need "
-                f"{needed / 2**30:.1f} GiB for each pass. The limits are {MAX_WEIGHTS:,} and "
-                f"{MAX_BUFFER_BYTES >> 30} GiB: use smaller layers, or a smaller observation "
-                "(gymnasium.wrappers.ResizeObservation shrinks an image)"
+                f"{what} would have {weights:,} weights, and need "
+                f"{COPIES * weights * dtype.itemsize / 2**30:,.1f} GiB: the limit is "
+                f"{MAX_WEIGHTS:,} weights. {advice}"
             )
+        values = 2 * self.chunk * sum(layer.width for layer in self.layers)
+        checks.memory((values + (0 if shared else COPIES * weights)) * dtype.itemsize, what, advice)
 
     def forward(self, features: Features, rows: np.ndarray) -> None:
         """Compute `outputs` for at most `chunk` of the rows of `features`."""

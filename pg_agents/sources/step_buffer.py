@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pg_agents import checks
 from pg_agents.jit.struct import Struct, virtual
 
 NO_LIMIT = 2**62  # For a count of steps or episodes.
@@ -35,6 +36,9 @@ class StepBuffer(Struct):
     live: np.ndarray
 
     def __init__(self, n_envs: int, observation_width: int, action_width: int) -> None:
+        what = f"observations of {observation_width:,} values from {n_envs:,} envs"
+        # Two rows of float64, and about as much again in the envs' own batches and the features.
+        checks.memory(32 * n_envs * observation_width, what, "Use fewer envs or fewer values")
         self.obs, self.next_obs = np.zeros((2, n_envs, observation_width))
         self.env_actions = np.zeros((n_envs, action_width))
         self.rewards, self.reported_returns = np.zeros((2, n_envs))

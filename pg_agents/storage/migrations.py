@@ -60,14 +60,20 @@ def _count_reals(header: Header, arrays: Arrays) -> int:
 
 def _from_2(header: Header, arrays: Arrays) -> None:
     """Format 2 had mechanisms that are gone. What they had done to the agent stays."""
-    settings, schedules = header["settings"], arrays.get("schedules", {})
+    settings, schedules = header["settings"], arrays.setdefault("schedules", {})
     settings["policy_kwargs"]["layer_norm"] = False
+    if settings["policy_kwargs"]["conv"] and "Cnn" not in settings["policy"]:
+        settings["policy_kwargs"]["wide_images"] = True
     gone = "robust_observations adaptive_rewards adaptive_actions adaptive_gamma novelty_bonus"
     for name in *gone.split(), "braking_kl":
         settings.pop(name, None)
-    for name in "learning_rate", "critic_learning_rate":  # A default rate was saved as a line.
-        if name in header["automatic"] and name in schedules and settings["settling_steps"]:
+    for name in ("learning_rate", "critic_learning_rate") if settings["settling_steps"] else ():
+        if name in header["automatic"] and name in schedules:  # A default was saved as a line.
             settings[name] = float(schedules.pop(name)[-1])
+        elif settings.get(name) is not None:  # A number stayed constant.
+            schedules[name] = np.full(2, settings.pop(name), np.float64)
+    off = [name for name in ("settling_steps", "fading_entropy") if not settings.get(name)]
+    header["automatic"] = [name for name in header["automatic"] if name not in off]
     arrays.pop("novelty", None)
     if scaling := arrays.get("scaling"):
         count = int(scaling["observations.count"])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pg_agents.model.user_weights import ReadOnlyCopy
 from pg_agents.nn.layer import Named
 
 _COLLECTIONS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$items": dict}
@@ -18,7 +19,7 @@ def encode(value: Any, arrays: Named) -> Any:
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else {"$float": str(float(value))}
-    if kind is np.ndarray and value.dtype.kind in "biuf":
+    if kind in (np.ndarray, ReadOnlyCopy) and value.dtype.kind in "biuf":
         arrays[name := str(len(arrays))] = value
         return {"$array": name}
     if kind is dict and all(type(key) is str and not key.startswith("$") for key in value):

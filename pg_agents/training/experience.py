@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from pg_agents import checks
 from pg_agents.adapt.reward_scaling import RewardScaler
 from pg_agents.jit.random import Random
 from pg_agents.spaces.steps import Steps
-
-MAX_BYTES = 8 * 2**30
 
 
 class Experience(Steps):
@@ -43,7 +42,8 @@ class Experience(Steps):
     def __init__(self, like: Steps) -> None:
         """`like` has a row for each env."""
         self.filled, self.closed = np.zeros((2, len(like.rewards)), np.int64)
-        super().__init__(like.layout, like.action_size, like.dtype, 16 * len(self.filled))
+        super().__init__(like.layout, like.action_size, like.dtype, 2 * len(self.filled))
+        self.reserve(15)
 
     def allocate(self, rows: int) -> None:
         super().allocate(rows)
@@ -69,12 +69,12 @@ class Experience(Steps):
         """Make room for `steps` steps in each track, and one more."""
         if steps >= self.capacity:
             old = self.tracks()
-            if (steps + 1) * len(self.filled) * self.row_bytes() > MAX_BYTES:
-                raise ValueError(
-                    f"{steps:,} steps from each of {len(self.filled):,} envs would take more than "
-                    f"{MAX_BYTES >> 30} GiB before the next update. Use fewer envs, a smaller "
-                    "n_steps, or a time limit (gymnasium.wrappers.TimeLimit)"
-                )
+            checks.memory(
+                (steps + 1) * len(self.filled) * self.row_bytes(),
+                f"{steps:,} steps from each of {len(self.filled):,} envs, before the next update,",
+                "Use fewer envs, a smaller n_steps or observation, or a time limit "
+                "(gymnasium.wrappers.TimeLimit)",
+            )
             self.allocate((steps + 1) * len(self.filled))
             for name, column in self.tracks().items():
                 for env, filled in enumerate(self.filled):

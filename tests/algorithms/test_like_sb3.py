@@ -179,6 +179,7 @@ def test_masks(monkeypatch, actions):
         (VECTOR, spaces.Discrete(3), {"enable_critic_lstm": False, "net_arch": []}),
     ],
 )
+@pytest.mark.slow
 def test_lstm(monkeypatch, observations, actions, options):
     settings = {"n_steps": 75, "batch_size": 100, "n_epochs": 3, "policy": "MlpLstmPolicy"}
     options = options | {"lstm_hidden_size": 20}
@@ -204,6 +205,7 @@ FIRST, LAST = (spaces.Box(0, 255, shape, np.uint8) for shape in [(2, 44, 36), (3
         ("RecurrentPPO", "CnnLstmPolicy", FIRST, {"lstm_hidden_size": 16}),
     ],
 )
+@pytest.mark.slow
 def test_convolutions(monkeypatch, name, policy, observations, options):
     # Adam's first steps magnify the rounding of a gradient that is all but zero.
     sizes = {} if name == "A2C" else {"n_steps": 10, "batch_size": 10, "n_epochs": 1}

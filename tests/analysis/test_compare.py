@@ -82,6 +82,7 @@ def staircase(monkeypatch):
     return spec.id
 
 
+@pytest.mark.slow
 def test_a_run_is_what_the_user_would_get_by_hand():
     result = compare({"ours": REINFORCE, "theirs": sb3_a2c}, CARTPOLE, 300, seeds=[7, 3])
     for position, seed in enumerate([7, 3]):
@@ -112,6 +113,7 @@ class Own(pg.CustomAgent):
 
 
 @pytest.mark.parametrize("kind", [pg.REINFORCE, pg.TRPO, Own])
+@pytest.mark.slow
 def test_set_up_and_compiling_are_off_the_clock(monkeypatch, kind):
     """A kernel's first use stands for compiling, and moves the clock on by a day."""
     real_clock, real_entry_point, days, seen = time.perf_counter, struct.entry_point, [0], set()
@@ -195,6 +197,7 @@ def test_a_monitor_in_another_process_is_believed(staircase, mode):
     assert {run.final_return, *run.returns} == {15}
 
 
+@pytest.mark.slow
 def test_returns_are_raw_under_wrappers_around_sb3s_processes():
     def make(env, seed):
         return REINFORCE(VecMonitor(VecNormalize(SubprocVecEnv(copies(env, 1)))), seed)
@@ -387,6 +390,7 @@ def test_a_run_that_cannot_be_kept_is_still_reported(tmp_path):
     assert len(result.runs) == 1
 
 
+@pytest.mark.slow
 def test_a_dead_worker_loses_no_other_run():
     agents = {"dies": lambda env, seed: os._exit(1), "lives": REINFORCE}
     with pytest.warns(UserWarning, match="1 of 2 runs failed"):
@@ -396,6 +400,7 @@ def test_a_dead_worker_loses_no_other_run():
     assert result.final_returns["lives"] == alone.final_returns["lives"]
 
 
+@pytest.mark.slow
 def test_a_worker_can_start_envs_in_processes_of_their_own():
     agents = {"a": lambda env, seed: REINFORCE(gym.make_vec(env.spec.id, 2, "async"), seed)}
     in_one_process = {"a": lambda env, seed: REINFORCE(gym.make_vec(env.spec.id, 2, "sync"), seed)}
@@ -403,6 +408,7 @@ def test_a_worker_can_start_envs_in_processes_of_their_own():
     assert run.final_return == compare(in_one_process, CARTPOLE, 200, seeds=1).runs[0].final_return
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_results(tmp_path):
     def make_theirs(env, seed):
         return sb3.A2C("MlpPolicy", env, seed=seed, n_steps=32)

@@ -12,6 +12,8 @@ import pytest
 
 import pg_agents as pg
 
+pytestmark = pytest.mark.slow
+
 ENV = """
 import gymnasium as gym
 

@@ -31,6 +31,7 @@ def test_signatures_show_the_defaults_of_the_constructor_and_of_the_preset():
     assert "total_episodes" in inspect.signature(pg.PPO.learn).parameters
 
 
+@pytest.mark.slow
 def test_mypy_checks_keywords(tmp_path):
     good = [
         'pg.PPO("MlpPolicy", "CartPole-v1", 1e-3, gamma=0.9).learn(9, progress_bar=True).save("a")',

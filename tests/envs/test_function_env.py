@@ -65,6 +65,7 @@ def never_in_python(monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*Not able to test alternative render modes")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.slow
 def test_it_passes_gymnasiums_checker(compile):
     check_env(make_cartpole(compile=compile, draw=draw, render_mode="rgb_array"))
 
@@ -125,6 +126,7 @@ SPACES = {
 
 
 @pytest.mark.parametrize("name", SPACES)
+@pytest.mark.slow
 def test_every_space_trains_alike_compiled_and_not(name, never_in_python):
     actions, observations, observe = SPACES[name]
     make = functools.partial(FunctionEnv, origin, drift, observations, actions, 9, observe=observe)
@@ -200,6 +202,7 @@ def rarely(state, action, rng):
         (5, None, ValueError, "step returned a reward that is not finite"),
     ],
 )
+@pytest.mark.slow
 def test_a_rare_mistake_in_the_compiled_loop_is_raised_by_python(number, mark, kind, cause):
     env = FunctionEnv(origin, rarely, LINE, TWO)
     agent = pg.REINFORCE(env=env, seed=0).learn(1)
@@ -292,6 +295,7 @@ def step(state, action, rng): return state, PAY + bonus(), False
 """
 
 
+@pytest.mark.slow
 def test_edits_reach_new_envs_and_no_old_one():
     """As in a notebook: no file, and one namespace that cells keep changing."""
     settings = types.ModuleType("shop_settings")
@@ -328,6 +332,7 @@ def test_a_copy_goes_on_alike_and_compiles_nothing(monkeypatch):
     assert results[0] == results[1] == results[2] and results[0][1]
 
 
+@pytest.mark.slow
 def test_another_process_gets_the_globals_as_they_were(monkeypatch):
     monkeypatch.setattr(cartpole, "GRAVITY", 3.7)
     env = FunctionEnv(origin, lambda s, a, rng: (s, cartpole.GRAVITY, False), LINE, TWO)
@@ -345,6 +350,7 @@ def test_any_generator_can_be_assigned(bits):
     np.testing.assert_array_equal(env.state, expected)
 
 
+@pytest.mark.slow
 def test_sb3_compare_and_the_recorder_take_it(monkeypatch, tmp_path):
     from stable_baselines3 import A2C
 
@@ -423,11 +429,13 @@ def at_a_late_state(line, **options):
         ("state[1] = np.lib.stride_tricks.as_strided(state, (far,), (8,))[-1]", TypeError),
     ],
 )
+@pytest.mark.slow
 def test_a_late_branch_cannot_go_past_an_array(line, kind):
     with pytest.raises(kind):
         at_a_late_state(line).step(0)
 
 
+@pytest.mark.slow
 def test_a_late_branch_computes_what_numpy_does(never_in_python):
     line = "state[1:] += state[:-1]; grid += grid.T; state[0] = grid.flat[-2]"
     expected = at_a_late_state(line, compile=False).step(0)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import FrozenLakeEnv
-from toys import CLIFF, TAXI
+from toys import CLIFF, TANH, TAXI
 
 import pg_agents as pg
 from pg_agents.exact import expected_return, gradient, measure_estimator
@@ -119,15 +119,16 @@ def test_an_mlps_gradient_matches_finite_differences(name, options, arguments):
 
 def scaled_mlp(**settings):
     """A float32 agent whose scaling is far from the identity, with a critic that is wrong."""
-    agent = shaken(pg.REINFORCE(env=TWO_ACTION, seed=0, **settings), 0.1)
+    agent = shaken(pg.REINFORCE(env=TWO_ACTION, seed=0, policy_kwargs=TANH, **settings), 0.1)
     parameters = agent.get_parameters()
     parameters["scaling"] |= {
         "observations.count": 10,
         "observations.mean": [0.4, 1.0],
-        "observations.squares": [2.5, 0.0],
+        "observations.centre": [0.4, 1.0],
+        "observations.variance": [0.25, 0.0],
         "observations.factor": [2.0, 1e6],
-        "rewards.count": 10,
-        "rewards.squares": 90.0,
+        "rewards.kept.count": 10,
+        "rewards.kept.rr": 90.0,
     }
     agent.set_parameters(parameters)
     return agent
@@ -297,6 +298,7 @@ def assert_unbiased(report):
 
 
 @pytest.mark.parametrize("gamma", [1.0, 0.9])
+@pytest.mark.slow
 def test_the_monte_carlo_estimators_are_unbiased_and_each_is_steadier_than_the_last(gamma):
     def make(kind, **settings):
         return logistic(CORRIDOR, [1.0], kind, gamma=gamma, **settings)
@@ -342,6 +344,7 @@ def test_batches_scaling_and_clipping_are_taken_out_and_the_agent_is_left_alone(
     assert np.linalg.norm(report.standard_error) < 0.1 * np.linalg.norm(report.gradient)
 
 
+@pytest.mark.slow
 def test_ppo_with_monte_carlo_returns_is_unbiased_and_its_standard_error_is_right():
     settings = {"n_steps": 1000, "batch_size": 50, "gae_lambda": 1.0, "normalize_advantage": False}
     agent = pg.PPO.like_sb3("LogisticPolicy", TWO_ACTION, gamma=1.0, seed=0, **settings)

@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
+from exported import Noise, by_name
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, create_empty_array
 from reference import RandomTask
 from scipy import stats
 from toys import Walk, make, state_of
 
 import pg_agents as pg
 from pg_agents.envs.tabular import TabularEnv
+from pg_agents.nn.activations import ACTIVATIONS
 
 VECTOR, WIDE = Box(-30, 50, (5,)), Box(np.float32([-1, 0]), np.float32([9, 0.5]))
 MIXED = Dict(a=Discrete(3, start=2), b=WIDE, c=Tuple([MultiBinary(2), Box(-1, 1, (1,))]))
@@ -21,6 +23,16 @@ KINDS = {
     "gaussian": (VECTOR, WIDE, {}, {"min_std": 0.3}),
     "state-dependent": (VECTOR, WIDE, {}, {"state_dependent_std": True, "min_std": 0.3}),
     "gSDE": (VECTOR, WIDE, {"use_sde": True}, {"net_arch": []}),
+    **{
+        f"{name}, layer_norm={flag}": (
+            VECTOR,
+            WIDE,
+            {},
+            {"activation_fn": name, "layer_norm": flag},
+        )
+        for name in ACTIVATIONS
+        for flag in (False, True)
+    },
     "product": (VECTOR, MIXED, {}, {"state_dependent_std": True}),
     "image": (Box(0, 255, (9, 8, 3), np.uint8), Discrete(3), {"policy": "CnnPolicy"}, CONV),
     "images among others": (
@@ -145,6 +157,37 @@ def test_scores_add_up_to_the_exact_gradient():
 def test_bad_input_is_refused(actions, weights, cause):
     with pytest.raises(ValueError, match=cause):
         make("A2C", Walk()).policy_gradient(np.zeros((2, 2)), actions, weights)
+
+
+EMPTY = {
+    **{kind: ("A2C", *row) for kind, row in KINDS.items() if "layer_norm" not in kind},
+    "squashed": ("TRPO", VECTOR, WIDE, {}, {"distribution": "squashed"}),
+    "beta": ("REINFORCE", VECTOR, WIDE, {}, {"distribution": "beta"}),
+    "logistic": ("TrajectoryREINFORCE", VECTOR, Discrete(2), {"policy": "LogisticPolicy"}, {}),
+    "masks": ("AllActionsActorCritic", VECTOR, Discrete(3), {"use_masks": True}, {}),
+    "memory": ("RecurrentPPO", VECTOR, MIXED, {}, {}),
+    "memory of images": ("PPO", KINDS["image"][0], WIDE, {"policy": "CnnLstmPolicy"}, CONV),
+}
+
+
+@pytest.mark.parametrize("kind", EMPTY)
+def test_an_empty_batch_gets_empty_answers(kind):
+    name, space, action_space, settings, options = EMPTY[kind]
+    env = Noise(space, action_space, [1, 1, 0] if kind == "masks" else None)
+    agent = getattr(pg, name)(env=env, policy_kwargs=options, **settings)
+    obs = create_empty_array(space, 0)
+    masks = {"action_masks": np.ones((0, 3), bool)} if kind == "masks" else {}
+    actions, state = agent.predict(obs, **masks)
+    for path, part in by_name("", action_space, actions).items():
+        summary = by_name("", action_space, agent.distribution(obs, state=state, **masks))[path]
+        assert {len(part), *map(len, vars(summary).values())} == {0}
+    assert agent.value(obs, state=state, **masks).shape == (0,)
+    assert agent.entropy(obs, state=state, **masks).shape == (0,)
+    assert agent.log_prob(obs, actions, state=state, **masks).shape == (0,)
+    assert agent.score(obs, actions, **masks).shape == (0, len(agent.theta))
+    assert (agent.policy_gradient(obs, actions, [], **masks) == np.zeros(len(agent.theta))).all()
+    assert (agent.value_gradient(obs, 1.0, **masks) == np.zeros(len(agent.w))).all()
+    assert state is not None or not agent.fisher_product(obs, agent.theta, **masks).any()
 
 
 def test_discounted_returns():

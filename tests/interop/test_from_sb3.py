@@ -257,9 +257,12 @@ def normalised_pixels():
     return sb3.PPO("CnnPolicy", normalised(Box(0, 1, (1, 36, 36))), policy_kwargs=options)
 
 
+STEEP = functools.partial(torch.nn.LeakyReLU, 0.2)
 REFUSED = {
     "feature extractor Extractor": functools.partial(ppo, features_extractor_class=Extractor),
-    "activation_fn=GELU": functools.partial(ppo, activation_fn=torch.nn.GELU),
+    "activation_fn=Mish": functools.partial(ppo, activation_fn=torch.nn.Mish),
+    "negative_slope=0.2": functools.partial(ppo, activation_fn=STEEP),
+    "approximate='tanh'": functools.partial(ppo, activation_fn=lambda: torch.nn.GELU("tanh")),
     "RMSpropTFLike": functools.partial(ppo, optimizer_class=RMSpropTFLike),
     "weight_decay=0.1": functools.partial(ppo, optimizer_kwargs={"weight_decay": 0.1}),
     "squash_output=True": functools.partial(ppo, use_sde=True, squash_output=True),
@@ -282,6 +285,31 @@ def test_what_cannot_be_represented_is_refused_by_name(name):
     model = REFUSED[name]()
     with pytest.raises(ValueError, match=name):
         pg.from_sb3(model)
+
+
+@pytest.mark.parametrize("name", ["LeakyReLU", "ELU", "GELU", "SiLU"])
+def test_each_activation_comes_over(name):
+    env, options = Noise(VECTOR, REALS), {"activation_fn": getattr(torch.nn, name), "net_arch": [9]}
+    model, obs = trained(sb3.PPO, "MlpPolicy", env, policy_kwargs=options), observations(VECTOR, 50)
+    assert_same_policy(pg.from_sb3(model), model, obs)
+    agent = pg.PPO.like_sb3(env=env, policy_kwargs=options)
+    agent.set_parameters(model.get_parameters())
+    assert_same_policy(agent, model, obs)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "cause"),
+    [
+        (torch.nn.ELU, {"activation_fn": "gelu"}, "activation_fn='elu'"),
+        (STEEP, {"activation_fn": "leaky_relu"}, "negative_slope=0.2"),
+        (torch.nn.Tanh, {"layer_norm": True}, "layer_norm=False"),
+        (torch.nn.Tanh, {"distribution": "squashed"}, "distribution='Gaussian'"),
+    ],
+)
+def test_weights_that_would_act_otherwise_are_refused(theirs, ours, cause):
+    model, agent = ppo(activation_fn=theirs), pg.PPO.like_sb3(env="Pendulum-v1", policy_kwargs=ours)
+    with pytest.raises(ValueError, match=cause):
+        agent.set_parameters(model.get_parameters())
 
 
 def test_only_a_live_model_is_taken():

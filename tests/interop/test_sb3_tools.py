@@ -60,7 +60,7 @@ def test_nothing_is_scaled_twice_behind_vec_normalize(name, monitor):
     def env():
         return vec_env.VecFrameStack(VecNormalize(DummyVecEnv([lambda: monitor(Walk())] * 2)), 2)
 
-    agent = make(name, novelty_bonus=0).learn(first := env(), 300)
+    agent = make(name).learn(first := env(), 300)
     unscaled = make(name, normalize=False).learn(env(), 300)
     assert (agent.theta == unscaled.theta).all() and (agent.w == unscaled.w).all()
     assert agent.get_vec_normalize_env() is first.venv

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # Importing rl_zoo3 patches Gymnasium for the whole process, so this runs in one of its own.
 PROGRAM = """
 import argparse, pathlib, re, sys
@@ -21,7 +23,7 @@ stock = pathlib.Path(rl_zoo3.__file__).parent / "hyperparams" / f"{algo}.yml"
 for name, settings in yaml.safe_load(stock.read_text()).items():
     name = name.replace("LunarLander-v2", "LunarLander-v3")  # As an older Zoo has it.
     task = re.sub(r"-v2$", "-v5", name)  # Gymnasium no longer has MuJoCo's v2.
-    if task not in gym.registry or name == "CarRacing-v3":
+    if task not in gym.registry:
         continue
     config = pathlib.Path("config.yml")
     config.write_text(yaml.safe_dump({task: settings}))
@@ -37,7 +39,7 @@ for name, settings in yaml.safe_load(stock.read_text()).items():
 """
 
 
-@pytest.mark.parametrize("algo, tasks", [("a2c", 15), ("ppo", 19)])
+@pytest.mark.parametrize("algo, tasks", [("a2c", 15), ("ppo", 20)])
 def test_stock_settings_train(algo, tasks, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM, algo], cwd=tmp_path, capture_output=True, text=True

@@ -10,6 +10,8 @@ from miniature import Miniature, result_of
 from pg_agents.jit import cache, machine, originals
 from pg_agents.nn import products
 
+pytestmark = pytest.mark.slow
+
 ANSWER = "print(compiled(Toy().answer)())"
 EDIT = """
 import pathlib

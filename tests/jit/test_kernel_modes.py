@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from miniature import Miniature
 from toys import finish, start_python
+
+pytestmark = pytest.mark.slow
 
 PAST_THE_END = """
 try:
@@ -31,9 +34,20 @@ def test_the_unit_tests_pass_as_plain_python(tmp_path):
 
 
 TRAIN = """
+import numpy as np
 import pg_agents as pg
 agent = pg.PPO(env="CartPole-v1", seed=0, n_steps=24, batch_size=12, n_epochs=2).learn(48)
-print(agent.distribution([0.1, 0.2, 0.1, 0.2]).probs.tolist())
+found = agent.distribution([0.1, 0.2, 0.1, 0.2]).probs.tolist()
+for activation, distribution, dtype in [
+    ("leaky_relu", "beta", "float32"), ("elu", "squashed", "float32"), ("gelu", None, "float32"),
+    ("silu", None, "float32"), ("gelu", None, "float64"),
+]:
+    options = {"activation_fn": activation, "distribution": distribution}
+    options |= {"net_arch": [5], "layer_norm": True}
+    agent = pg.A2C(env="Pendulum-v1", seed=0, policy_kwargs=options, dtype=dtype)
+    agent.theta, obs = np.sin(np.arange(len(agent.theta))), [0.6, 0.8, -1.0]
+    found += [*agent.score(obs, agent.predict(obs)[0]), agent.entropy(obs)]
+print(list(map(float, found)))
 """
 
 
@@ -42,4 +56,4 @@ def test_training_is_the_same_with_bounds_checks_and_as_plain_python(tmp_path):
         json.loads(finish(start_python(TRAIN, tmp_path, **{variable: "1"}))[0])
         for variable in ("NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT")
     )
-    np.testing.assert_allclose(checked, plain, atol=1e-6)
+    np.testing.assert_allclose(checked, plain, rtol=1e-5, atol=1e-6)

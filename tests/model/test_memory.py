@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
-from toys import Walk, make, play, reloaded, state_of
+from toys import Walk, endless, make, play, reloaded, state_of
 
 import pg_agents as pg
 
@@ -53,6 +53,27 @@ def test_predict_keeps_no_state_of_its_own():
         agent.predict(obs[0], first)
 
 
+@pytest.mark.parametrize("options", [{}, {"enable_critic_lstm": False, "shared_lstm": True}])
+def test_the_value_in_mid_episode_is_the_one_that_training_used(options):
+    options = LSTM["policy_kwargs"] | options
+    still = {"learning_rate": 0, "critic_learning_rate": 0, "normalize": False, "n_steps": 6}
+    agent = make("A2C", endless(), policy="MlpLstmPolicy", policy_kwargs=options, **still)
+    steps, state = agent.learn(6)._trainer.stream.algorithm.experience, None
+    for obs, used in zip(steps.features.dense[:6, :2], steps.values, strict=False):
+        assert agent.value(obs, state=state) == pytest.approx(used, abs=1e-5)
+        state = agent.predict(obs, state)[1]
+    assert agent.value(obs, state=state) != agent.value(obs)
+    assert agent.value(obs, state=state, episode_start=True) == agent.value(obs)
+
+
+def test_a_critics_memory_is_not_guessed_from_the_policys():
+    agent, obs = make("PPO", Walk(), **LSTM), np.ones(2)
+    state = agent.predict(obs)[1]
+    assert agent.value(obs, state=copy.deepcopy(state)) == agent.value(obs, state=state)
+    with pytest.raises(ValueError, match="state that predict gave"):
+        agent.value(obs, state=tuple(state))
+
+
 @pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
 def test_each_stored_state_is_that_of_its_own_episode_so_far(mode):
     env = gym.vector.SyncVectorEnv([Walk] * 2, autoreset_mode=mode)
@@ -75,6 +96,7 @@ def test_the_gradient_through_time_matches_finite_differences():
     options = {"net_arch": [], "lstm_hidden_size": 5, "n_lstm_layers": 2}
     # With a huge epsilon, RMSProp's step is the gradient times a constant.
     rule = {"rms_prop_eps": 1e9, "learning_rate": 1e9, "critic_learning_rate": 0}
+    rule["use_rms_prop"] = True
     agent = make("A2C", Walk(), policy="MlpLstmPolicy", policy_kwargs=options, **settings, **rule)
     agent.theta = start = np.random.default_rng(0).normal(scale=0.5, size=agent.theta.shape)
     gradient, steps = agent.learn(30).theta - start, agent._trainer.stream.algorithm.experience

@@ -5,11 +5,13 @@ import pytest
 import torch
 from gymnasium import spaces
 from reference import RandomTask, grad, network
+from toys import TANH
 
 import pg_agents as pg
 from pg_agents.distributions.policy import Policy
 from pg_agents.jit.struct import Struct, compiled
 from pg_agents.loop.actor import SAMPLE, Actor
+from pg_agents.nn.activations import ACTIVATIONS
 from pg_agents.nn.optimiser import Optimiser
 
 
@@ -62,6 +64,9 @@ KINDS = {
     "free deviation": (REALS, {"min_std": 0.4}),
     "state-dependent deviation": (REALS, {"state_dependent_std": True, "min_std": 0.4}),
     "gSDE": (REALS, {}),
+    "squashed": (REALS, {"distribution": "squashed", "min_std": 0.4}),
+    "squashed, state-dependent": (REALS, {"distribution": "squashed", "state_dependent_std": True}),
+    "beta": (REALS, {"distribution": "beta"}),
 }
 
 
@@ -76,7 +81,8 @@ def test_against_finite_differences(kind, seed):
         observations = spaces.Tuple([spaces.Discrete(5), observations, spaces.Discrete(700)])
     options = options | {
         "net_arch": [] if linear else rng.integers(1, 50, seed % 4).tolist(),
-        "activation_fn": "relu" if seed % 3 == 0 else "tanh",
+        "activation_fn": list(ACTIVATIONS)[(seed + len(kind)) % len(ACTIVATIONS)],
+        "layer_norm": seed >= 4,
     }
     agent = pg.PPO(
         "LogisticPolicy" if kind == "logistic" else "MlpPolicy",
@@ -114,7 +120,7 @@ def test_wide_layers_against_torch(dtype, tolerance):
     """Deep enough for the products to work in several panels, both wide and narrow."""
     rng, hidden = np.random.default_rng(0), [160, 144, 288]
     env = RandomTask(spaces.Box(-1, 1, (300,)), spaces.Discrete(3))
-    agent = pg.PPO(env=env, policy_kwargs={"net_arch": hidden}, dtype=dtype, normalize=False)
+    agent = pg.PPO(env=env, policy_kwargs=TANH | {"net_arch": hidden}, dtype=dtype, normalize=False)
     agent.theta = rng.normal(scale=0.08, size=agent.theta.shape)
     observations = rng.uniform(-1, 1, (14, 300))
     probe = Probe(agent, observations, rng)

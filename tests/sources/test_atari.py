@@ -6,6 +6,8 @@ from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 import pg_agents as pg
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"img_height": 8, "img_width": 8, "num_threads": 1}
 
 

@@ -8,6 +8,8 @@ import pytest
 
 import pg_agents as pg
 
+pytestmark = pytest.mark.slow
+
 envpool = pytest.importorskip("envpool")  # It has wheels for few platforms.
 pytestmark = pytest.mark.filterwarnings("ignore:.*precision lowered", "error:EnvPool seeds")
 

@@ -201,8 +201,10 @@ def test_learns_through_the_standard_wrappers(name):
 
 @continuous_agents
 def test_learns_behind_clip_action(name):
-    agent = make(name).learn(wrappers.ClipAction(Walk(continuous=True)), 3000)
-    assert not agent.action_space.is_bounded() and agent.history.returns[-100:].mean() > 1
+    env = wrappers.ClipAction(Guess(action_space=gym.spaces.Box(-1, 1), answers=([-0.5], [1.0])))
+    agent = make(name).learn(env, 3000)  # An untrained one gets 0.25.
+    assert not agent.action_space.is_bounded()
+    assert pg.evaluate(agent, env, 20, deterministic=True, seed=0).mean > 0.75
 
 
 def test_record_video_sees_the_training(tmp_path):

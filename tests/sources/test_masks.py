@@ -106,7 +106,7 @@ def test_a_mask_in_any_form_gives_the_same_agent(form):
 
 def test_a_policy_that_is_sure_of_an_illegal_action_does_not_take_it():
     agent = make("A2C", Strict(n=3000), use_masks=True, policy_kwargs={"net_arch": []})
-    theta, mask = agent.theta, np.arange(3000) % 1000 == 7
+    theta, mask = agent.theta.copy(), np.arange(3000) % 1000 == 7
     theta[-1] = 1e6
     agent.theta, obs = theta, np.zeros((500, 1))
     for deterministic in False, True:

@@ -105,6 +105,7 @@ def test_gymnasiums_envs_keep_their_text():
     assert agent.make_env().observation_space.n == 64
 
 
+@pytest.mark.slow
 def test_the_command_line_asks_for_it(tmp_path):
     def run(*words):
         return CliRunner().invoke(main, list(words))

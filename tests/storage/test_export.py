@@ -15,12 +15,14 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 import pg_agents as pg
 from pg_agents.distributions.catalogue import DISTRIBUTIONS
 from pg_agents.distributions.softmax import Softmax
+from pg_agents.nn.activations import ACTIVATIONS
 
 EXTREMES = 0, 1e-30, 30, -1e3, 1e6, -1e20, 1e30
 VECTOR, THREE = Box(-2, 2, (3,)), Discrete(3)
 # Far from 0 and narrow, so that scaling in float32 would lose it.
 OFFSET = Box(np.array([1e7, -1, 5]), np.array([1e7 + 1, 1, 5]), dtype=np.float64)
 REALS = Box(np.float32([[0, -np.inf], [-3, 1]]), np.float32([[10, np.inf], [np.inf, 1.5]]))
+BOUNDED = Box(np.float32([[0, -1], [-3, 1]]), np.float32([[10, 1], [-2, 1.5]]))
 NESTED = Dict(z=Tuple([Discrete(3, start=4), VECTOR]), a=MultiDiscrete([2, 4]), b=MultiBinary(2))
 MIXED = Dict(
     turn=Discrete(3, start=-1), push=REALS, more=Tuple([MultiBinary(2), Box(0, 9, (), np.int32)])
@@ -98,6 +100,7 @@ def shaken(agent):
     ("kind", "env_id"),
     [(pg.PPO, "CartPole-v1"), (pg.PPO, "Pendulum-v1"), (pg.AllActionsActorCritic, "Acrobot-v1")],
 )
+@pytest.mark.slow
 def test_a_trained_default_agent_matches_in_a_process_without_the_package(kind, env_id, path):
     agent = kind(env=env_id, seed=0).learn(5000)
     obs = observations(agent.observation_space, 1000, EXTREMES)
@@ -135,11 +138,16 @@ CASES = {
     "one-hot": (pg.A2C, Discrete(50, start=-3), Discrete(4, start=7), {}),
     "nested": (pg.TRPO, NESTED, MultiDiscrete([[2, 5], [3, 1]], start=[[1, 0], [-4, 2]]), {}),
     "bits": (pg.REINFORCE, VECTOR, MultiBinary((2, 3)), {"baseline": False}),
-    "relu": (pg.ActorCritic, VECTOR, THREE, {"policy_kwargs": {"activation_fn": "relu"}}),
     "logistic": (pg.TrajectoryREINFORCE, VECTOR, Discrete(2), {"policy": "LogisticPolicy"}),
     "textbook": (pg.REINFORCE.textbook, NESTED, THREE, {"learning_rate": 0.1}),
     "gSDE": (pg.PPO, VECTOR, REALS, {"use_sde": True}),
     "product": (pg.PPO, NESTED, MIXED, {"policy_kwargs": {"state_dependent_std": True}}),
+    "squashed": (pg.PPO, VECTOR, BOUNDED, {"policy_kwargs": {"distribution": "squashed"}}),
+    "beta": (pg.A2C, NESTED, BOUNDED, {"policy_kwargs": {"distribution": "beta"}}),
+    "beta, with huge outputs": (
+        *(pg.A2C, Box(-90, 90, (3,)), BOUNDED),
+        {"policy": "LinearPolicy", "normalize": False, "policy_kwargs": {"distribution": "beta"}},
+    ),
     "channels last": (pg.PPO, PICTURE, THREE, {"policy": "CnnPolicy", "policy_kwargs": CONV}),
     "stacked frames": (pg.TRPO, Box(0, 1, (2, 6, 6, 3)), THREE, {"policy": "CnnPolicy"}),
     "images among others": (
@@ -156,6 +164,21 @@ def test_every_kind_of_space_and_policy_matches(case, path):
     kind, space, actions, settings = CASES[case]
     agent = shaken(kind(env=Noise(space, actions), seed=0, **settings))
     check(agent, path, observations(space, 1000, EXTREMES[:3]))
+
+
+@pytest.mark.parametrize("layer_norm", [False, True])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation_matches(activation, layer_norm, path):
+    options = {"activation_fn": activation, "layer_norm": layer_norm, "net_arch": [19, 7]}
+    agent = shaken(pg.ActorCritic(env=Noise(VECTOR, THREE), seed=0, policy_kwargs=options))
+    check(agent, path, observations(VECTOR, 1000, EXTREMES[:3]))
+
+
+def test_the_range_of_an_image_and_the_centre_of_a_vector_go_into_the_file(path):
+    space = Dict(a=Box(-7, 3, (9, 8, 3)), b=VECTOR)
+    agent = pg.PPO("CnnPolicy", Noise(space, THREE), seed=0, policy_kwargs=CONV).learn(40)
+    agent.set_parameters({"scaling": {"observations.centre": [1, 0, -1]}}, exact_match=False)
+    check(shaken(agent), path, observations(space, 100, EXTREMES[:3]))
 
 
 @pytest.mark.parametrize(
@@ -190,14 +213,13 @@ def test_the_state_carries_an_lstm_through_time(space, options, path):
     onnx.checker.check_model(model := onnx.load(path), full_check=True)
     size = model.graph.input[-1].type.tensor_type.shape.dim[1].dim_value
     obs, ours, theirs = observations(space, 1000), None, np.zeros((1000, size), np.float32)
-    for step in range(3):
+    for _ in range(3):
         found = run(path, inputs := by_name("obs", space, obs) | {"state": theirs})
         for name, array in run_in_opencv(path, inputs, found).items():
             assert_close(array, found[name], f"{name} in OpenCV")
         for name, array in answers(agent, obs, state=ours).items():
             assert_close(found[name], array, name)
-        if step == 0:  # `value` has no state.
-            assert_close(found["value"], agent.value(obs))
+        assert_close(found["value"], agent.value(obs, state=ours))
         ours, theirs = agent.predict(obs, ours)[1], found["next_state"]
         by_layer = np.transpose(ours, (2, 1, 0, 3)).reshape(1000, -1)
         assert_close(theirs[:, : by_layer.shape[1]], by_layer)

@@ -12,7 +12,7 @@ import zipfile
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import Guess, Walk, continuous_agents, every_agent, make, play, reloaded, state_of
+from toys import TANH, Guess, Walk, continuous_agents, every_agent, make, play, reloaded, state_of
 
 import pg_agents as pg
 from pg_agents.storage import file as checkpoint
@@ -133,8 +133,8 @@ def test_load_takes_overrides_and_refuses_mistakes(path):
 def test_set_parameters_takes_all_or_nothing(path):
     agent, source = make("PPO", Walk(), seed=1), pg.load(path)
     before, broken = state_of(agent), source.get_parameters()
-    broken["scaling"]["rewards.mean"] = np.nan
-    with pytest.raises(ValueError, match=r"rewards\.mean should be finite"):
+    broken["scaling"]["rewards.kept.rr"] = np.nan
+    with pytest.raises(ValueError, match=r"rewards\.kept\.rr should be finite"):
         agent.set_parameters(broken)
     with pytest.raises(ValueError, match="shape"):
         make("PPO", Walk(), policy_kwargs={"net_arch": [3]}).set_parameters(path)
@@ -147,12 +147,14 @@ def test_set_parameters_takes_all_or_nothing(path):
     ("settings", "cause"),
     [
         ({"normalize": False}, "normalize=True"),
-        ({"policy_kwargs": {"activation_fn": "relu"}}, "activation_fn='tanh'"),
-        ({"policy_kwargs": {"net_arch": [3]}}, "parameter"),
+        ({"policy_kwargs": TANH | {"activation_fn": "relu"}}, "activation_fn='tanh'"),
+        ({"policy_kwargs": TANH | {"layer_norm": True}}, "layer_norm=False"),
+        ({"policy_kwargs": TANH | {"distribution": "squashed"}}, "distribution='Gaussian'"),
+        ({"policy_kwargs": TANH | {"net_arch": [3]}}, "parameter"),
     ],
 )
 def test_set_parameters_refuses_a_checkpoint_that_would_act_otherwise(tmp_path, settings, cause):
-    pg.PPO(env="Pendulum-v1", seed=0).save(tmp_path / "other")
+    pg.PPO(env="Pendulum-v1", seed=0, policy_kwargs=TANH).save(tmp_path / "other")
     agent = pg.PPO(env="Pendulum-v1", seed=1, **settings)
     before = agent.theta
     with pytest.raises(pg.CheckpointError, match=rf"other\.zip does not fit this agent: .*{cause}"):
@@ -236,7 +238,7 @@ HUGE_NETWORK = {"net_arch": {"pi": [10**6] * 2, "vf": []}}
 @pytest.mark.parametrize(
     ("header", "members", "cause"),
     [
-        (lambda h: h.update(format_version=3), {}, "version 3.*Upgrade"),
+        (lambda h: h.update(format_version=4), {}, "version 4.*Upgrade"),
         (lambda h: h.update(format="other"), {}, "not a pg_agents checkpoint"),
         (lambda h: h.update(algorithm="load"), {}, "unknown kind of agent"),
         (lambda h: h.pop("generators"), {}, "damaged.*generators"),

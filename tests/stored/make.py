@@ -59,3 +59,4 @@ def write(name):
 if __name__ == "__main__":
     for name in CASES:
         write(name)
+    pg.PPO(seed=0).save(FOLDER / "no_env_PPO")

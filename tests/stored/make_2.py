@@ -3,6 +3,7 @@
 Release 0.2.0 (commit 63aa8d2) ran this. Every later release must open its files as they are.
 """
 
+from operator import attrgetter
 from pathlib import Path
 
 import gymnasium as gym
@@ -35,7 +36,19 @@ CASES = {
     "masks": ("MaskablePPO", VECTOR, Discrete(3), SMALL, {}),
     "images": ("PPO", Dict(a=IMAGE, b=VECTOR), Discrete(3), CONV, {"policy": "CnnPolicy"}),
     "memory": ("RecurrentPPO", IMAGE, WIDE, LSTM | CONV, {"policy": "CnnLstmPolicy"}),
+    "signed image": ("A2C", Box(-3, 2, (6, 6, 2)), Discrete(3), CONV, {"policy": "CnnPolicy"}),
+    "wide image": (
+        *("A2C", Dict(a=Box(0, 255, (6, 6, 2), np.uint16), b=Box(0, 1, (2, 3, 3))), Discrete(3)),
+        *(CONV | SMALL | {"normalize_images": True}, {"normalize": False}),
+    ),
     "VecNormalize": ("from_sb3", VECTOR, WIDE, SMALL, {}),
+}
+# Saved before they had an env: each constructor, and its keywords.
+WITHOUT_ENV = {
+    "PPO": {"critic_learning_rate": 0.002},
+    "PPO.like_sb3": {},
+    "A2C": {"learning_rate": 0.004},
+    "REINFORCE.textbook": {"learning_rate": 0.004},
 }
 IN_OWN_LOOP = "zoomed", "continuing", "mixed actions", "masks"
 
@@ -103,9 +116,7 @@ def write(name):
     if kind == "from_sb3":
         agent = converted(env, options)
     else:
-        cls, _, preset = kind.partition(".")
-        make = getattr(getattr(pg, cls), preset) if preset else getattr(pg, cls)
-        agent = make(env=env, seed=0, policy_kwargs=options, **keywords)
+        agent = attrgetter(kind)(pg)(env=env, seed=0, policy_kwargs=options, **keywords)
         agent.learn(10_000 if name == "zoomed" else 1100)
     obs = env.reset(seed=0)[0]
     for _ in range(30 * (name in IN_OWN_LOOP)):
@@ -119,3 +130,5 @@ def write(name):
 if __name__ == "__main__":
     found = {key: one for name in CASES for key, one in write(name).items()}
     np.savez_compressed(FOLDER / "answers.npz", **found)
+    for kind, keywords in WITHOUT_ENV.items():
+        attrgetter(kind)(pg)(seed=0, **keywords).save(FOLDER / f"no_env_{kind}.zip")

@@ -6,7 +6,7 @@ import gymnasium as gym
 import pytest
 
 import pg_agents as pg
-from pg_agents.training import experience
+from pg_agents import checks
 
 
 def test_the_limit_is_on_what_is_really_allocated(monkeypatch):
@@ -17,7 +17,7 @@ def test_the_limit_is_on_what_is_really_allocated(monkeypatch):
     steps.reserve(100_000)
     taken = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    monkeypatch.setattr(experience, "MAX_BYTES", 2 * taken)
+    monkeypatch.setattr(checks, "MAX_BYTES", 2 * taken)
     with pytest.raises(ValueError, match="before the next update"):
         steps.reserve(210_000)
     steps.reserve(190_000)

@@ -26,7 +26,8 @@ def reward_of(value):
 
 
 def observation_of(value):
-    return lambda obs, *rest: (np.array([0, value]), *rest)
+    """Not at a termination, whose observation is never read."""
+    return lambda obs, reward, terminated, *rest: (np.array([0, value]), reward, False, *rest)
 
 
 def assert_can_go_on(agent, env):

@@ -53,6 +53,7 @@ def shown(outputs):
     return [one.data for one in outputs if "data" in one]
 
 
+@pytest.mark.slow
 def test_watch_leaves_a_film_of_the_episodes(outputs, tmp_path):
     (film, result), (returns, frames, _) = shown(outputs["watch"]), outputs["played"]
     assert result["text/plain"] == returns

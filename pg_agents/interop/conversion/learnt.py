@@ -53,7 +53,7 @@ def take_statistics(model: Model, normalizer: Any) -> None:
                 refuse(f"a VecNormalize that scales each pixel of {leaf.name} for a CNN")
             scaler.count, variance = count_of(moments), moments.var.ravel()
             scaler.standardised[leaf.columns] = True
-            scaler.mean[leaf.columns] = moments.mean.ravel()
+            scaler.centre[leaf.columns] = scaler.mean[leaf.columns] = moments.mean.ravel()
             scaler.variance[leaf.columns] = variance
             scaler.factor[leaf.columns] = 1 / np.sqrt(variance + scaler.epsilon)
     if normalizer.norm_reward:

@@ -9,9 +9,11 @@ import numpy as np
 from pg_agents.spaces.trees import leaves_of
 
 _SB3 = "stable_baselines3", "sb3_contrib"
+_ACTIVATIONS = "Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU"
 _MODULES = {
     *("FlattenExtractor", "NatureCNN", "CombinedExtractor", "MlpExtractor"),
-    *("Sequential", "ModuleDict", "Flatten", "Linear", "Conv2d", "LSTM", "Tanh", "ReLU"),
+    *("Sequential", "ModuleDict", "Flatten", "Linear", "Conv2d", "LSTM"),
+    *_ACTIVATIONS,
 }
 _ACTING_OR_LEARNING = {"predict", "train", "collect_rollouts"}
 
@@ -53,9 +55,11 @@ def refuse_custom_parts(model: Any) -> None:
         kind = type(module)
         if kind.__name__ not in _MODULES or _package(kind) not in (*_SB3, "torch"):
             if kind is policy.activation_fn:
-                refuse(f"activation_fn={kind.__name__}: only Tanh and ReLU are supported")
+                refuse(f"activation_fn={kind.__name__}: only those of torch.nn in {_ACTIVATIONS}")
             what = "feature extractor" if place.endswith("features_extractor") else "layer"
             refuse(f"the custom {what} {kind.__name__}")
+        if kind.__name__ in _ACTIVATIONS and repr(module) != repr(kind()):
+            refuse(f"the activation {module}: only {kind()} is supported")
     for what, part in ("distribution", policy.action_dist), ("buffer", model.rollout_buffer):
         if type(part) is not stock_class(part):
             refuse(f"the custom {what} {type(part).__name__}")

@@ -63,7 +63,9 @@ class Distribution:
         """The deterministic action, the mean and the variance, in the policy's own units."""
         graph, op, size = self.graph, self.graph.op, policy.action_size
         if isinstance(policy, Beta):
-            shapes = op("Softplus", self.outputs) + 1.0
+            # A runtime's own softplus may overflow for a large output.
+            tail = op("Softplus", op("Neg", op("Abs", self.outputs)))
+            shapes = op("Relu", self.outputs) + tail + 1.0
             a, b = graph.columns(shapes, 0, size), graph.columns(shapes, size, 2 * size)
             mean = (a - b) / (total := a + b)
             return mean, mean, a * b * 4.0 / (total * total) / (total + 1.0)

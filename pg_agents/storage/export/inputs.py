@@ -69,9 +69,9 @@ class Inputs:
 
     def _scaled(self, part: Value, dtype: Any, columns: slice) -> Value:
         scaler = self.model.scaler
-        mean, factor = scaler.mean[columns], scaler.factor[columns]
+        centre, factor = scaler.centre[columns], scaler.factor[columns]
         limit = np.where(scaler.standardised[columns], scaler.squashed_beyond(), np.inf)
-        return self._standardised(part, dtype, mean, factor, limit, scaler.clips)
+        return self._standardised(part, dtype, centre, factor, limit, scaler.clips)
 
     def _standardised(
         self, part: Value, dtype: Any, mean: Any, factor: Any, limit: Any, clips: bool
