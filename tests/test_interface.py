@@ -294,6 +294,7 @@ def test_without_a_critic_an_unfinished_episode_is_dropped_and_learn_says_so(nam
             ask()
 
 
+@pytest.mark.slow
 def test_without_a_critic_an_endless_episode_raises_at_the_stated_length():
     agent = make("REINFORCE", baseline=False)
     with pytest.raises(ValueError, match=r"not ended in 1,000,000 steps.*TimeLimit"):

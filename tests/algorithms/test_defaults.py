@@ -26,6 +26,7 @@ def score(agent, env_id):
         ("PPO", "MountainCarContinuous-v0", 90),
     ],
 )
+@pytest.mark.slow
 def test_the_median_run_reaches_its_target(name, task, target):
     env_id = f"pg_agents/{task}"
     agents = (getattr(pg, name)(seed=seed).learn(env_id) for seed in range(3))

@@ -122,6 +122,7 @@ def assert_same_updates(
     ],
     ids=["Discrete", "MultiDiscrete", "MultiBinary", "Box", "gSDE", "one-hot", "Dict"],
 )
+@pytest.mark.slow
 def test_each_kind_of_space(monkeypatch, name, sizes, observations, actions, settings):
     assert_same_updates(monkeypatch, name, observations, actions, **sizes, **settings)
 
@@ -158,6 +159,7 @@ def test_each_keyword(monkeypatch, name, settings):
         (REALS, {"use_sde": True, "policy_kwargs": {"log_std_init": -2}, "cg_max_steps": 4}),
     ],
 )
+@pytest.mark.slow
 def test_trpo(monkeypatch, actions, settings):
     sizes = {"n_steps": 96, "batch_size": 64, "n_critic_updates": 2}
     assert_same_updates(monkeypatch, "TRPO", VECTOR, actions, tolerance=5e-5, **sizes, **settings)

@@ -488,6 +488,7 @@ def scaled_by(factor):
         (sb3_a2c, partial(sb3_a2c, policy_kwargs={"net_arch": [8]}), {}, "policy_kwargs"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_that_was_made_differently_is_not_reused(before, after, change, named, tmp_path):
     usual = {"env_id": CARTPOLE, "total_timesteps": 60, "seeds": 1, "output": tmp_path}
     usual["resume"] = True

@@ -138,6 +138,7 @@ def test_every_space_trains_alike_compiled_and_not(name, never_in_python):
     assert env.reset()[0] in observations and env.step(actions.sample())[0] in observations
 
 
+@pytest.mark.slow
 def test_an_agent_keeps_its_own_order_of_a_dict():
     actions, observations, observe = SPACES["nested"]
     turned = spaces.Dict([*observations.items()][::-1])
@@ -156,6 +157,7 @@ def test_evaluate_knows_of_its_time_limit():
     assert pg.evaluate(pg.REINFORCE(env=env), env, 1).lengths.tolist() == [10_050]
 
 
+@pytest.mark.slow
 def test_masks_follow_the_state(never_in_python):
     assert not make_cartpole().has_wrapper_attr("action_masks")
     env = make_cartpole(action_masks=lambda state: (state[1] > 0, True))
@@ -444,6 +446,7 @@ def test_a_late_branch_computes_what_numpy_does(never_in_python):
     assert observation.tolist() == expected[0].tolist() == [12, 1002, 5, 7] and reward == 4
 
 
+@pytest.mark.slow
 def test_an_env_that_numba_would_get_wrong_runs_as_python(capsys):
     def step(state, action, rng):
         print("a step")

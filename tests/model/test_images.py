@@ -29,6 +29,7 @@ class Side(gym.Env):
 
 
 @every_agent
+@pytest.mark.slow
 def test_every_agent_learns_from_images_and_resumes_bit_for_bit(name):
     agent = make(name, Side(), **CNN).learn(1500)
     assert pg.evaluate(agent, Side(), 30, deterministic=True, seed=0).mean > 0.9
@@ -59,6 +60,7 @@ def test_gymnasiums_stacked_frames_count_as_channels():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_image_of_any_size_and_type_gets_a_network(space):
     agent = make("A2C", RandomTask(space, Discrete(2)), n_steps=3, **CNN)
     before = agent.theta
@@ -117,6 +119,7 @@ class Order(gym.Env):
 
 
 @continuous_agents
+@pytest.mark.slow
 def test_every_agent_learns_a_nested_action(name):
     agent = make(name, Order()).learn(5000)
     assert pg.evaluate(reloaded(agent), Order(), 3, deterministic=True).mean > -0.6

@@ -91,6 +91,7 @@ def test_each_stored_state_is_that_of_its_own_episode_so_far(mode):
     assert steps.ends[:25].sum() >= 3
 
 
+@pytest.mark.slow
 def test_the_gradient_through_time_matches_finite_differences():
     settings = {"dtype": "float64", "normalize": False, "n_steps": 30, "max_grad_norm": None}
     options = {"net_arch": [], "lstm_hidden_size": 5, "n_lstm_layers": 2}

@@ -73,6 +73,7 @@ def test_learns_from_each_kind_of_observation(name, kind):
     [(name, kind) for name in CONTINUOUS for kind in ACTIONS]
     + [("AllActionsActorCritic", "start"), ("AllActionsActorCritic", "int32")],
 )
+@pytest.mark.slow
 def test_learns_each_kind_of_action_and_sends_only_legal_ones(name, kind):
     space, answers = ACTIONS[kind]
     agent = reloaded(make(name).learn(Guess(action_space=space, answers=answers), 3000))
@@ -97,6 +98,7 @@ def test_a_discrete_action_goes_straight_into_a_toy_text_env(name):
 
 
 @every_agent
+@pytest.mark.slow
 def test_learns_blackjack(name):
     agent = make(name, learning_rate=1e-3).learn("Blackjack-v1", 5000)
     assert agent.distribution((20, 10, 0)).probs[0] > 0.75  # Stick on 20.

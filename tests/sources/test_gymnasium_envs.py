@@ -134,6 +134,7 @@ def test_learns_on_the_native_cartpole_vector_env(name):
 
 @every_agent
 @every_mode
+@pytest.mark.slow
 def test_learns_nested_observations_through_a_vector_env(name, mode):
     env = SyncVectorEnv([lambda: Guess(NESTED, (nested(4), nested(6)))] * 3, autoreset_mode=mode)
     assert make(name).learn(env, 2000).history.returns[-300:].mean() > 0.65  # A coin gives 0.5.
@@ -189,8 +190,9 @@ def test_a_partial_reset_leaves_the_other_envs_discounted_returns():
 
 
 @every_agent
+@pytest.mark.slow
 def test_learns_through_the_standard_wrappers(name):
-    env = wrappers.RecordEpisodeStatistics(walk := Walk())
+    env = wrappers.RecordEpisodeStatistics(walk := Walk(edge=6.0))  # So that each step counts.
     env = wrappers.ClipReward(wrappers.NormalizeReward(env), -5, 5)
     env = wrappers.FrameStackObservation(wrappers.NormalizeObservation(env), 3)
     agent = make(name).learn(env, 3000)

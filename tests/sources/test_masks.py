@@ -167,6 +167,7 @@ def test_with_sb3_contribs_tools():
     assert callback.last_mean_reward > 0 and evaluate_policy(copy.deepcopy(agent), masked())[0] > 0
 
 
+@pytest.mark.slow
 def test_a_function_envs_masks_hold_in_the_compiled_loop():
     def reset(rng):
         return np.array([float(rng.integers(0, 3))])

@@ -65,6 +65,7 @@ def test_nothing_in_it_is_lost(name):
 
 
 @every_file
+@pytest.mark.slow
 def test_it_trains_on(name):
     agent = pg.load(FILES[name], env_for(name))
     theta, steps = agent.theta, agent.num_timesteps

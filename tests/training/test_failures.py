@@ -136,6 +136,7 @@ def test_someone_elses_exception_passes_through_untouched(name, error, place):
     ],
     ids=["compiled loop", "Python loop", "one endless update"],
 )
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_that_would_not_end(name, env, settings):
     agent = make(name).learn(env(), 100)  # Compiles, so that the signal finds the loop running.
     before = {key: getattr(agent, key) for key in settings}

@@ -62,12 +62,14 @@ def test_watch_leaves_a_film_of_the_episodes(outputs, tmp_path):
     assert imageio_ffmpeg.count_frames_and_secs(path)[0] == int(frames)
 
 
+@pytest.mark.slow
 def test_a_live_view_is_one_picture_that_is_replaced(outputs):
     (view,) = shown(outputs["live"])
     assert Image.open(io.BytesIO(base64.b64decode(view["image/png"]))).width == 924
     assert outputs["updates"].count("live") >= 2
 
 
+@pytest.mark.slow
 def test_the_bar_is_the_notebooks_with_or_without_ipywidgets(outputs):
     (widget,), (plain,) = outputs["widget"], outputs["plain bar"]
     assert "application/vnd.jupyter.widget-view+json" in widget.data

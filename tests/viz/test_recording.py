@@ -106,6 +106,7 @@ def test_an_mp4_of_odd_size_has_every_frame_at_the_right_rate(tmp_path):
     assert [frame[0] for frame in reader] == pytest.approx(np.arange(10) * 7, abs=3)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_length(gif):
     def peak(length):
         env, noise = Counter(length), np.random.default_rng(0)
