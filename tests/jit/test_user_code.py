@@ -1,6 +1,5 @@
 """A struct that is made after its code was edited runs the edited code."""
 
-import functools
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from types import ModuleType
 import numba
 import numpy as np
 import pytest
+from toys import finish, start_python
 
 from pg_agents.jit import entry
 from pg_agents.jit.random import Random
@@ -106,15 +106,21 @@ def test_an_edit_reaches_a_struct_that_holds_the_edited_one():
         assert compiled(whole.value)() == level
 
 
-def test_a_method_patched_into_one_of_our_classes(monkeypatch):
-    def normal():
-        return compiled(Random(np.random.default_rng(0)).normal)()
+PATCHED = """
+import functools, numpy as np
+from pg_agents.jit.random import Random
+from pg_agents.jit.struct import compiled
 
-    usual = normal()
-    with monkeypatch.context() as patch:
-        patch.setattr(Random, "uniform", functools.wraps(Random.uniform)(lambda self: 0.0))
-        assert normal() == 0.0
-    assert normal() == usual != 0.0
+original = Random.uniform
+for Random.uniform in original, functools.wraps(original)(lambda self: 0.0), original:
+    print(compiled(Random(np.random.default_rng(0)).normal)())
+"""
+
+
+def test_a_method_patched_into_one_of_our_classes(tmp_path):
+    """In a process of its own, since a patch turns the disk cache off for good."""
+    usual, patched, restored = map(float, finish(start_python(PATCHED, tmp_path))[0].split())
+    assert patched == 0.0 and restored == usual != 0.0
 
 
 def test_methods_that_only_python_calls_may_use_anything():
