@@ -1,7 +1,7 @@
 """What `benchmarks.score` runs: each trial trains an agent and gives one figure."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -99,7 +99,7 @@ class Winning(Trial):
 
 SMALL = [
     Trial("CartPole", CARTPOLE, 30_000, 22, 475),
-    Trial("Pendulum", PENDULUM, 50_000, -1200, -185, episodes=100),
+    Trial("Pendulum", PENDULUM, 30_000, -1200, -185, episodes=100),
     Trial("Acrobot", "pg_agents/Acrobot-v1", 100_000, -500, -85, episodes=100),
     Trial("MountainCar", "pg_agents/MountainCar-v0", 300_000, -200, -112, episodes=100),
     Trial("MountainCarContinuous", CAR, 100_000, -33, 90),
@@ -110,7 +110,7 @@ SMALL = [
 ]
 LARGE = [
     Trial("BipedalWalker", "BipedalWalker-v3", MILLION, -100, 280, episodes=10),
-    Trial("HalfCheetah", "HalfCheetah-v5", MILLION, -280, 5800, episodes=10),
+    Trial("HalfCheetah", "HalfCheetah-v5", MILLION, -280, 6000, episodes=10),
     Trial("Hopper", "Hopper-v5", MILLION, 15, 2900, episodes=10),
     Trial("Walker2d", "Walker2d-v5", MILLION, 0, 3700, episodes=10),
     Trial("Ant", "Ant-v5", MILLION, -60, 3200, episodes=10),
@@ -203,15 +203,34 @@ FEATURES = [
     Trial("TRPO on Pendulum", PENDULUM, 100_000, -1200, -200, agent="TRPO", episodes=100),
 ]
 
-# Kept out of the search, though the last three were consulted on the discount. Each floor is the
-# threshold that Gymnasium registers. Blackjack has none, and its best play loses about 0.045.
+# Each floor is Gymnasium's threshold or above. Blackjack has none: its best play loses about 0.045.
 HELD_OUT = [
     Trial("FrozenLake", "FrozenLake-v1", 100_000, 0, 0.7, episodes=500),
     Trial("Blackjack", "Blackjack-v1", 200_000, -0.39, -0.06, episodes=50_000),
-    Trial("LunarLanderContinuous", "LunarLanderContinuous-v3", 300_000, -200, 200),
+    Trial("LunarLanderContinuous", "LunarLanderContinuous-v3", 300_000, -200, 250),
     Trial("InvertedDoublePendulum", "InvertedDoublePendulum-v5", 150_000, 50, 9100, episodes=10),
     Trial("Reacher", "Reacher-v5", 200_000, -43, -3.75, episodes=50),
 ]
+
+
+def _for_agents(name: str, steps: int, *floors: float) -> list[Trial]:
+    """A trial for each of the first few of these agents."""
+    agents = "ActorCritic", "A2C", "REINFORCE", "AllActionsActorCritic"
+    task = next(one for one in (*SMALL, *LARGE, _INVERTED_PENDULUM) if one.name == name)
+    return [
+        replace(task, name=f"{agent} on {name}", agent=agent, steps=steps, floor=floor)
+        for agent, floor in zip(agents, floors, strict=False)
+    ]
+
+
+_INVERTED_PENDULUM = Trial("InvertedPendulum", "InvertedPendulum-v5", 100_000, 6, 980, episodes=10)
+TEXTBOOK = [
+    *_for_agents("Pendulum", 100_000, -180, -180, -200),
+    *_for_agents("InvertedPendulum", 100_000, 980, 980, 950),
+    *_for_agents("Acrobot", 100_000, -90, -90, -95, -90),
+    *_for_agents("LunarLander", 300_000, 200, 200, 170, 170),
+]
+TEXTBOOK_LARGE = [*_for_agents("HalfCheetah", MILLION, 3000), *_for_agents("Hopper", MILLION, 2000)]
 
 GROUPS = {
     "small": SMALL,
@@ -219,4 +238,6 @@ GROUPS = {
     "large": LARGE,
     "features": FEATURES,
     "held_out": HELD_OUT,
+    "textbook": TEXTBOOK,
+    "textbook_large": TEXTBOOK_LARGE,
 }

@@ -124,5 +124,5 @@ class Task(Dynamics):
         return pg.evaluate(agent, self.make_env(clean=True), episodes, seed=0).mean
 
     def share_of_optimum(self, agent: Any) -> float:
-        """0 for chance, and 1 for the best policy."""
-        return (self.mean_return(agent) - self.chance) / (self.best - self.chance)
+        """1 for the best policy, and 0 for chance or worse."""
+        return max((self.mean_return(agent) - self.chance) / (self.best - self.chance), 0.0)

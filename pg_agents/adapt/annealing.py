@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pg_agents.adapt.mechanism import K, Mechanism
+from pg_agents.adapt.mechanism import Mechanism
 
 FINAL_SHARE = 0.05  # So that the last update still counts.
 
@@ -12,16 +12,16 @@ class Annealing(Mechanism):
     """Rates fall in a line over each call of `learn`, and with the root of the agent's age.
 
     The first lets a later call learn again. The second needs no budget, and keeps a long run
-    steady. `strength` is the age at which it starts to tell.
+    steady: `strength` is the age at which it starts to tell. The policy's rate also falls with the
+    root of a Gaussian's deviation, since the less noise there is, the more a step changes.
     """
 
-    final: float
-
     def configure(self, config: Any) -> None:
-        self.final = K.get("final", FINAL_SHARE)
         if not self.strength:
-            self.context.rate_factor = 1.0
+            self.context.rate_factor = self.context.policy_rate_factor = 1.0
 
     def before_update(self) -> None:
-        line = self.final + (1.0 - self.final) * self.context.remaining
-        self.context.rate_factor = line / math.sqrt(1.0 + self.context.age / self.strength)
+        context = self.context
+        line = FINAL_SHARE + (1.0 - FINAL_SHARE) * context.remaining
+        context.rate_factor = line / math.sqrt(1.0 + context.age / self.strength)
+        context.policy_rate_factor = context.rate_factor * math.sqrt(context.policy.noise_left())

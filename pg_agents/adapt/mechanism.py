@@ -9,7 +9,6 @@ from pg_agents.jit.part import Part
 from pg_agents.jit.struct import Struct, virtual
 from pg_agents.spaces.steps import Steps
 
-K: dict = {}
 HOOKS = "on_step", "on_episode_end", "before_update", "on_gradient"
 STEP, EPISODE_END, UPDATE, GRADIENT = (1 << bit for bit in range(len(HOOKS)))
 
@@ -22,7 +21,8 @@ class Context(Struct):
         final: For each env, whether the return stops with that step.
         age: All the steps that the agent has ever taken.
         remaining: The share of this call of `learn` that is left. It is 1 where there is no budget.
-        rate_factor: Multiplies each learning rate that was given as a number.
+        rate_factor: Multiplies the critic's learning rate, if that was given as a number.
+            `policy_rate_factor` does the same for the policy's.
     """
 
     policy: Policy

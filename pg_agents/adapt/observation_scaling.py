@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from pg_agents.adapt.mechanism import K
 from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.part import Part
 from pg_agents.nn.features import FeatureLayout, Features
 
-LIMIT = 4.0  # In deviations. Beyond it, a feature grows only with the logarithm.
-OUTLIER = 30.0  # In deviations. No value counts for more in the statistics.
+# These three are in deviations.
+NEAR_ZERO = 3.0  # A feature whose mean is about this near 0 is measured from 0.
+LIMIT = 3.0  # Beyond this, a feature grows only with the logarithm.
+OUTLIER = 30.0  # No value counts for more than this in the statistics.
 FIRST_COUNT, FIRST_SHARE = 32, 1 / 8
 
 
@@ -22,31 +23,20 @@ class ObservationScaler(Part):
         count: The weight of those statistics. It grows slowly at first, so that an outlier that
             came before there was anything to compare it with is soon forgotten.
         held: The statistics stay as they are, because the user has set weights that rely on them.
-        factor: One over the deviation; for other features, a constant.
+        centre: The mean, or 0 if that is near: 0 often means no error, no order or no contact.
+        factor: One over the typical distance from there. For other features, a constant.
         limit: In deviations. Beyond it a feature is squashed, or `clips` as in SB3's VecNormalize,
             which also adds `epsilon` to each variance, and always measures from the mean.
     """
 
-    SAVED = (
-        "standardised",
-        "count",
-        "held",
-        "centre",
-        "mean",
-        "variance",
-        "factor",
-        "limit",
-        "clips",
-        "epsilon",
-    )
+    STATISTICS = "count", "mean", "variance"
+    SAVED = *STATISTICS, "standardised", "held", "centre", "factor", "limit", "clips", "epsilon"
     NOT_NEGATIVE = "count", "variance", "limit", "epsilon"
 
     standardised: np.ndarray
     count: float
     held: bool
     centre: np.ndarray
-    cen: float
-    rms: float
     mean: np.ndarray
     variance: np.ndarray
     factor: np.ndarray
@@ -59,9 +49,8 @@ class ObservationScaler(Part):
 
     def __init__(self, layout: FeatureLayout, starts: np.ndarray) -> None:
         self.standardised = np.zeros(layout.dense, np.bool_)
-        self.cen, self.rms = K.get("cen", 0), K.get("rms", 1)
         self.centre, self.mean, self.variance = np.zeros((3, layout.dense))
-        self.factor, self.limit = np.ones(layout.dense), K.get("limit", LIMIT)
+        self.factor, self.limit = np.ones(layout.dense), LIMIT
         self.starts, self.sizes = starts, layout.sizes
         self.offsets = np.cumsum(layout.sizes) - layout.sizes
 
@@ -87,11 +76,10 @@ class ObservationScaler(Part):
     def refresh(self) -> None:
         for k in range(0 if self.held or self.count == 0 else len(self.mean)):
             if self.standardised[k]:
-                m = self.mean[k]
-                far = m * m / (self.cen * self.cen * self.variance[k] + 1e-300)
-                left = 0.0 if self.clips else m / (1.0 + far * far)
-                self.centre[k] = m - left
-                variance = self.variance[k] + self.epsilon + self.rms * left * left
+                mean, variance = self.mean[k], self.variance[k]
+                far = mean * mean / (NEAR_ZERO * NEAR_ZERO * variance + 1e-300)
+                left = 0.0 if self.clips else mean / (1.0 + far * far)
+                self.centre[k], variance = mean - left, variance + left * left + self.epsilon
                 # The weights know nothing of a feature that has never varied, so it stays at 0.
                 self.factor[k] = 1.0 / math.sqrt(variance) if variance > 1e-280 else 0.0
 

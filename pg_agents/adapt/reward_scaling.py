@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.adapt.mechanism import Context, K, Mechanism
+from pg_agents.adapt.mechanism import Context, Mechanism
 from pg_agents.jit.part import Part
 
-FEWEST_STEPS = 1024  # The statistics never cover fewer,
+FEWEST_STEPS = 2048  # The statistics never cover fewer,
 FEWEST_STEPS_PER_ENV = 64  # since envs that start together see only one part of an episode.
 SHARE_OF_LIFE = 1 / 3
 
@@ -96,11 +96,9 @@ class RewardScaler(Mechanism):
     discounted_sums: np.ndarray
     discounted_leaks: np.ndarray
     spans: np.ndarray
-    life: float
 
     def __init__(self, centres: bool) -> None:
         self.centres, self.kept, self.recent = centres, ReturnMoments(), ReturnMoments()
-        self.life = K.get("life", SHARE_OF_LIFE)
 
     def start(self, context: Context) -> None:
         super().start(context)
@@ -135,7 +133,7 @@ class RewardScaler(Mechanism):
     def before_update(self) -> None:
         count = self.recent.count
         enough = count >= FEWEST_STEPS and count >= FEWEST_STEPS_PER_ENV * len(self.spans)
-        if enough and count >= self.life * self.context.age:
+        if enough and count >= SHARE_OF_LIFE * self.context.age:
             if self.recent.variance() > 0.0:
                 self.kept.replace_by(self.recent)
             self.recent.clear()

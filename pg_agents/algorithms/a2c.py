@@ -22,17 +22,21 @@ from pg_agents.nn.step_rules import Adam, PlainAscent, RMSProp
 
 @dataclass
 class A2CConfig(RolloutConfig):
-    learning_rate: Scheduled = DefaultRate(3e-3)
+    learning_rate: Scheduled = DefaultRate(1.5e-3)
     _: KW_ONLY
     min_n_steps: Count = 4
-    std_rate_factor: Weight = 2.0
-    gae_lambda: Share = 0.97
+    std_rate_factor: Weight = 3.0
+    gae_lambda: Share = 0.92
     normalize_advantage: Flag = False
     use_rms_prop: Fixed[Flag] = False
     rms_prop_eps: Fixed[Positive] = 1e-5
 
     def usual_rollout(self, sizes: Sizes) -> int:
         return 32
+
+    def rate_factor(self, sizes: Sizes) -> float:
+        """Adam's steps may grow with the root of the batch, up to a point."""
+        return super().rate_factor(sizes) * min(self.fewer_updates(sizes) ** 0.5, 4.0)
 
     def step_rule(self) -> PlainAscent:
         if self.use_rms_prop:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pg_agents.adapt.mechanism import Mechanism
 from pg_agents.agent import Agent
@@ -28,10 +28,10 @@ class AverageReward(Mechanism):
 
 @dataclass
 class ActorCriticConfig(OnlineConfig):
-    learning_rate: Scheduled = DefaultRate(7e-5)
+    learning_rate: Scheduled = DefaultRate(1.5e-4)
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = DefaultRate(4e-4)
-    std_rate_factor: Weight = 20.0
+    std_rate_factor: Weight = 10.0
     continuing: Annotated[Fixed[Flag], AverageReward] = False
     reward_learning_rate: Scheduled = 1e-3
 
@@ -59,7 +59,8 @@ class ActorCriticUpdate(Online):
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        self.average, self.reward_learning_rate = model.parts["continuing"], Schedule()
+        self.average = cast(AverageReward, model.parts["continuing"])
+        self.reward_learning_rate = Schedule()
         self.z_w, self.z_theta = self.new_traces(self.critic, self.policy.network)
 
     def configure(self, config: ActorCriticConfig) -> None:

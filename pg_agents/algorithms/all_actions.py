@@ -22,9 +22,9 @@ from pg_agents.spaces.actions import Actions
 
 @dataclass
 class AllActionsConfig(OnlineConfig):
-    learning_rate: Scheduled = DefaultRate(2e-5)
+    learning_rate: Scheduled = DefaultRate(1e-4)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = DefaultRate(2e-3)
+    critic_learning_rate: MaybeScheduled = DefaultRate(4e-4)
     trace_decay: Share = 0.6
 
     def networks(self, actions: Actions) -> dict[str, int]:

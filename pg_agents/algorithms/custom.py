@@ -4,16 +4,16 @@ import contextlib
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pg_agents import checks
 from pg_agents.agent import Agent
-from pg_agents.algorithms.episodic import Episodic, EpisodicConfig
+from pg_agents.algorithms.episodic import Episodic, PlainConfig
 from pg_agents.algorithms.textbook import TEXTBOOK, as_in_the_book
 from pg_agents.config.keywords import keywords_of
-from pg_agents.config.kinds import Count, Flag
+from pg_agents.config.kinds import Count, Flag, Limit
 from pg_agents.errors import Diverged, DivergenceError
 from pg_agents.inference.derivatives import Sweeps
 from pg_agents.inference.predictor import RawRows
@@ -51,8 +51,11 @@ class Episode:
 
 
 @dataclass(kw_only=True)
-class CustomConfig(EpisodicConfig):
+class CustomConfig(PlainConfig):
+    SETTLING_STEPS: ClassVar[int] = 0
+
     n_steps: Count = 1
+    max_grad_norm: Limit = 0.5
     bootstrap: Flag = False
 
     def check_together(self) -> None:

@@ -1,12 +1,15 @@
 """What the two Monte Carlo agents share: they learn from whole episodes."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+from pg_agents.adapt.correlated_noise import CorrelatedNoise
+from pg_agents.adapt.fading_entropy import FadingEntropy
+from pg_agents.adapt.pull_back import PullBack
 from pg_agents.algorithms.batched import Batched
 from pg_agents.algorithms.textbook import TEXTBOOK, TextbookConfig
 from pg_agents.config.base import Sizes
-from pg_agents.config.kinds import Count, Fixed, Flag, Limit, Share
+from pg_agents.config.kinds import Count, Fixed, Flag, Limit, Share, Weight
 from pg_agents.config.schedule import DefaultRate
 from pg_agents.spaces.actions import Actions
 
@@ -17,7 +20,6 @@ MONTE_CARLO = TEXTBOOK | {
     "baseline": False,
     "bootstrap": False,
     "n_steps": 1,
-    "max_grad_norm": None,
 }
 
 
@@ -27,7 +29,7 @@ class EpisodicConfig(TextbookConfig):
     baseline: Fixed[Flag] = True
     bootstrap: Flag = True
     n_steps: Count = 200
-    max_grad_norm: Limit = 0.5
+    max_grad_norm: Limit = None
 
     def check_together(self) -> None:
         if not (self.baseline or isinstance(self.critic_learning_rate, DefaultRate | None)):
@@ -43,6 +45,20 @@ class EpisodicConfig(TextbookConfig):
 
     def networks(self, actions: Actions) -> dict[str, int]:
         return {"critic": 1} if self.baseline else {}
+
+
+@dataclass(kw_only=True)
+class PlainConfig(EpisodicConfig):
+    """For an update that has no advantage for each step, which is what exploring is weighed by."""
+
+    fading_entropy: Annotated[Weight, FadingEntropy] = 0.0
+    pull_back: Annotated[Weight, PullBack] = 0.0
+    noise_correlation: Annotated[Share, CorrelatedNoise] = 0.0
+
+    def check_together(self) -> None:
+        super().check_together()
+        if self.fading_entropy or self.pull_back:
+            raise ValueError("fading_entropy and pull_back need an agent with a step's advantage")
 
 
 class Episodic(Batched):

@@ -1,14 +1,14 @@
 """What the two actor-critics share: they learn after every step."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from pg_agents import checks
+from pg_agents.adapt.fading_entropy import FadingEntropy
 from pg_agents.algorithms.textbook import TextbookConfig
-from pg_agents.config.base import Sizes
-from pg_agents.config.kinds import Fixed, Flag, OptimizerName, Share
+from pg_agents.config.kinds import Fixed, Flag, OptimizerName, Share, Weight
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
 from pg_agents.training.algorithm import Algorithm
@@ -18,13 +18,12 @@ LONGEST_ROLLOUT = 1_000
 
 @dataclass(kw_only=True)
 class OnlineConfig(TextbookConfig):
+    SETTLING_STEPS: ClassVar[int] = 100_000
+
+    fading_entropy: Annotated[Weight, FadingEntropy] = 0.05
     trace_decay: Share = 0.8
     discounted_gradient: Flag = False
     optimizer: Fixed[OptimizerName] = "rmsprop"
-
-    def choose(self, sizes: Sizes) -> dict[str, Any]:
-        """Their rates are tiny from the start."""
-        return super().choose(sizes) | {"settling_steps": 1_000_000}
 
 
 class Online(Algorithm):

@@ -16,10 +16,11 @@ from pg_agents.config.schedule import DefaultRate
 
 @dataclass
 class ReinforceConfig(EpisodicConfig):
-    learning_rate: Scheduled = DefaultRate(2e-3)
+    learning_rate: Scheduled = DefaultRate(1.5e-3)
     _: KW_ONLY
-    critic_learning_rate: MaybeScheduled = DefaultRate(3e-3)
-    batch_size: Count = 64
+    critic_learning_rate: MaybeScheduled = DefaultRate(2e-3)
+    n_steps: Count = 1000
+    batch_size: Count = 16
     max_importance: Limit = 2.0
     discounted_gradient: Flag = False
 

@@ -74,7 +74,7 @@ class RolloutConfig(Config):
     min_n_steps: Count = 16
     ent_coef: Number = 0.0
     vf_coef: Weight = 0.5
-    max_grad_norm: Limit = 0.5
+    max_grad_norm: Limit = None
     clip_together: Flag = False
     use_sde: Fixed[Flag] = False
     sde_sample_freq: Annotated[int, checks.whole(-1)] = -1
@@ -92,16 +92,16 @@ class RolloutConfig(Config):
         """The default for `shared_steps`."""
         return 1024
 
+    def fewer_updates(self, sizes: Sizes) -> int:
+        """How many times fewer there are by default, because so many envs make a rollout long."""
+        return max(type(self).min_n_steps * sizes.n_envs // self.usual_rollout(sizes), 1)
+
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        chosen, usual = super().choose(sizes), self.usual_rollout(sizes)
-        n_steps = max(self.min_n_steps, (self.shared_steps or usual) // sizes.n_envs)
-        # Many envs mean fewer updates, and it is the updates that age an agent.
-        fewer = max(type(self).min_n_steps * sizes.n_envs // usual, 1)
-        settling_steps = fewer * chosen["settling_steps"]
-        return chosen | {
+        usual = self.usual_rollout(sizes)
+        return super().choose(sizes) | {
             "shared_steps": usual,
-            "n_steps": n_steps,
-            "settling_steps": settling_steps,
+            "n_steps": max(self.min_n_steps, (self.shared_steps or usual) // sizes.n_envs),
+            "settling_steps": self.SETTLING_STEPS * self.fewer_updates(sizes),
         }
 
     def distribution(self) -> str | None:
@@ -114,6 +114,7 @@ class RolloutAlgorithm(Batched):
         policy objective + ent_coef entropy - vf_coef (return - v)^2
 
     Attributes:
+        entropy_unit: The advantage that `ent_coef` is a share of.
         pair: Two threads, which run the job `side_by_side`.
         theta_norm: The squared length of its gradient; likewise `w_norm`.
         centre: With `spread`, what standardises the advantages of the latest batch.
@@ -123,10 +124,7 @@ class RolloutAlgorithm(Batched):
 
     gae_lambda: float
     ent_coef: float
-    pooled: bool
-    centres: bool
-    mean_advantage: float
-    size: float
+    entropy_unit: float
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
@@ -143,15 +141,13 @@ class RolloutAlgorithm(Batched):
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
+        self.entropy_unit = 1.0
         self.pair, self.side_by_side = ThreadPool(), SideBySide(self)
 
     def configure(self, config: Any) -> None:
         super().configure(config)
         self.gae_lambda, self.normalize_advantage = config.gae_lambda, config.normalize_advantage
         self.ent_coef, self.vf_coef = config.ent_coef, config.vf_coef
-        from pg_agents.adapt.mechanism import K
-
-        self.pooled, self.centres = K.get("pooled", 0), K.get("centre", 0)
         self.clip_together, self.policy.noise_period = config.clip_together, config.sde_sample_freq
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
@@ -177,13 +173,6 @@ class RolloutAlgorithm(Batched):
         for i in range(len(rows)):
             steps.values[rows[i]] = critic.outputs[critic.forward_row(steps.features, rows, i), 0]
         steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
-        if self.centres and len(rows) > 1:
-            self.mean_advantage = mean_and_std(steps.advantages, rows)[0]
-        self.size = (
-            1.0
-            if self.normalize_advantage or len(rows) < 2
-            else mean_and_std(steps.advantages, rows)[1]
-        )
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]
@@ -245,7 +234,7 @@ class RolloutAlgorithm(Batched):
             self.theta_norm = self.theta.gradient.squared_norm()
 
     def begin_batch(self, batch: np.ndarray) -> None:
-        self.centre, self.spread = self.mean_advantage, 1.0
+        self.centre, self.spread = 0.0, 1.0
         if self.normalize_advantage and len(batch) > 1:
             self.centre, self.spread = mean_and_std(self.experience.advantages, batch)
             self.spread += 1e-8
@@ -258,8 +247,8 @@ class RolloutAlgorithm(Batched):
         objective, d_log_prob = self.policy_objective(t, advantage)
         policy.add_score(steps.actions, t, share * d_log_prob)
         if self.ent_coef != 0.0:
-            policy.add_entropy_gradient(share * self.ent_coef)
-        self.mechanisms.on_gradient(share * (self.size if self.pooled else abs(advantage)))
+            policy.add_entropy_gradient(share * self.ent_coef * self.entropy_unit)
+        self.mechanisms.on_gradient(share * abs(advantage))
         return objective
 
     def add_critic_term(self, batch: np.ndarray, i: int) -> float:

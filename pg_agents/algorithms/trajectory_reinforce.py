@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pg_agents.agent import Agent
-from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, EpisodicConfig
+from pg_agents.algorithms.episodic import MONTE_CARLO, Episodic, PlainConfig
 from pg_agents.algorithms.textbook import as_in_the_book
 from pg_agents.config.keywords import keywords_of
 from pg_agents.config.kinds import MaybeScheduled, Scheduled, Weight
@@ -14,11 +14,11 @@ from pg_agents.config.schedule import DefaultRate
 
 
 @dataclass
-class TrajectoryConfig(EpisodicConfig):
+class TrajectoryConfig(PlainConfig):
     learning_rate: Scheduled = DefaultRate(2e-3)
     _: KW_ONLY
     critic_learning_rate: MaybeScheduled = DefaultRate(1.5e-2)
-    std_rate_factor: Weight = 20.0
+    std_rate_factor: Weight = 5.0
 
 
 class TrajectoryUpdate(Episodic):
@@ -55,7 +55,6 @@ class TrajectoryUpdate(Episodic):
         for i in range(len(episode)):
             policy.select(policy.network.forward_row(steps.features, episode, i))
             policy.add_score(steps.actions, episode[i], delta)
-            self.mechanisms.on_gradient(abs(delta))
             self.theta.backward_row(episode, i)
 
     def _step(self) -> None:

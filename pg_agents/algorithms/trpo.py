@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary
 
+from pg_agents.adapt.fading_entropy import FadingEntropy
 from pg_agents.agent import Agent
 from pg_agents.algorithms.rollout import (
     LIKE_SB3,
@@ -16,7 +17,6 @@ from pg_agents.algorithms.rollout import (
     as_in_sb3,
 )
 from pg_agents.config import kinds
-from pg_agents.config.base import Sizes
 from pg_agents.config.keywords import keywords_of
 from pg_agents.distributions.fisher import add_fisher_product
 from pg_agents.interop.sb3 import SB3_ADAM_EPS
@@ -35,6 +35,7 @@ SOLVED = 1e-10  # The squared residual at which conjugate gradients stop.
 @dataclass
 class TRPOConfig(RolloutConfig):
     ONE_OBJECTIVE: ClassVar[bool] = False
+    SETTLING_STEPS: ClassVar[int] = 0
 
     learning_rate: kinds.Scheduled = 1e-3  # The critic's. `target_kl` sizes the policy's step.
     _: KW_ONLY
@@ -52,11 +53,8 @@ class TRPOConfig(RolloutConfig):
     gae_lambda: kinds.Share = 0.95
     normalize_advantage: kinds.Flag = True
     vf_coef: kinds.Weight = 1.0
-    max_grad_norm: kinds.Limit = None
+    fading_entropy: Annotated[kinds.Weight, FadingEntropy] = 0.0
     std_rate_factor: kinds.Weight = 1.0
-
-    def choose(self, sizes: Sizes) -> dict[str, Any]:
-        return super().choose(sizes) | {"settling_steps": 0, "fading_entropy": 0.0}
 
     def step_rule(self) -> PlainAscent:
         return Adam(SB3_ADAM_EPS)

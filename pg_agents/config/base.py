@@ -8,11 +8,10 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_type_hints
 
 from pg_agents import checks
 from pg_agents.adapt.annealing import Annealing
-from pg_agents.adapt.bounds_pull import BoundsPull
 from pg_agents.adapt.correlated_noise import CorrelatedNoise
 from pg_agents.adapt.fading_entropy import FadingEntropy
-from pg_agents.adapt.noise_steps import NoiseSteps
 from pg_agents.adapt.mechanism import Mechanism
+from pg_agents.adapt.pull_back import PullBack
 from pg_agents.config import kinds
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Asked, DefaultRate
@@ -45,6 +44,7 @@ class Config:
     """
 
     ONE_OBJECTIVE: ClassVar[bool] = False  # The policy and the critic ascend one sum, on rollouts.
+    SETTLING_STEPS: ClassVar[int] = 300_000
     POLICY_KWARGS: ClassVar[dict[str, Any]] = {
         "net_arch": {"pi": [64, 64], "vf": [64, 64]},
         "activation_fn": "leaky_relu",
@@ -53,7 +53,7 @@ class Config:
         "log_std_init": -0.5,
         "ortho_init": True,
         "state_dependent_std": False,
-        "min_std": 0.02,
+        "min_std": 0.001,
         "bias": True,
         "zero_init": False,
         "normalize_images": False,
@@ -78,11 +78,10 @@ class Config:
     use_masks: Fixed[kinds.Flag] = False
     normalize: Fixed[kinds.Flag] = True
     settling_steps: Annotated[Automatic[kinds.CountOrZero], Annealing] = None
-    fading_entropy: Annotated[Automatic[kinds.Weight], FadingEntropy] = None
-    ns: Annotated[kinds.Weight, NoiseSteps] = 0.0
-    bounds_pull: Annotated[kinds.Weight, BoundsPull] = 1.0
-    noise_correlation: Annotated[kinds.Share, CorrelatedNoise] = 0.0
-    correlated_steps: kinds.CountOrZero = 30_000
+    fading_entropy: Annotated[kinds.Weight, FadingEntropy] = 0.1
+    pull_back: Annotated[kinds.Weight, PullBack] = 1.0
+    noise_correlation: Annotated[Automatic[kinds.Share], CorrelatedNoise] = None
+    correlated_steps: kinds.CountOrZero = 20_000
     std_rate_factor: kinds.Weight = 3.0
     dtype: Fixed[kinds.Precision] = "float32"
     seed: kinds.Seed = None
@@ -130,7 +129,13 @@ class Config:
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         """The values of the automatic settings, for those that were left at None."""
-        return {"settling_steps": 30_000, "fading_entropy": 0.01 if sizes.reals else 0.1}
+        # Many joints that each keep moving one way only throw a robot over.
+        correlation = 0.9 if sizes.reals <= 2 else 0.0
+        return {"settling_steps": self.SETTLING_STEPS, "noise_correlation": correlation}
+
+    def rate_factor(self, sizes: Sizes) -> float:
+        """What the default rates are multiplied by."""
+        return LINEAR_RATE_FACTOR if self.linear else 1.0
 
     def step_rule(self) -> PlainAscent:
         """A new rule for one network."""
@@ -150,10 +155,9 @@ class Config:
         for name, value in self.choose(sizes).items():
             if getattr(self, name) is None:
                 setattr(result, name, value)
-        factor = LINEAR_RATE_FACTOR if self.linear else 1
         for name in "learning_rate", "critic_learning_rate":
             if isinstance(rate := getattr(self, name), DefaultRate):
-                setattr(result, name, factor * float(rate))
+                setattr(result, name, self.rate_factor(sizes) * float(rate))
         return result
 
     def left_open(self) -> list[str]:

@@ -115,10 +115,6 @@ class Schedule(Struct):
     def at(self, progress: float) -> float:
         return self._ask(progress) if self.asks else self.start - (1.0 - progress) * self.drop
 
-    def annealed(self, progress: float, factor: float) -> float:
-        """A number times `factor`. A function is followed as it is."""
-        return factor * self.start if self.is_number else self.at(progress)
-
     @in_python
     def _ask(self, progress: float) -> float:
         return self.asked(progress)

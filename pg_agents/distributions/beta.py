@@ -121,6 +121,9 @@ class Beta(Policy):
             a, b = self._pair(k)
             self._add_fisher_times(k, weight, 1.0 - a, 1.0 - b)
 
+    def widen(self, weight: float) -> None:
+        self.add_entropy_gradient(weight / self.action_size)
+
     def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
         change = self.network.d_outputs
         for k in range(self.action_size):

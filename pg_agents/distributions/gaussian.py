@@ -20,6 +20,7 @@ from pg_agents.spaces.actions import Actions
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 LARGEST_LOG_STD = 20.0
+MARGIN = 2.0  # In deviations. A mean that far outside its Box still draws some actions inside.
 
 
 class DiagonalNormal(Policy):
@@ -124,9 +125,16 @@ class DiagonalNormal(Policy):
         for k in range(self.action_size):
             self._add_log_std_gradient(k, weight)
 
+    def widen(self, weight: float) -> None:
+        """Past a deviation of 1, clipping would make further noise free, and it would run away."""
+        for k in range(self.action_size):
+            if self.std[k] < 1.0:
+                self._add_log_std_gradient(k, weight / self.action_size)
+
     def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
         for k in range(self.action_size):
-            excess = self.mean[k] - clip(self.mean[k], low[k], high[k])
+            margin = MARGIN * self.std[k]
+            excess = self.mean[k] - clip(self.mean[k], low[k] - margin, high[k] + margin)
             self.network.d_outputs[self.row, k] -= (
                 weight * clip(excess / self.std[k], -3.0, 3.0) / self.std[k]
             )
@@ -198,19 +206,12 @@ class Gaussian(DiagonalNormal):
         self.network.d_outputs[self.row, self.action_size + k] = 0.0
         return change
 
-    def hold_open(self, floor: float, weight: float) -> None:
-        for k in range(self.action_size):
-            if self.std[k] < floor:
-                self._add_log_std_gradient(k, weight * (1.0 - self.std[k] / floor))
-
-    def log_narrowing(self) -> float:
-        free, total = self.network.free, 0.0
+    def noise_left(self) -> float:
+        free, change = self.network.free, 0.0
         for k in range(len(free)):
-            total += (
-                0.5 * math.log(math.exp(2.0 * free[k, 0]) + self.floor * self.floor)
-                - self.first_log_std
-            )
-        return total / len(free) if total < 0.0 else 0.0
+            log_std = 0.5 * math.log(math.exp(2.0 * free[k, 0]) + self.floor * self.floor)
+            change += (log_std - self.first_log_std) / len(free)
+        return math.exp(change) if change < 0.0 else 1.0
 
     def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
         for k in range(self.action_size):

@@ -34,12 +34,12 @@ class Policy(Part):
         noise: Those numbers, a row per env.
         noise_age: For how many steps each env has used its noise; 0 asks for new noise.
         noise_period: The steps between new draws, for noise that is held; -1 for a whole rollout.
-        correlation: What the actor passes to `explore`.
+        correlations: For each env, what the actor passes to `explore`.
     """
 
     NEEDS: ClassVar[str]
     BOUNDED: ClassVar[bool] = False
-    IN_EPISODE = "noise", "noise_age"
+    IN_EPISODE = "noise", "noise_age", "correlations"
 
     network: Network
     action_size: int
@@ -47,7 +47,7 @@ class Policy(Part):
     noise: np.ndarray
     noise_age: np.ndarray
     noise_period: int
-    correlation: float
+    correlations: np.ndarray
 
     @staticmethod
     def suits(actions: Actions) -> bool:
@@ -77,7 +77,7 @@ class Policy(Part):
 
     def restart(self, n_envs: int) -> None:
         self.noise = np.zeros((n_envs, self.noise_size))
-        self.noise_age = np.zeros(n_envs, np.int64)
+        self.noise_age, self.correlations = np.zeros(n_envs, np.int64), np.zeros(n_envs)
 
     def check_actions(self, actions: np.ndarray) -> None:
         """Refuse actions from outside that the kernels could not handle."""
@@ -105,9 +105,9 @@ class Policy(Part):
     def rollout_ended(self) -> None:
         pass
 
-    def log_narrowing(self) -> float:
-        """ln of its deviation over its first one, where that is one number for all states."""
-        return 0.0
+    def noise_left(self) -> float:
+        """The share of its first deviation that it has kept, if it has one for all states."""
+        return 1.0
 
     def mode(self, actions: np.ndarray, t: int) -> None:
         raise NotImplementedError
@@ -129,8 +129,12 @@ class Policy(Part):
     def add_entropy_gradient(self, weight: float) -> None:
         raise NotImplementedError
 
-    def hold_open(self, floor: float, weight: float) -> None:
-        pass
+    def widen(self, weight: float) -> None:
+        """`add_entropy_gradient`, shared among real values, and only while it explores more."""
+        self.add_entropy_gradient(weight)
+
+    def raise_to(self, floor: float, weight: float) -> None:
+        """Add a gradient that lifts each chance that is below `floor` times an even one."""
 
     def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
         """Add a gradient that brings back a mean that has passed these bounds, if it can pass."""

@@ -111,6 +111,13 @@ class Product(Policy):
         self.real.add_entropy_gradient(weight)
         self.discrete.add_entropy_gradient(weight)
 
+    def widen(self, weight: float) -> None:
+        self.real.widen(weight)
+        self.discrete.widen(weight)
+
+    def raise_to(self, floor: float, weight: float) -> None:
+        self.discrete.raise_to(floor, weight)
+
     def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
         self.real.pull_within(low, high, weight)
 

@@ -173,16 +173,17 @@ class Softmax(Policy):
             for k in range(self.bounds[choice], self.bounds[choice + 1]):
                 self._add(k, weight * self.probs[k] * (mean - self.preferences[k]))
 
-    def hold_open(self, floor: float, weight: float) -> None:
+    def raise_to(self, floor: float, weight: float) -> None:
+        """It is the score of each such action, the more the further it has fallen."""
         for choice in range(self.action_size):
-            start, stop, pushed = self.bounds[choice], self.bounds[choice + 1], 0.0
-            least, push = floor / (stop - start), weight / (stop - start)
+            start, stop, total = self.bounds[choice], self.bounds[choice + 1], 0.0
             for k in range(start, stop):
-                if self.probs[k] < least and self.preferences[k] > 0.5 * FORBIDDEN:
-                    self._add(k, push * (1.0 - self.probs[k] / least))
-                    pushed += push * (1.0 - self.probs[k] / least)
-            for k in range(start, stop if pushed != 0.0 else start):
-                self._add(k, -pushed * self.probs[k])
+                lack = 1.0 / (stop - start) - self.probs[k] / floor
+                if lack > 0.0 and self.preferences[k] > 0.5 * FORBIDDEN:
+                    self._add(k, weight * lack)
+                    total += weight * lack
+            for k in range(start, stop):
+                self._add(k, -total * self.probs[k])
 
     def multiply_by_fisher(self, free_change: np.ndarray, weight: float) -> None:
         """For each choice it is diag(pi) - pi pi^T."""

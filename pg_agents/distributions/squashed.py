@@ -71,5 +71,8 @@ class Squashed(Gaussian):
             d_mean, d_log_std = d_mean + sign, d_log_std + variance * bump
         return value, d_mean, d_log_std
 
+    def widen(self, weight: float) -> None:
+        self.add_entropy_gradient(weight / self.action_size)
+
     def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
-        """Its mean cannot pass them."""
+        """Its actions cannot pass them."""

@@ -94,7 +94,7 @@ class Actor(Chooser):
     def _choose(self, env: int, purpose: int) -> None:
         policy, actions = self.policy, self.latest.actions
         if purpose == EXPLORE:
-            policy.explore(actions, env, self.random, policy.correlation)
+            policy.explore(actions, env, self.random, policy.correlations[env])
             policy.noise_age[env] += 1
             self.latest.log_probs[env] = policy.log_prob(actions, env)
         elif purpose == SAMPLE:

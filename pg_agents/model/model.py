@@ -24,7 +24,7 @@ from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Leaf, Observations
 
-POLICY_GAIN = 0.01  # Of its last layer, so that it starts all but uniform.
+SMALL_GAIN = 0.01  # For a last layer: the policy starts all but uniform, and the critic flat.
 
 
 class Model:
@@ -121,9 +121,7 @@ class Model:
 
     def initialise(self, rng: np.random.Generator) -> None:
         for name, optimiser in self.optimisers.items():
-            from pg_agents.adapt.mechanism import K
-
-            gain = POLICY_GAIN if name == "policy" else K.get("vgain", 1.0)
+            gain = SMALL_GAIN if name == "policy" or self.options["layer_norm"] else 1.0
             weights = networks.first_weights(optimiser.network, self.config, gain, rng)
             if name == "policy":
                 *_, head, rest = optimiser.network.split(weights)

@@ -87,15 +87,9 @@ def first_weights(
         layer.initialise(public, rng, orthogonal, math.sqrt(2))
         if config.normalize and isinstance(layer, LSTM):
             layer.strengthen(public, rng)
-        if isinstance(above, LayerNorm) and "bias" in public:
-            # Normalising hides the size of an input, unless it can be compared with a bias.
-            from pg_agents.adapt.mechanism import K
-
-            public["bias"][:] = rng.normal(
-                0,
-                K.get("bias" if layer is layers[0] else "bias2", 1) * public["weight"].std(),
-                layer.width,
-            )
+        if isinstance(above, LayerNorm) and layer is layers[0] and "bias" in public:
+            # Normalising hides the size of an input, unless there is a bias to compare it with.
+            public["bias"][:] = rng.normal(0, public["weight"].std(), layer.width)
     if not options["zero_init"]:
         layers[-1].initialise(head, rng, options["ortho_init"], last_gain)
     if config.normalize and hidden and isinstance(layers[0], OneHot):

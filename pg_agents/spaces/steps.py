@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.jit.struct import Struct
-from pg_agents.nn.features import FeatureLayout, Features
+from pg_agents.nn.features import FeatureLayout
 
 
 class Steps(Struct):
@@ -18,7 +18,7 @@ class Steps(Struct):
         discounts: gamma^t, with t counted from the episode's start; 1 if that is not wanted.
     """
 
-    features: Features
+    features: Any  # `Features`, or `RichFeatures` for an observation with images, masks or memory.
     actions: np.ndarray
     log_probs: np.ndarray
     rewards: np.ndarray

@@ -74,6 +74,7 @@ def _from_2(header: Header, arrays: Arrays) -> None:
             schedules[name] = np.full(2, settings.pop(name), np.float64)
     off = [name for name in ("settling_steps", "fading_entropy") if not settings.get(name)]
     header["automatic"] = [name for name in header["automatic"] if name not in off]
+    settings |= {"rare_advantage": None} if "clip_range_vf" in {*settings, *schedules} else {}
     arrays.pop("novelty", None)
     if scaling := arrays.get("scaling"):
         count = int(scaling["observations.count"])

@@ -62,6 +62,7 @@ class Algorithm(Learner):
         self.policy, self.critic = model.policy, model.critic
         self.theta, self.w = model.theta, model.w
         self.counts, self.reward_scaler, n_envs = counts, model.reward_scaler, len(actor.envs)
+        self.policy.restart(n_envs)
         self.context = Context(self.policy, self.latest)
         self.mechanisms = Mechanisms(model.mechanisms, self.context)
         self.next_features = self.latest.layout.features(n_envs, self.latest.dtype)
@@ -77,6 +78,7 @@ class Algorithm(Learner):
         self.one_rate = config.critic_learning_rate is None
         self.gamma = self.context.gamma = config.gamma
         self.std_rate_factor, self.context.age = config.std_rate_factor, self.counts.age()
+        self.theta.free_rate_factor = config.std_rate_factor
         self.mechanisms.configure(config)
 
     def observe(self, env: int) -> None:
@@ -142,12 +144,15 @@ class Algorithm(Learner):
     def begin_update(self) -> None:
         """Read the rates, once for each update, since a schedule may count its calls."""
         self.mechanisms.call(UPDATE, 0)
-        factor = self.context.rate_factor
-        self.alpha = self.alpha_w = self.learning_rate.annealed(self.progress, factor)
+        rate, context = self.learning_rate, self.context
+        given = given_w = rate.at(self.progress)
+        self.alpha = given * (context.policy_rate_factor if rate.is_number else 1.0)
+        # The deviation is not slowed, so that it can fall as the entropy bonus does.
+        self.theta.free_rate_factor = self.std_rate_factor * (given / self.alpha if given else 1.0)
         if not self.one_rate:
-            self.alpha_w = self.critic_learning_rate.annealed(self.progress, factor)
-        self.alpha *= self.context.policy_rate_factor
-        self.theta.free_rate_factor = self.std_rate_factor / self.context.policy_rate_factor
+            rate = self.critic_learning_rate
+            given_w = rate.at(self.progress)
+        self.alpha_w = given_w * (context.rate_factor if rate.is_number else 1.0)
 
     def is_final(self, env: int) -> bool:
         """Whether the return stops with the env's latest step."""

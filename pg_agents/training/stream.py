@@ -17,7 +17,6 @@ class Stream:
         self.actor, self.buffer = algorithm.actor, algorithm.buffer
         self.loop = Loop(self.buffer, model.observations.checker, self.counts, algorithm)
         self.loop.purpose, self.n_envs = EXPLORE, len(self.buffer.live)
-        model.policy.restart(self.n_envs)
         for optimiser in model.optimisers.values():
             optimiser.forget_gradient()  # An interrupted update leaves part of one behind.
         algorithm.make_room()

@@ -1,0 +1,34 @@
+"""Pulling a policy back from where it would learn no more."""
+
+from typing import Any
+
+import numpy as np
+
+from pg_agents.adapt.mechanism import Mechanism
+
+MEAN_WEIGHT, CHANCE_WEIGHT = 0.03, 4.0  # The second must outweigh an action's own advantage.
+FLOOR = 0.6  # Of an even chance.
+EARLY_SHARE, EARLY_STEPS = 0.12, 20_000  # Of a call of `learn`, and of the agent's life.
+
+
+class PullBack(Mechanism):
+    """A Gaussian's mean is kept near its Box, outside which clipping makes all actions the same.
+
+    Early on, no discrete action is given up either, since its worth may lie in a rare reward.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+
+    def __init__(self, model: Any) -> None:
+        self.scaler = model.action_scaler
+        self.low, self.high = np.zeros((2, model.actions.width))
+
+    def configure(self, config: Any) -> None:
+        self.low[:], self.high[:] = map(self.scaler.from_env, (self.scaler.low, self.scaler.high))
+
+    def on_gradient(self, size: float) -> None:
+        context, weight = self.context, self.strength * size
+        context.policy.pull_within(self.low, self.high, MEAN_WEIGHT * weight)
+        if context.remaining > 1.0 - EARLY_SHARE and context.age < EARLY_STEPS:
+            context.policy.raise_to(FLOOR, CHANCE_WEIGHT * weight)
