@@ -20,7 +20,8 @@ class Context(Struct):
         latest: Each env's latest step. The algorithm learns from what mechanisms leave there.
         final: For each env, whether the return stops with that step.
         age: All the steps that the agent has ever taken.
-        remaining: The share of this call of `learn` that is left. It is 1 where there is no budget.
+        budget: The steps of this call of `learn`. It is infinite where there is no such limit.
+        remaining: The share of that call that is left. It is 1 where there is no budget at all.
         rate_factor: Multiplies the critic's learning rate, if that was given as a number.
             `policy_rate_factor` does the same for the policy's.
     """
@@ -30,6 +31,7 @@ class Context(Struct):
     final: np.ndarray
     gamma: float
     age: int
+    budget: float
     remaining: float
     rate_factor: float
     policy_rate_factor: float
@@ -37,6 +39,7 @@ class Context(Struct):
     def __init__(self, policy: Policy, latest: Steps) -> None:
         self.policy, self.latest = policy, latest
         self.final = np.zeros(len(latest.rewards), np.bool_)
+        self.budget = np.inf
         self.remaining = self.rate_factor = self.policy_rate_factor = 1.0
 
 

@@ -1,5 +1,6 @@
 """Pulling a policy back from where it would learn no more."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from pg_agents.adapt.mechanism import Mechanism
 
 MEAN_WEIGHT, CHANCE_WEIGHT = 0.03, 4.0  # The second must outweigh an action's own advantage.
 FLOOR = 0.6  # Of an even chance.
-EARLY_SHARE, EARLY_STEPS = 0.12, 20_000  # Of a call of `learn`, and of the agent's life.
+EARLY_SHARE, EARLY_STEPS = 0.35, 12_000  # Of a call of `learn`. The floor ends with either.
 
 
 class PullBack(Mechanism):
@@ -19,6 +20,7 @@ class PullBack(Mechanism):
 
     low: np.ndarray
     high: np.ndarray
+    early: bool
 
     def __init__(self, model: Any) -> None:
         self.scaler = model.action_scaler
@@ -27,8 +29,14 @@ class PullBack(Mechanism):
     def configure(self, config: Any) -> None:
         self.low[:], self.high[:] = map(self.scaler.from_env, (self.scaler.low, self.scaler.high))
 
+    def before_update(self) -> None:
+        context, used = self.context, 1.0 - self.context.remaining
+        steps = used * context.budget if context.budget < math.inf else context.age
+        is_new_lesson = context.age < 2.0 * context.budget  # Not one of many short calls.
+        self.early = is_new_lesson and used < EARLY_SHARE and steps < EARLY_STEPS
+
     def on_gradient(self, size: float) -> None:
         context, weight = self.context, self.strength * size
         context.policy.pull_within(self.low, self.high, MEAN_WEIGHT * weight)
-        if context.remaining > 1.0 - EARLY_SHARE and context.age < EARLY_STEPS:
+        if self.early:
             context.policy.raise_to(FLOOR, CHANCE_WEIGHT * weight)

@@ -88,7 +88,7 @@ class Run:
         counts.total_steps = total = counts.steps + steps
         counts.total_episodes = math.inf if episodes is None else counts.episodes + episodes
         counts.first_step, counts.first_episode = counts.steps, counts.episodes
-        self.stream.algorithm.progress = counts.progress()
+        self.stream.algorithm.begin_call()
         logs.begin(total)
         earlier = () if self.afresh else logs.successes
         logs.successes = deque(earlier, self.trainer.config.stats_window_size)
@@ -100,7 +100,7 @@ class Run:
         counts, self.source.in_use = self.counts, False
         self.logs.last_progress = counts.progress()
         counts.total_steps = counts.total_episodes = math.inf
-        self.stream.algorithm.progress = self.stream.algorithm.context.remaining = 1.0
+        self.stream.algorithm.begin_call()
         self.stream.loop.use()
 
     def _first_locals(self, episodes: float | None) -> dict[str, Any]:

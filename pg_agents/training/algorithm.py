@@ -81,6 +81,11 @@ class Algorithm(Learner):
         self.theta.free_rate_factor = config.std_rate_factor
         self.mechanisms.configure(config)
 
+    def begin_call(self) -> None:
+        """Take up the budget that the counts now have, if any."""
+        counts, self.context.remaining = self.counts, 1.0
+        self.progress, self.context.budget = counts.progress(), counts.total_steps - counts.steps
+
     def observe(self, env: int) -> None:
         """Take in the latest step of one env."""
         raise NotImplementedError
