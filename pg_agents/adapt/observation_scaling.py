@@ -22,6 +22,7 @@ class ObservationScaler(Part):
         standardised: Which dense features are standardised by their running `mean` and `variance`.
         count: The weight of those statistics. It grows slowly at first, so that an outlier that
             came before there was anything to compare it with is soon forgotten.
+        unvaried: How much of `count` passed before each feature first varied. It is left out.
         held: The statistics stay as they are, because the user has set weights that rely on them.
         centre: The mean, or 0 if that is near: 0 often means no error, no order or no contact.
         factor: One over the typical distance from there. For other features, a constant.
@@ -29,13 +30,14 @@ class ObservationScaler(Part):
             which also adds `epsilon` to each variance, and always measures from the mean.
     """
 
-    STATISTICS = "count", "mean", "variance"
+    STATISTICS = "count", "unvaried", "mean", "variance"
     SAVED = *STATISTICS, "standardised", "held", "centre", "factor", "limit", "clips", "epsilon"
-    NOT_NEGATIVE = "count", "variance", "limit", "epsilon"
+    NOT_NEGATIVE = "count", "unvaried", "variance", "limit", "epsilon"
 
     standardised: np.ndarray
     count: float
     held: bool
+    unvaried: np.ndarray
     centre: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
@@ -49,7 +51,7 @@ class ObservationScaler(Part):
 
     def __init__(self, layout: FeatureLayout, starts: np.ndarray) -> None:
         self.standardised = np.zeros(layout.dense, np.bool_)
-        self.centre, self.mean, self.variance = np.zeros((3, layout.dense))
+        self.unvaried, self.centre, self.mean, self.variance = np.zeros((4, layout.dense))
         self.factor, self.limit = np.ones(layout.dense), LIMIT
         self.starts, self.sizes = starts, layout.sizes
         self.offsets = np.cumsum(layout.sizes) - layout.sizes
@@ -61,12 +63,14 @@ class ObservationScaler(Part):
         if self.held:
             return
         self.count += FIRST_SHARE if 0 < self.count < FIRST_COUNT and not plain else 1.0
-        share, most = 1.0 / self.count, math.inf if plain or self.count < 2 else OUTLIER**2
+        most = math.inf if plain or self.count < 2 else OUTLIER**2
         for k in range(len(self.mean)):
             if self.standardised[k]:
                 deviation, variance = raw[row, k] - self.mean[k], self.variance[k]
                 if variance == 0.0 and not plain and self.count > 1:
                     variance = deviation * deviation  # Its first move is all there is to go by.
+                    self.unvaried[k] = max(self.count - FIRST_COUNT, 0.0)
+                share = 1.0 / (self.count - self.unvaried[k])
                 if deviation * deviation > most * variance:
                     deviation = math.copysign(math.sqrt(most * variance), deviation)
                 self.mean[k] += share * deviation
