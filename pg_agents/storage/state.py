@@ -62,6 +62,10 @@ def restore(trainer: Trainer, header: Header, arrays: Arrays) -> None:
     sizes = Sizes(checks.whole(1)("n_envs", header["n_envs"]), actions.reals)
     trainer.configure(trainer.config.reopened(header["automatic"], sizes), sizes)
     trainer.build(observations, actions, initialise=False)
+    # A mechanism of a user's own class is left out where the agent is loaded as one of ours.
+    left_out = header["attributes"].keys() - trainer.model.parts.keys()
+    scaling = arrays["scaling"].items()
+    arrays["scaling"] = {key: one for key, one in scaling if key.split(".")[0] not in left_out}
     set_parameters(trainer.model, {group: arrays[group] for group in GROUPS}, True)
     episodes, history = arrays["history"]["episodes"], History()
     if episodes.shape[1:] != (3,):

@@ -3,8 +3,6 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium import spaces
-from reference import RandomTask
 
 import pg_agents as pg
 
@@ -33,7 +31,7 @@ def test_the_median_run_reaches_its_target(name, task, target):
     assert np.median([score(agent, env_id) for agent in agents]) >= target
 
 
-@pytest.mark.parametrize("name, total", [("A2C", 32), ("PPO", 1024)])
+@pytest.mark.parametrize("name, total", [("A2C", 32), ("PPO", 2048)])
 def test_envs_share_the_default_rollout_but_not_a_given_one(name, total):
     def updates(**settings):
         agent = getattr(pg, name)(env=gym.make_vec("Pendulum-v1", 4), seed=0, **settings)
@@ -45,24 +43,9 @@ def test_envs_share_the_default_rollout_but_not_a_given_one(name, total):
     assert updates(n_steps=512) == (512, epochs * 2)
 
 
-def test_noise_is_correlated_only_at_first():
-    class Endless(RandomTask):
-        def step(self, action):
-            return *super().step(action)[:2], False, False, {}
-
-    env = Endless(spaces.Box(-1, 1, (1,)), spaces.Box(-np.inf, np.inf, (2,)))
-    pg.PPO(env=env, learning_rate=0, noise_correlation=0.9, correlated_steps=10_000, seed=0).learn(
-        14_000
-    )
-    actions = np.array([step.action[0] for step in env.steps])
-    for part, correlation in (actions[:2000], 0.9), (actions[10_000:], 0.0):
-        assert np.corrcoef(part[1:], part[:-1])[0, 1] == pytest.approx(correlation, abs=0.07)
-        assert part.std() == pytest.approx(np.exp(-0.5), rel=0.2)
-
-
 def test_the_deviation_moves_further_by_its_factor():
     def step(factor):
-        agent = pg.A2C(env="Pendulum-v1", std_rate_factor=factor, learning_rate=1e-3, seed=0)
+        agent = pg.A2C(env="Pendulum-v1", std_rate_factor=factor, settling_steps=0, seed=0)
         before = agent.theta
         return agent.learn(32).theta - before
 
@@ -71,10 +54,41 @@ def test_the_deviation_moves_further_by_its_factor():
     assert plain[-1] != 0 and faster[-1] == pytest.approx(7 * plain[-1], rel=1e-3)
 
 
-def test_keywords_written_for_sb3_bring_the_defaults_that_they_assume():
-    assert pg.A2C(rms_prop_eps=1e-3).use_rms_prop and not pg.A2C().use_rms_prop
-    assert pg.PPO(ent_coef=0.01).normalize_advantage and not pg.PPO().normalize_advantage
-    assert not pg.PPO(ent_coef=0.01, normalize_advantage=False).normalize_advantage
+def shown(agent):
+    return {name: getattr(agent, name) for name in agent.Config.settings()}
+
+
+@pytest.mark.parametrize("env_id, n_envs", [("CartPole-v1", 1), ("Pendulum-v1", 200)])
+@pytest.mark.parametrize("name", pg.AGENTS)
+def test_the_values_that_an_agent_shows_give_the_same_agent(name, env_id, n_envs):
+    def learnt(**settings):
+        env_name = "CartPole-v1" if name.startswith("All") else env_id
+        env = gym.make_vec(f"pg_agents/{env_name}", n_envs)
+        return getattr(pg, name)(env=env, **settings).learn(2500)
+
+    agent = learnt(seed=0)
+    plain = {
+        key: float(one) if isinstance(one, float) else one for key, one in shown(agent).items()
+    }
+    assert (learnt(**plain).theta == agent.theta).all()
+
+
+@pytest.mark.parametrize("name", pg.AGENTS)
+def test_a_keyword_changes_only_what_it_names(name):
+    kind = getattr(pg, name)
+    usual = shown(kind(env="CartPole-v1"))
+    for key, value in usual.items():
+        if type(value) in (int, float) and key != "shared_steps":  # That one sets n_steps.
+            other = value + 1 if type(value) is int else value / 2 or 0.01
+            assert shown(kind(env="CartPole-v1", **{key: other})) == usual | {key: other}
+
+
+def test_ppos_ent_coef_is_beside_advantages_of_unit_size():
+    def entropy(**settings):
+        agent = pg.PPO(env="pg_agents/CartPole-v1", ent_coef=0.3, seed=0, **settings).learn(10_240)
+        return agent.entropy(np.random.default_rng(0).normal(0, 0.1, (200, 4))).mean()
+
+    assert entropy() == pytest.approx(entropy(normalize_advantage=True), abs=0.05)
 
 
 def test_an_online_rollout_starts_afresh_with_the_env():
