@@ -64,20 +64,23 @@ def measure(trial: Trial, given: argparse.Namespace) -> tuple[float, list[str]]:
     ]
 
 
-def share_of_optimum(family: Any, seed: int, given: argparse.Namespace) -> float:
+def shares_of_optimum(family: Any, seed: int, given: argparse.Namespace) -> list[float]:
     task = family(np.random.default_rng(seed))
     agent = getattr(pg, given.agent or "PPO")(seed=seed, **dict(given.settings))
-    return task.share_of_optimum(agent.learn(task.training_env(), FAMILY_STEPS))
+    return task.shares_of_optimum(agent.learn(task.training_env(), FAMILY_STEPS))
 
 
 def score_families(given: argparse.Namespace) -> str:
     seeds, shares = range(given.first_seed, given.first_seed + given.seeds), {}
     for name, family in FAMILIES.items():
-        shares[name] = [share_of_optimum(family, seed, given) for seed in seeds]
-        progress(f"{name}: {', '.join(f'{share:.2f}' for share in shares[name])}")
-    shares["all"] = np.ravel(list(shares.values()))
-    rows = [[name, f"{np.mean(one):.3f}", f"{min(one):.2f}"] for name, one in shares.items()]
-    return markdown_table(["Family", "Mean", "Worst"], rows)
+        shares[name] = np.array([shares_of_optimum(family, seed, given) for seed in seeds])
+        progress(f"{name}: {', '.join(f'{share:.2f}' for share in shares[name][:, 1])}")
+    shares["all"] = np.concatenate(list(shares.values()))
+    rows = [
+        [name, *(f"{value:.3f}" for column in one.T for value in (column.mean(), column.min()))]
+        for name, one in shares.items()
+    ]
+    return markdown_table(["Family", "Mean", "Worst", "Mean, over doing nothing", "Worst"], rows)
 
 
 def main(arguments: list[str]) -> None:

@@ -36,7 +36,9 @@ class Bandit(Task):
         if self.doses:
             self.take_reals(rng, -(bound := rng.choice([2, 4, 10])), bound)
             missed = np.abs(self.targets - self.targets.clip(-bound, bound)).mean()
-            best, chance = -missed, -np.abs(self.targets).mean()  # Chance is the middle dose.
+            doses = np.linspace(-bound, bound, 101)
+            best, chance = -missed, -np.abs(self.targets[..., None] - doses).mean()
+            self.idle = -self.limit * np.abs(self.targets).mean()
         else:
             self.action_space = Discrete(n)
             best, chance = self.targets.max(axis=1).mean(), self.targets.mean()

@@ -34,10 +34,11 @@ class LinearSystem(Task):
         self.n, self.effort, self.kicks = n, log_uniform(rng, 0.03, 1), rng.choice([1, 1, 0.05])
         gains = self._riccati()
         best, largest = self._cost(gains)
-        self.take_reals(rng, *np.array([-1, 1]) * largest * rng.choice([3, 3, 6, 20]))
-        self.cost_unit = best / self.limit
-        # Random actions are so costly that beating them shows nothing, so chance is doing nothing.
-        self.best, self.chance = -self.limit, -self._cost(0 * gains)[0] / self.cost_unit
+        bound = largest * rng.choice([3, 3, 6, 20])
+        self.take_reals(rng, -bound, bound)
+        self.cost_unit, self.best = best / self.limit, -self.limit
+        self.idle = -self._cost(0 * gains)[0] / self.cost_unit
+        self.chance = -self._cost(0 * gains, noise=bound**2 / 3)[0] / self.cost_unit
 
     def _costs(self) -> np.ndarray:
         return np.diag(np.arange(len(self.a)) < self.n).astype(float)
@@ -53,14 +54,14 @@ class LinearSystem(Task):
             gains.append(gain)
         return np.array(gains[::-1])
 
-    def _cost(self, gains: np.ndarray) -> tuple[float, float]:
-        """The expected cost of an episode, and the largest deviation of an action."""
+    def _cost(self, gains: np.ndarray, noise: float = 0.0) -> tuple[float, float]:
+        """An episode's expected cost, and the largest deviation of an action before `noise`."""
         costs, total, largest = self._costs(), 0.0, 0.0
         covariance = (np.eye(len(costs)) + costs) / 2
         for gain in gains:
             actions, closed = np.diag(gain @ covariance @ gain.T), self.a - self.b @ gain
-            total += np.trace(costs @ covariance) + self.effort * actions.sum()
-            covariance = closed @ covariance @ closed.T + 0.04 * costs
+            total += np.trace(costs @ covariance) + self.effort * (actions + noise).sum()
+            covariance = closed @ covariance @ closed.T + 0.04 * costs + noise * self.b @ self.b.T
             largest = max(largest, actions.max())
         return total, np.sqrt(largest)
 

@@ -19,9 +19,11 @@ def log_uniform(rng: np.random.Generator, low: float, high: float, size: Any = N
 
 
 class Task(Dynamics):
-    """A subclass gives `begin` and `move`, which write `seen`, and its `best` and `chance` returns.
+    """A subclass gives `begin` and `move`, which write `seen`, and two returns.
 
     Attributes:
+        best: The return of the best policy, and `chance` that of random actions.
+        idle: That of doing nothing. Where random actions are ruinous, it is the harder test.
         seen: The observation in the family's own units. The agent gets `shifts + units * seen`.
         timed: The episode terminates at its `limit`, and the time is observed. Else it is cut.
         owed: The rewards that are on their way, where they come `delay` steps late.
@@ -54,6 +56,7 @@ class Task(Dynamics):
         self.reward_shift = rng.choice([0, 0, 10, 100]) * rng.normal()
         self.noise = rng.choice([0, 0.3, 1])
         self.delay, self.owed = rng.choice([0, 0, 0, 3]) * (limit > 10), np.zeros(4)
+        self.idle = -np.inf
         self.action_unit, self.n_envs = 1.0, int(rng.choice([1, 1, 4, 16, 64]))
         self.observation_space: gym.Space = Box(-np.inf, np.inf, self.seen.shape)
 
@@ -123,6 +126,7 @@ class Task(Dynamics):
         episodes = EVALUATION_STEPS // self.limit
         return pg.evaluate(agent, self.make_env(clean=True), episodes, seed=0).mean
 
-    def share_of_optimum(self, agent: Any) -> float:
-        """1 for the best policy, and 0 for chance or worse."""
-        return max((self.mean_return(agent) - self.chance) / (self.best - self.chance), 0.0)
+    def shares_of_optimum(self, agent: Any) -> list[float]:
+        """Each is 1 for the best policy. The first is 0 for chance, and the second for `idle`."""
+        earned, zeros = self.mean_return(agent), (self.chance, max(self.chance, self.idle))
+        return [max((earned - zero) / (self.best - zero), 0.0) for zero in zeros]

@@ -30,6 +30,13 @@ def test_riccatis_policy_earns_the_optimum(seed):
     assert earned == pytest.approx(task.best, rel=0.06)
 
 
+def test_random_actions_earn_chance_on_a_linear_system():
+    task = LinearSystem(np.random.default_rng(103))
+    task.action_space.seed(0)
+    earned = mean_return(task, lambda now: task.action_space.sample(), 1000)
+    assert earned == pytest.approx(task.chance, rel=0.1)
+
+
 @pytest.mark.parametrize("family, seed", [(FiniteMDP, 107), (Stock, 107), (Bandit, 109)])
 def test_random_actions_earn_chance_in_any_disguise(family, seed):
     task = family(np.random.default_rng(seed))
@@ -43,7 +50,7 @@ def test_random_actions_earn_chance_in_any_disguise(family, seed):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_ppo_comes_near_the_optimum(name):
     given = score.parse([])
-    shares = [score.share_of_optimum(FAMILIES[name], seed, given) for seed in range(200, 203)]
+    shares = [score.shares_of_optimum(FAMILIES[name], seed, given)[1] for seed in range(200, 203)]
     assert np.median(shares) > 0.7 and max(shares) < 1.05
 
 

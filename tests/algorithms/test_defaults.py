@@ -77,8 +77,12 @@ def test_the_values_that_an_agent_shows_give_the_same_agent(name, env_id, n_envs
 def test_a_keyword_changes_only_what_it_names(name):
     kind = getattr(pg, name)
     usual = shown(kind(env="CartPole-v1"))
+    refused = ("fading_entropy", "pull_back") * (kind is pg.TrajectoryREINFORCE)
     for key, value in usual.items():
-        if type(value) in (int, float) and key != "shared_steps":  # That one sets n_steps.
+        if type(value) in (int, float) and key not in (
+            *refused,
+            "shared_steps",
+        ):  # It sets n_steps.
             other = value + 1 if type(value) is int else value / 2 or 0.01
             assert shown(kind(env="CartPole-v1", **{key: other})) == usual | {key: other}
 
