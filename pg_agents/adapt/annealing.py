@@ -1,9 +1,9 @@
 """Learning rates that fall, so that an agent learns quickly at first and then settles."""
 
-import math
 from typing import Any
 
 from pg_agents.adapt.mechanism import Mechanism
+from pg_agents.jit.lanes import sqrt
 
 FINAL_SHARE = 0.05  # So that the last update still counts.
 
@@ -23,5 +23,5 @@ class Annealing(Mechanism):
     def before_update(self) -> None:
         context = self.context
         line = FINAL_SHARE + (1.0 - FINAL_SHARE) * context.remaining
-        context.rate_factor = line / math.sqrt(1.0 + context.age / self.strength)
-        context.policy_rate_factor = context.rate_factor * math.sqrt(context.policy.noise_left())
+        context.rate_factor = line / sqrt(1.0 + context.age / self.strength)
+        context.policy_rate_factor = context.rate_factor * sqrt(context.policy.noise_left())

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pg_agents.jit.compiler import vectorised
+from pg_agents.jit.lanes import sqrt
 from pg_agents.jit.part import Part
 from pg_agents.nn.features import FeatureLayout, Features
 
@@ -72,7 +73,7 @@ class ObservationScaler(Part):
                     self.unvaried[k] = max(self.count - FIRST_COUNT, 0.0)
                 share = 1.0 / (self.count - self.unvaried[k])
                 if deviation * deviation > most * variance:
-                    deviation = math.copysign(math.sqrt(most * variance), deviation)
+                    deviation = math.copysign(sqrt(most * variance), deviation)
                 self.mean[k] += share * deviation
                 self.variance[k] = (1.0 - share) * (variance + share * deviation * deviation)
 
@@ -85,7 +86,7 @@ class ObservationScaler(Part):
                 left = 0.0 if self.clips else mean / (1.0 + far * far)
                 self.centre[k], variance = mean - left, variance + left * left + self.epsilon
                 # The weights know nothing of a feature that has never varied, so it stays at 0.
-                self.factor[k] = 1.0 / math.sqrt(variance) if variance > 1e-280 else 0.0
+                self.factor[k] = 1.0 / sqrt(variance) if variance > 1e-280 else 0.0
 
     def squashed_beyond(self) -> float:
         """Before the first observation there is no telling what is large."""

@@ -66,7 +66,8 @@ class PPOConfig(RolloutConfig):
         return 2048 if sizes.reals else 1024
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        return super().choose(sizes) | {"gae_lambda": 0.8 if sizes.reals else 0.9}
+        """A lone real action gained from relying on the critic sooner. Robots' gaits did not."""
+        return super().choose(sizes) | {"gae_lambda": 0.8 if sizes.reals == 1 else 0.9}
 
     def step_rule(self) -> PlainAscent:
         return Adam(self.adam_eps)

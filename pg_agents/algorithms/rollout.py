@@ -220,6 +220,7 @@ class RolloutAlgorithm(Batched):
     def _add_terms(self, batch: np.ndarray, of_policy: bool, of_critic: bool) -> None:
         """The critic goes first, so that its gradient can reach any layers that it shares."""
         objectives = entropies = value_loss = 0.0
+        clips = self.max_grad_norm < math.inf
         for i in range(len(batch)):
             if of_critic:
                 value_loss += self.add_critic_term(batch, i)
@@ -228,10 +229,13 @@ class RolloutAlgorithm(Batched):
                 entropies += self.policy.entropy()
                 self.theta.backward_row(batch, i)
         if of_critic:
-            self.value_loss, self.w_norm = value_loss, self.w.gradient.squared_norm()
+            self.value_loss, self.w_norm = (
+                value_loss,
+                self.w.gradient.squared_norm() if clips else 0.0,
+            )
         if of_policy:
             self.policy_loss, self.entropy_loss = -objectives / len(batch), -entropies / len(batch)
-            self.theta_norm = self.theta.gradient.squared_norm()
+            self.theta_norm = self.theta.gradient.squared_norm() if clips else 0.0
 
     def begin_batch(self, batch: np.ndarray) -> None:
         self.centre, self.spread = 0.0, 1.0

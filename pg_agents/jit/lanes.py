@@ -96,7 +96,9 @@ _define_operator((operator.truediv,), "fdiv")
 
 def _call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
     group = arguments[-1].type
-    name = f"llvm.{name}.v{group.count}{group.element.intrinsic_name}"
+    is_group = isinstance(group, ir.VectorType)
+    kind = f"v{group.count}{group.element.intrinsic_name}" if is_group else group.intrinsic_name
+    name = f"llvm.{name}.{kind}"
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, arguments, **options)
@@ -178,6 +180,9 @@ def total(typing_context: Any, group: Any) -> Any:
 
 @primitive(np.sqrt)
 def sqrt(typing_context: Any, group: Any) -> Any:
+    """Also of one float, for which Numba's ``math.sqrt`` would be a call and not an instruction."""
+    if not isinstance(group, LanesType):
+        return group(group), lambda _, builder, __, x: _call_llvm(builder, "sqrt", x[0].type, *x)
     return _elementwise((group,), lambda builder, x: _call_llvm(builder, "sqrt", x.type, x))
 
 

@@ -42,6 +42,7 @@ class Actor(Chooser):
     estimates: np.ndarray
     raw: np.ndarray
     steps_critic: bool
+    standardises: bool
     envs: np.ndarray
 
     def __init__(self, model: Model, random: Random, rows: int, private: bool = False) -> None:
@@ -56,6 +57,7 @@ class Actor(Chooser):
         self.buffer.first_memory = model.observations.memory_columns.start
         self.raw, self.steps_critic = np.zeros((0, 0)), self.critic.memory > 0 and not private
         self.latest = Steps(observations.layout, size, self.critic.weights.dtype, rows)
+        self.standardises = self.scaler.standardised.any()
         self.descriptions = np.zeros((rows, self.policy.description_size))
         self.estimates, self.envs = np.zeros((rows, max(model.critic_outputs, 1))), np.arange(rows)
 
@@ -68,10 +70,14 @@ class Actor(Chooser):
         if purpose == EXPLORE:
             for env in range(rows):
                 if buffer.live[env]:
-                    scaler.add(buffer.obs, env)
+                    if self.standardises:
+                        scaler.add(buffer.obs, env)
+                    else:
+                        scaler.count += 1.0
                     for k in range(buffer.obs.shape[1] if len(self.raw) else 0):
                         self.raw[env, k] = buffer.obs[env, k]
-            scaler.refresh()
+            if self.standardises:
+                scaler.refresh()
         for env in range(rows):
             if buffer.live[env]:
                 scaler.transform(buffer.obs, env, features)

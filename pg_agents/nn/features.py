@@ -108,8 +108,11 @@ class Features(Struct):
             self._copy_vector(i, source, rows[i])
 
     def holds(self, source: "Features", rows: np.ndarray) -> bool:
-        """Whether `gather` would change nothing. It may say no where looking does not pay."""
-        return len(rows) == 1 and self._same_vector(0, source, rows[0])
+        """Whether `gather` would change nothing."""
+        same = 0
+        while same < len(rows) and self._same_vector(same, source, rows[same]):
+            same += 1
+        return same == len(rows)
 
     def take_rest(self, raw: np.ndarray, row: int) -> None:
         """Take the images, the mask and the memory from a raw row."""

@@ -110,11 +110,10 @@ class Algorithm(Learner):
         self.context.age = self.counts.age()
         for env in range(len(buffer.live)):
             if buffer.live[env]:
-                latest.rewards[env], self.context.final[env] = (
-                    buffer.rewards[env],
-                    self.is_final(env),
-                )
-                self.mechanisms.call(STEP, env)
+                latest.rewards[env] = buffer.rewards[env]
+                if self.mechanisms.hooks:
+                    self.context.final[env] = self.is_final(env)
+                    self.mechanisms.call(STEP, env)
                 self.observe(env)
                 if self.discounted_gradient:
                     latest.discounts[env] *= self.gamma
