@@ -41,7 +41,8 @@ def reloaded(agent):
 def make(name, env=None, **settings):
     """A small agent that learns quickly, whatever the defaults are."""
     small = {"seed": 0, "learning_rate": 3e-3, "policy_kwargs": {"net_arch": [16]}}
-    small |= {"settling_steps": 0, "fading_entropy": 0}  # So that nothing depends on the budget.
+    # So that nothing depends on the budget.
+    small |= {"settling_steps": 0, "fading_entropy": 0, "pull_back": 0}
     if settings.get("baseline", True):
         small["critic_learning_rate"] = 3e-3
     small |= {

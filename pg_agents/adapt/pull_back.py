@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.adapt.mechanism import Mechanism
+from pg_agents.adapt.observation_scaling import ObservationScaler
 
 MEAN_WEIGHT, CHANCE_WEIGHT = 0.03, 4.0  # The second must outweigh an action's own advantage.
 FLOOR = 0.6  # Of an even chance.
@@ -20,10 +21,11 @@ class PullBack(Mechanism):
 
     low: np.ndarray
     high: np.ndarray
+    inputs: ObservationScaler
     early: bool
 
     def __init__(self, model: Any) -> None:
-        self.scaler = model.action_scaler
+        self.scaler, self.inputs = model.action_scaler, model.scaler
         self.low, self.high = np.zeros((2, model.actions.width))
 
     def configure(self, config: Any) -> None:
@@ -32,8 +34,9 @@ class PullBack(Mechanism):
     def before_update(self) -> None:
         context, used = self.context, 1.0 - self.context.remaining
         steps = used * context.budget if context.budget < math.inf else context.age
-        is_new_lesson = context.age < 2.0 * context.budget  # Not one of many short calls.
-        self.early = is_new_lesson and used < EARLY_SHARE and steps < EARLY_STEPS
+        # A policy that has been trained, in many short calls or by hand too, is left alone.
+        is_new = context.age < 2.0 * min(context.budget, EARLY_STEPS) and not self.inputs.held
+        self.early = is_new and used < EARLY_SHARE and steps < EARLY_STEPS
 
     def on_gradient(self, size: float) -> None:
         context, weight = self.context, self.strength * size

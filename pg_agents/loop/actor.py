@@ -57,7 +57,7 @@ class Actor(Chooser):
         self.buffer.first_memory = model.observations.memory_columns.start
         self.raw, self.steps_critic = np.zeros((0, 0)), self.critic.memory > 0 and not private
         self.latest = Steps(observations.layout, size, self.critic.weights.dtype, rows)
-        self.standardises = self.scaler.standardised.any()
+        self.standardises = bool(self.scaler.standardised.any())
         self.descriptions = np.zeros((rows, self.policy.description_size))
         self.estimates, self.envs = np.zeros((rows, max(model.critic_outputs, 1))), np.arange(rows)
 

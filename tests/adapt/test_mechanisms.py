@@ -87,6 +87,11 @@ def test_no_action_is_given_up_early_but_it_is_in_the_end():
         assert early > 0.15 and late < 0.01 and shares(seed=seed, pull_back=0)[0] < 0.02
 
 
+def test_a_trained_policy_is_not_opened_up_again():
+    agent = pg.PPO(env=envs.Questions(lambda x, action: action, Discrete(2)), seed=0).learn(30_000)
+    assert agent.learn(30_000).history.returns.min() >= 18
+
+
 @pytest.mark.parametrize("space", [Box(-np.inf, np.inf, (1,)), Discrete(2)])
 def test_noise_is_correlated_in_every_second_episode_and_only_at_first(space):
     class Endless(RandomTask):

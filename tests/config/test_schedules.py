@@ -105,7 +105,7 @@ def test_a_bad_value_stops_training_before_it_is_used(bad):
 
 def test_rates_are_numbers_and_clip_ranges_are_callable():
     agent = pg.PPO(clip_range_vf=0.5)
-    assert f"{agent.learning_rate:.1e}" == "1.5e-03" and agent.learning_rate * 2 == 3e-3
+    assert f"{agent.learning_rate:.1e}" == "7.0e-04" and agent.learning_rate * 2 == 1.4e-3
     assert agent.clip_range(0.3) == agent.clip_range == 0.2 and agent.clip_range_vf(0) == 0.5
 
 

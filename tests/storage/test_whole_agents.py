@@ -135,19 +135,19 @@ def test_a_copy_keeps_what_was_set_on_an_ezpickle_env(env_id):
 def test_a_file_records_the_automatic_values_in_force():
     agent = pg.PPO(env=gym.make_vec("Pendulum-v1", 4))
     header = json.loads(zipfile.ZipFile(saved(agent)).read("agent.json"))
-    for name in "n_steps", "batch_size", "fading_entropy":
+    for name in "n_steps", "gae_lambda", "noise_correlation":
         assert header["settings"][name] == getattr(agent, name) and name in header["automatic"]
     assert pg.load(saved(agent), "Pendulum-v1").n_steps == pg.PPO(env="Pendulum-v1").n_steps
 
 
 def test_a_later_default_does_not_change_a_saved_agent(monkeypatch):
     agent, choose = pg.PPO(env="Pendulum-v1"), PPOConfig.choose
-    file, changed = saved(agent), {"batch_size": 7, "gae_lambda": 0.5, "noise_correlation": 0.1}
+    file, changed = saved(agent), {"n_steps": 7, "gae_lambda": 0.5, "noise_correlation": 0.1}
     monkeypatch.setattr(PPOConfig, "choose", lambda *arguments: choose(*arguments) | changed)
-    assert pg.PPO(env="Pendulum-v1").batch_size == 7
+    assert pg.PPO(env="Pendulum-v1").n_steps == 7
     assert all(getattr(pg.load(file), name) == getattr(agent, name) for name in changed)
     from_format_1 = pg.load(STORED / "PPO.zip")
-    assert [getattr(from_format_1, name) for name in changed] == [32, 0.94, 0.9]
+    assert [getattr(from_format_1, name) for name in changed] == [128, 0.94, 0.9]
     assert from_format_1.lr_schedule(0) == pytest.approx(0.05 * 3e-4)
     assert pg.load(STORED / "A2C.zip").n_steps == 64
 
