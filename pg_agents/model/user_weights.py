@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.jit.part import Part, State
+from pg_agents.jit.part import State
 from pg_agents.model import parameters
 from pg_agents.model.model import Model
 from pg_agents.nn.layer import Named
@@ -19,10 +19,10 @@ class ReadOnlyCopy(np.ndarray):
     """``agent.theta``. Operators such as ``+=`` give a new array, which is then assigned.
 
     Attributes:
-        parts: Those of the model that it was read from, if that one scales. A slice has none.
+        scaling: That of its agent when it was read: empty without `normalize`. A slice has None.
     """
 
-    parts: dict[str, Part] | None = None
+    scaling: Named | None = None
 
     __iadd__, __isub__ = np.ndarray.__add__, np.ndarray.__sub__  # type: ignore[assignment]
     __imul__, __itruediv__ = np.ndarray.__mul__, np.ndarray.__truediv__  # type: ignore[assignment]
@@ -49,20 +49,30 @@ def read_flat(model: Model, optimiser: Optimiser) -> np.ndarray:
     weights = optimiser.network.read()
     weights.flags.writeable = False
     result = weights.view(ReadOnlyCopy)
-    result.parts = model.parts if model.config.normalize else None
+    result.scaling = State(model.parts).read() if model.config.normalize else {}
     return result
 
 
 def write_flat(model: Model, optimiser: Optimiser, name: str, values: Any) -> None:
-    """Another agent's weights bring its scaling. Any others hold this one's still."""
+    """Weights as they were read bring their scaling. Any others hold this agent's still."""
     old = optimiser.network.read()
     new = checks.array_like(name, values, old)
-    theirs = values.parts if isinstance(values, ReadOnlyCopy) else None
-    if theirs and theirs is not model.parts and model.config.normalize:
-        of_critic = optimiser is not model.theta
-        used = {key: one for key, one in theirs.items() if of_critic or key != "rewards"}
+    theirs = values.scaling if isinstance(values, ReadOnlyCopy) else None
+    is_scaled = model.config.normalize and model.scaler.count > 0
+    if (theirs and not model.config.normalize) or (theirs == {} and is_scaled):
+        raise ValueError(
+            f"this {name} is from an agent with normalize={bool(theirs)}, and would mean something "
+            f"else here. To take the numbers as they are, assign a .copy() of it"
+        )
+    if theirs:
+        # A critic's weights must not change what the policy sees, once it has a scaling.
+        rewards = {key: one for key, one in theirs.items() if key.startswith("rewards.")}
+        if optimiser is model.theta:
+            theirs = {key: one for key, one in theirs.items() if key not in rewards}
+        elif is_scaled or model.scaler.held:
+            theirs = rewards
         scaling = State(model.parts)
-        scaling.write(scaling.checked(State(used).read(), f"the scaling of {name}:"))
+        scaling.write(scaling.checked(theirs, f"the scaling of {name}:"))
     elif (new != old).any():
         model.hold_scaling(optimiser)
     optimiser.write(new)

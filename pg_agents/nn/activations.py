@@ -6,34 +6,11 @@ from typing import Any
 import numpy as np
 
 from pg_agents.jit.compiler import kernel
-from pg_agents.jit.lanes import lane_by_lane, lanes, where_less
-from pg_agents.nn.layer import RowWise
+from pg_agents.jit.lanes import lane_by_lane, where_less
+from pg_agents.nn.layer import Activation
 
 LEAK = 0.01
 _exact_tanh, _exact_erf = lane_by_lane(math.tanh), lane_by_lane(math.erf)
-
-
-class Activation(RowWise):
-    """y = f(x), value by value. f(0) must be 0, so that a row's padding stays 0."""
-
-    def value(self, x: Any) -> Any:
-        raise NotImplementedError
-
-    def slope(self, x: Any, y: Any) -> Any:
-        """f'(x). Unless the class `NEEDS_INPUTS`, y may have overwritten x."""
-        raise NotImplementedError
-
-    def forward(self, rows: int) -> None:
-        x, y = lanes(self.inputs), lanes(self.outputs)
-        for i in range(rows):
-            for j in range(y.shape[1]):
-                y[i, j] = self.value(x[i, j])
-
-    def multiply_by_jacobian(self, rows: int) -> None:
-        x, y, d = lanes(self.inputs), lanes(self.outputs), lanes(self.d_outputs)
-        for i in range(rows):
-            for j in range(y.shape[1]):
-                d[i, j] *= self.slope(x[i, j], y[i, j])
 
 
 class Tanh(Activation):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.jit.lanes import padded, zeros
+from pg_agents.jit.lanes import lanes, padded, zeros
 from pg_agents.jit.struct import virtual
 from pg_agents.jit.threads import NO_HELPERS, Job, ThreadPool
 from pg_agents.nn.features import Features
@@ -135,6 +135,33 @@ class RowWise(Layer):
 
     def jvp(self, rows: int, direction: Gradient) -> None:
         self.multiply_by_jacobian(rows)
+
+
+class Activation(RowWise):
+    """y = f(x), value by value. x and y are groups of `lanes`."""
+
+    width: int
+
+    def value(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def slope(self, x: Any, y: Any) -> Any:
+        """f'(x). Unless the class `NEEDS_INPUTS`, y may have overwritten x."""
+        raise NotImplementedError
+
+    def forward(self, rows: int) -> None:
+        x, y = lanes(self.inputs), lanes(self.outputs)
+        for i in range(rows):
+            for j in range(y.shape[1]):
+                y[i, j] = self.value(x[i, j])
+            for k in range(self.width, self.outputs.shape[1]):
+                self.outputs[i, k] = 0.0  # Or the padding would learn weights that nobody saves.
+
+    def multiply_by_jacobian(self, rows: int) -> None:
+        x, y, d = lanes(self.inputs), lanes(self.outputs), lanes(self.d_outputs)
+        for i in range(rows):
+            for j in range(y.shape[1]):
+                d[i, j] *= self.slope(x[i, j], y[i, j])
 
 
 def orthogonal_matrix(shape: Shape, rng: np.random.Generator) -> np.ndarray:

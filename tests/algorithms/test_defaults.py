@@ -108,3 +108,13 @@ def test_an_online_rollout_starts_afresh_with_the_env():
     ends = []
     pg.ActorCritic(seed=0).learn("CartPole-v1", 1500).learn(5, Ends())
     assert ends == [5]
+
+
+@pytest.mark.parametrize("kind", ["", "MultiDiscrete", "MultiBinary"])
+def test_ppo_names_what_it_sees_within_2500_steps(kind):
+    from stable_baselines3.common import envs
+
+    env = getattr(envs, f"IdentityEnv{kind}")(4)
+    agents = (pg.PPO(env=env, gamma=0.4, seed=seed).learn(2500) for seed in range(3))
+    returns = [pg.evaluate(agent, env, 5, deterministic=True, seed=0).mean for agent in agents]
+    assert np.median(returns) >= 85

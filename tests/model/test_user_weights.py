@@ -144,3 +144,24 @@ def test_a_custom_agent_resumes_just_before_an_episode_ends(length, tmp_path):
     play(agent := Assigning.load(tmp_path / "agent"), env, 1, obs)
     agent.save(tmp_path / "agent")
     assert Assigning.load(tmp_path / "agent").state["lengths"] == [length]
+
+
+def test_kept_weights_bring_back_the_scaling_that_they_had():
+    agent = pg.PPO(env="Pendulum-v1", seed=0).learn(300)
+    best, before = agent.theta, agent.distribution([1, 0, 2]).mean
+    agent.learn(3000).theta = best
+    assert agent.distribution([1, 0, 2]).mean == before
+
+
+def test_a_critics_weights_leave_the_policy_alone():
+    agent = pg.PPO(env="Pendulum-v1", seed=0).learn(3000)
+    before = agent.distribution([1, 0, 2]).mean
+    agent.w = pg.PPO(env="Pendulum-v1", seed=1).w
+    assert agent.distribution([1, 0, 2]).mean == before
+
+
+def test_weights_do_not_cross_between_scaled_and_raw_agents():
+    scaled, raw = (pg.PPO(env="Pendulum-v1", normalize=on).learn(300) for on in (True, False))
+    for source, target in (scaled, raw), (raw, scaled):
+        with pytest.raises(ValueError, match="normalize"):
+            target.theta = source.theta

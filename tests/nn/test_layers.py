@@ -1,5 +1,6 @@
 """Layer normalisation and each activation, against torch's."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -9,6 +10,8 @@ from gymnasium.spaces import Box, Discrete
 from reference import RandomTask
 
 import pg_agents as pg
+from pg_agents.nn.activations import ACTIVATIONS
+from pg_agents.nn.layer import Activation
 
 TORCH = {
     "tanh": torch.nn.Tanh,
@@ -65,3 +68,18 @@ def test_an_activation_holds_over_the_whole_line(name, dtype, tolerance):
 def test_any_other_activation_is_refused(given):
     with pytest.raises(ValueError, match="activation_fn should be 'tanh' or"):
         pg.PPO(policy_kwargs={"activation_fn": given})
+
+
+class Shifted(Activation):
+    def value(self, x):
+        return 1.0 + x
+
+    def slope(self, x, y):
+        return 1.0 + 0.0 * y
+
+
+def test_an_activation_need_not_keep_zero(monkeypatch):
+    monkeypatch.setitem(ACTIVATIONS, "tanh", Shifted)
+    options = {"net_arch": [5, 5], "activation_fn": "tanh"}
+    agent = pg.PPO(env="Pendulum-v1", policy_kwargs=options, seed=0).learn(500)
+    assert copy.deepcopy(agent).value([1, 0, 2]) == agent.value([1, 0, 2])

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.nn.activations import ELU, GELU, LEAK, Activation, LeakyReLU, ReLU, SiLU, Tanh
+from pg_agents.nn.activations import ELU, GELU, LEAK, LeakyReLU, ReLU, SiLU, Tanh
 from pg_agents.nn.convolution import Convolution, DenseOnImage, Pixels
 from pg_agents.nn.dense import Dense, Head
 from pg_agents.nn.joining import Flatten, Insert, Tap
-from pg_agents.nn.layer import Named
+from pg_agents.nn.layer import Activation, Named
 from pg_agents.nn.layer_norm import EPSILON, LayerNorm
 from pg_agents.nn.lstm import LSTM
 from pg_agents.nn.network import Network
