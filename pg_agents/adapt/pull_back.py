@@ -10,7 +10,8 @@ from pg_agents.adapt.observation_scaling import ObservationScaler
 
 MEAN_WEIGHT, CHANCE_WEIGHT = 0.03, 4.0  # The second must outweigh an action's own advantage.
 FLOOR = 0.6  # Of an even chance.
-EARLY_SHARE, EARLY_STEPS = 0.35, 12_000  # Of a call of `learn`. The floor ends with either.
+EARLY_STEPS = 12_000  # It lasts about this long,
+LEAST_SHARE, MOST_SHARE = 0.1, 0.35  # but for between these shares of a call of `learn`.
 
 
 class PullBack(Mechanism):
@@ -35,8 +36,9 @@ class PullBack(Mechanism):
         context, used = self.context, 1.0 - self.context.remaining
         steps = used * context.budget if context.budget < math.inf else context.age
         # A policy that has been trained, in many short calls or by hand too, is left alone.
-        is_new = context.age < 2.0 * min(context.budget, EARLY_STEPS) and not self.inputs.held
-        self.early = is_new and used < EARLY_SHARE and steps < EARLY_STEPS
+        is_new = context.age - steps < 1.5 * min(context.budget, EARLY_STEPS)
+        early = used < MOST_SHARE and (steps < EARLY_STEPS or 0.0 < used < LEAST_SHARE)
+        self.early = early and is_new and not self.inputs.held
 
     def on_gradient(self, size: float) -> None:
         context, weight = self.context, self.strength * size
