@@ -47,12 +47,8 @@ class PixelRange(Mechanism):
 
     @vectorised
     def on_step(self, env: int) -> None:
-        pixels, first, lows, tops = (
-            self.context.latest.features.pixels,
-            self.first,
-            self.zero_points,
-            self.tops,
-        )
+        pixels, first = self.context.latest.features.pixels, self.first
+        lows, tops = self.zero_points, self.tops
         outside = self.blank
         for k in range(len(tops)):
             outside |= (pixels[env, first + k] < lows[k]) | (pixels[env, first + k] > tops[k])

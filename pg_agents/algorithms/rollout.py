@@ -229,10 +229,8 @@ class RolloutAlgorithm(Batched):
                 entropies += self.policy.entropy()
                 self.theta.backward_row(batch, i)
         if of_critic:
-            self.value_loss, self.w_norm = (
-                value_loss,
-                self.w.gradient.squared_norm() if clips else 0.0,
-            )
+            self.value_loss = value_loss
+            self.w_norm = self.w.gradient.squared_norm() if clips else 0.0
         if of_policy:
             self.policy_loss, self.entropy_loss = -objectives / len(batch), -entropies / len(batch)
             self.theta_norm = self.theta.gradient.squared_norm() if clips else 0.0
