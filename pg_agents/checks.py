@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -104,6 +104,13 @@ def folder(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"{name} should be the path of a folder, not {value!r}")
     return os.fspath(value)
+
+
+def names(name: str, value: Any) -> list[str]:
+    given = [value] if isinstance(value, str) else [] if value is None else value
+    if not (isinstance(given, Collection) and all(isinstance(one, str) for one in given)):
+        raise ValueError(f"{name} should be a list of names, not {value!r:.200}")
+    return list(given)
 
 
 def memory(size: int, what: str, advice: str) -> None:

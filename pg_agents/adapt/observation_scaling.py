@@ -8,6 +8,7 @@ from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.lanes import sqrt
 from pg_agents.jit.part import Part
 from pg_agents.nn.features import FeatureLayout, Features
+from pg_agents.spaces.observations import Leaf
 
 # These three are in deviations.
 NEAR_ZERO = 3.0  # A feature whose mean is about this near 0 is measured from 0.
@@ -77,8 +78,11 @@ class ObservationScaler(Part):
                 self.mean[k] += share * deviation
                 self.variance[k] = (1.0 - share) * (variance + share * deviation * deviation)
 
-    @vectorised
     def refresh(self) -> None:
+        self._fit_factors()
+
+    @vectorised
+    def _fit_factors(self) -> None:
         for k in range(0 if self.held or self.count == 0 else len(self.mean)):
             if self.standardised[k]:
                 mean, variance = self.mean[k], self.variance[k]
@@ -106,3 +110,36 @@ class ObservationScaler(Part):
         for k in range(len(self.sizes)):
             features.indices[row, k] = self.offsets[k] + int(raw[row, dense + k] - self.starts[k])
         features.take_rest(raw, row)
+
+
+class RowScaler(ObservationScaler):
+    """The rows of some arrays share their statistics.
+
+    Attributes:
+        tables: For each such array: its first column, the one after its last, and a row's width.
+    """
+
+    tables: np.ndarray
+
+    def __init__(self, layout: FeatureLayout, starts: np.ndarray, leaves: list[Leaf]) -> None:
+        super().__init__(layout, starts)
+        self.tables = np.array([[at.start, at.stop, space.shape[-1]] for _, space, at in leaves])
+
+    def refresh(self) -> None:
+        for table in range(0 if self.held or self.clips else len(self.tables)):
+            first, stop, width = self.tables[table, 0], self.tables[table, 1], self.tables[table, 2]
+            for column in range(first, first + width):
+                self._pool(column, stop, width, width / (stop - first))
+        self._fit_factors()
+
+    def _pool(self, first: int, stop: int, width: int, share: float) -> None:
+        # Measured from the first row, so that rows that are all the same have no variance.
+        origin, shift, squares, unvaried = self.mean[first], 0.0, 0.0, 0.0
+        for k in range(first, stop, width):
+            distance = self.mean[k] - origin
+            shift, unvaried = shift + distance, unvaried + self.unvaried[k]
+            squares += self.variance[k] + distance * distance
+        variance = abs(share * squares - share * shift * share * shift)
+        for k in range(first, stop, width):
+            self.mean[k], self.variance[k] = origin + share * shift, variance
+            self.unvaried[k] = share * unvaried

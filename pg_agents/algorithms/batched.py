@@ -59,7 +59,10 @@ class Batched(Algorithm):
 
     def update(self) -> None:
         self.begin_update()
-        self.learn_from(self.experience.rows[: self.gather()])
+        rows = self.experience.rows[: self.gather()]
+        self.set_training(True)
+        self.learn_from(rows)
+        self.set_training(False)
         self.experience.discard_closed()
 
     def gather(self) -> int:

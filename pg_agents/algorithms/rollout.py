@@ -46,12 +46,14 @@ LIKE_SB3: dict[str, Any] = {
 }
 
 
-def as_in_sb3(cls: type[Result], keywords: dict[str, Any]) -> Result:
+def as_in_sb3(cls: type[Result], keywords: dict[str, Any], shares: bool = True) -> Result:
     """Add what SB3 decides by the policy's name."""
-    name, options = str(spelling(keywords.get("policy"))), dict[str, Any]()
+    policy, options = spelling(keywords.get("policy")), dict[str, Any]()
+    name = policy if isinstance(policy, str) else ""
     if "Cnn" in name or "MultiInput" in name:
         size = 512 if "Cnn" in name else 256
-        options |= {"conv": NATURE_CNN, "features_dim": size, "share_features_extractor": True}
+        options |= {"conv": NATURE_CNN, "features_dim": size}
+        options["share_features_extractor"] = shares
         options["normalized_image"] = not keywords["policy_kwargs"]["normalize_images"]
     if "Lstm" in name or "Recurrent" in name:
         options["lstm_hidden_size"] = 256
@@ -84,6 +86,10 @@ class RolloutConfig(Config):
         return super().default_policy_kwargs() | small
 
     def check_together(self) -> None:
+        if self.use_sde and (self.named("Set") or not isinstance(self.policy, str)):
+            raise ValueError(
+                f"use_sde needs a last hidden layer, which {self.policy} does not give"
+            )
         for name in "state_dependent_std", "distribution":
             if self.use_sde and self.policy_kwargs[name]:
                 raise ValueError(f"use_sde and {name} are alternatives: choose one")
@@ -170,8 +176,10 @@ class RolloutAlgorithm(Batched):
 
     def estimate_advantages(self, rows: np.ndarray) -> None:
         steps, critic = self.experience, self.critic
+        self.set_training(False)
         for i in range(len(rows)):
             steps.values[rows[i]] = critic.outputs[critic.forward_row(steps.features, rows, i), 0]
+        self.set_training(True)
         steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
 
     def explain_variance(self, rows: np.ndarray) -> None:
@@ -184,7 +192,7 @@ class RolloutAlgorithm(Batched):
 
     def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
         """Unless they share layers, the policy and the critic each take half of the threads."""
-        if isinstance(self.critic, Branch):
+        if isinstance(self.critic, Branch) or self.has_modes:
             return super().thread_pools(n_threads)
         sizes: dict[ThreadPool, int] = {}
         for optimiser, size in (self.theta, n_threads - n_threads // 2), (self.w, n_threads // 2):

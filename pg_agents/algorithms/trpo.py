@@ -106,7 +106,9 @@ class TRPOUpdate(RolloutAlgorithm):
         for i in range(0, len(rows), self.sub_sampling_factor):
             self.experience.order[self.n_rows] = rows[i]
             self.n_rows += 1
+        self.set_training(False)  # A line search needs the same function at each try.
         self.step_policy()
+        self.set_training(True)
         self._fit_critic(rows, self.batch_size)
         self.updates += 1
 

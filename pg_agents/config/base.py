@@ -15,6 +15,7 @@ from pg_agents.adapt.pull_back import PullBack
 from pg_agents.config import kinds
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Asked, DefaultRate
+from pg_agents.nn.network import CHUNK
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
 
@@ -44,6 +45,8 @@ class Config:
     """
 
     ONE_OBJECTIVE: ClassVar[bool] = False  # The policy and the critic ascend one sum, on rollouts.
+    CRITIC_READS_ACTION: ClassVar[bool] = False  # It does so where actions are real numbers.
+    CHUNK: ClassVar[int] = CHUNK
     SETTLING_STEPS: ClassVar[int] = 300_000
     POLICY_KWARGS: ClassVar[dict[str, Any]] = {
         "net_arch": {"pi": [64, 64], "vf": [64, 64]},
@@ -75,6 +78,7 @@ class Config:
     critic_learning_rate: kinds.MaybeScheduled = None  # None follows `learning_rate`.
     gamma: kinds.Share = 0.997
     policy_kwargs: Fixed[kinds.PolicyKwargs] = None
+    frozen: kinds.Names = ()
     use_masks: Fixed[kinds.Flag] = False
     normalize: Fixed[kinds.Flag] = True
     settling_steps: Annotated[Automatic[kinds.CountOrZero], Annealing] = None
@@ -104,17 +108,49 @@ class Config:
 
     @property
     def recurrent(self) -> bool:
-        return "Lstm" in str(self.policy)
+        return self.named("Lstm")
+
+    def named(self, kind: str) -> bool:
+        """Whether the policy is one of ours, with `kind` in its name."""
+        return isinstance(self.policy, str) and kind in self.policy
+
+    @property
+    def torch_class(self) -> Any:
+        """The user's class, of the whole policy or of its extractor, or None."""
+        whole = not isinstance(self.policy, str)
+        return self.policy if whole else self.policy_kwargs.get("features_extractor_class")
+
+    @property
+    def uses_torch(self) -> bool:
+        on_device = self.device not in ("auto", "cpu")
+        return bool(
+            self.torch_class or (on_device and (self.named("Cnn") or self.policy_kwargs["conv"]))
+        )
 
     def default_policy_kwargs(self) -> dict[str, Any]:
         options = dict(self.POLICY_KWARGS)
-        if self.linear or "Cnn" in str(self.policy):
+        nature = self.torch_class is None or self.torch_class.__name__ == "NatureCNN"
+        if self.linear or (self.named("Cnn") and nature):
             options["net_arch"] = {"pi": [], "vf": []}
+        elif self.named("Set"):
+            options["net_arch"] = {"pi": [int(__import__("os").environ.get("SA", 32))], "vf": [64]}
         return options | {"share_features_extractor": self.ONE_OBJECTIVE}
 
     def _check_policy(self, options: Any) -> None:
         if self.linear and (any(options["net_arch"].values()) or options["conv"]):
             raise ValueError(f"{self.policy} has no hidden layers: net_arch needs 'MlpPolicy'")
+        whole = not isinstance(self.policy, str)
+        extractor, by_row = (
+            "features_extractor_class" in options,
+            self.named("Set") or self.named("Sequence"),
+        )
+        readers = {"a torch module as the policy": whole, "features_extractor_class": extractor}
+        readers[str(self.policy) if by_row else "encoder"] = by_row or bool(options.get("encoder"))
+        if len(chosen := [name for name, given in readers.items() if given]) > 1:
+            raise ValueError(f"{chosen[0]} and {chosen[1]} are alternatives: choose one")
+        if "module_kwargs" in options and not whole:
+            raise ValueError(f"module_kwargs needs a torch module as the policy, not {self.policy}")
+        options["state_dependent_std"] &= not whole  # A module gives only the mean.
         if self.recurrent and not self.ONE_OBJECTIVE:
             raise ValueError(f"{self.policy} needs PPO or A2C, which learn through time")
         if options["shared_lstm"] and options["enable_critic_lstm"]:
@@ -175,8 +211,8 @@ class Config:
         if setting.fixed:
             old = getattr(self.in_force(Sizes()), name)
             if name == "policy_kwargs":
-                key = next((key for key in value if value[key] != old[key]), "bias")
-                name, old, value = f"{name}[{key!r}]", old[key], (old | value)[key]
+                key = next((key for key in value if value[key] != old.get(key)), "bias")
+                name, old, value = f"{name}[{key!r}]", old.get(key), (old | value)[key]
             if value != old:
                 raise ValueError(
                     f"{name} is fixed when an agent is made: it is {old!r}, and cannot become "
@@ -185,6 +221,10 @@ class Config:
             return self
         setattr(result, name, value)
         result.check_together()
+        if result.device != self.device and (self.uses_torch or result.uses_torch):
+            raise ValueError(
+                f"this agent is on device={self.device!r}: load(path, device=) moves it"
+            )
         return result
 
     def reopened(self, names: list[str], sizes: Sizes | None = None) -> Self:
@@ -199,7 +239,11 @@ class Config:
         """Each setting as the agent's attribute gives it."""
         values = {name: getattr(self, name) for name in self.settings()}
         functions = {name: one.function for name, one in values.items() if isinstance(one, Asked)}
-        return values | functions | {"policy_kwargs": copy.deepcopy(self.policy_kwargs)}
+        return (
+            values
+            | functions
+            | copy.deepcopy({name: values[name] for name in ("policy_kwargs", "frozen")})
+        )
 
     @classmethod
     @functools.cache

@@ -1,11 +1,11 @@
 """The kinds of setting: each is a type, with its check beside it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 from pg_agents import checks
-from pg_agents.config.policy import policy_kwargs, policy_name
+from pg_agents.config.policy import device, policy_kwargs, policy_name
 from pg_agents.config.schedule import check_schedule
 
 Value = TypeVar("Value")
@@ -30,7 +30,8 @@ Seed = Annotated[int | None, checks.optional(checks.whole(0, 2**128))]
 Folder = Annotated[str | os.PathLike[str] | None, checks.optional(checks.folder)]
 OptimizerName = Annotated[str, checks.one_of("adam", "rmsprop", "sgd")]
 Precision = Annotated[str | type, checks.one_of("float32", "float64")]
-Device = Annotated[Any, checks.one_of("auto", "cpu")]
+Device = Annotated[Any, device]
+Names = Annotated[Sequence[str] | str | None, checks.names]
 PolicyName = Annotated[str | type, policy_name]
 PolicyKwargs = Annotated[Mapping[str, Any] | Any, policy_kwargs]
 Level = Annotated[

@@ -66,7 +66,7 @@ class DiagonalNormal(Policy):
 
     def _set_variance(self, k: int, variance: float) -> None:
         self.std[k], self.log_std[k] = math.sqrt(variance), 0.5 * math.log(variance)
-        if not abs(self.log_std[k]) <= LARGEST_LOG_STD:
+        if not abs(self.log_std[k]) <= LARGEST_LOG_STD + 1e-9:
             raise Diverged("the policy's log standard deviation left [-20, 20]")
 
     def action_for(self, u: float) -> float:
@@ -151,6 +151,8 @@ class Gaussian(DiagonalNormal):
 
     Attributes:
         share: d ln sigma / d s, which is 1 far above the floor.
+        owners: The free parameter of each action. The rows of a set share theirs.
+        lowest: With `highest`, the range that s is cut to.
     """
 
     state_dependent: bool
@@ -158,6 +160,9 @@ class Gaussian(DiagonalNormal):
     share: np.ndarray
     version: int
     first_log_std: float
+    owners: np.ndarray
+    lowest: float
+    highest: float
 
     @staticmethod
     def sizes(actions: Actions, options: Options, layout: FeatureLayout) -> tuple[int, Shape]:
@@ -169,6 +174,8 @@ class Gaussian(DiagonalNormal):
         super().__init__(network, actions, options)
         self.state_dependent, self.floor = options["state_dependent_std"], options["min_std"]
         self.share, self.first_log_std = np.zeros(actions.width), options["log_std_init"]
+        self.owners = np.resize(np.arange(len(network.free)), actions.width)
+        self.lowest, self.highest = -math.inf, math.inf
 
     def initialise(self, head: Named, free: np.ndarray) -> None:
         free[...] = log_std = self.options["log_std_init"]
@@ -177,7 +184,7 @@ class Gaussian(DiagonalNormal):
                 raise ValueError(
                     "log_std_init needs a bias: add bias=True to policy_kwargs, or set theta"
                 )
-            head["bias"][self.action_size :] = log_std
+            head["bias"][len(head["bias"]) // 2 :] = log_std
 
     def _update_stds(self) -> None:
         network, size = self.network, self.action_size
@@ -186,22 +193,23 @@ class Gaussian(DiagonalNormal):
                 s = (
                     network.outputs[self.row, size + k]
                     if self.state_dependent
-                    else network.free[k, 0]
+                    else network.free[self.owners[k], 0]
                 )
-                learnt = math.exp(2.0 * s)
+                learnt = math.exp(2.0 * clip(s, self.lowest, self.highest))
                 self._set_variance(k, learnt + self.floor * self.floor)
-                self.share[k] = learnt / (learnt + self.floor * self.floor)
+                within = self.lowest <= s <= self.highest
+                self.share[k] = within * learnt / (learnt + self.floor * self.floor)
             self.version = network.version[0]
 
     def _add_log_std_gradient(self, k: int, d_log_std: float) -> None:
         if self.state_dependent:
             self.network.d_outputs[self.row, self.action_size + k] += self.share[k] * d_log_std
         else:
-            self.network.d_free[k, 0] += self.share[k] * d_log_std
+            self.network.d_free[self.owners[k], 0] += self.share[k] * d_log_std
 
     def _take_log_std_change(self, k: int, free_change: np.ndarray) -> float:
         if not self.state_dependent:
-            return self.share[k] * free_change[k, 0]
+            return self.share[k] * free_change[self.owners[k], 0]
         change = self.share[k] * self.network.d_outputs[self.row, self.action_size + k]
         self.network.d_outputs[self.row, self.action_size + k] = 0.0
         return change

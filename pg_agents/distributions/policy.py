@@ -58,6 +58,11 @@ class Policy(Part):
         """How many outputs it needs of a network, and the shape of its `free` parameters."""
         raise NotImplementedError
 
+    @classmethod
+    def scales_actions(cls, normalize: bool) -> bool:
+        """Whether -1 to 1 is to map onto the Box."""
+        return normalize or cls.BOUNDED
+
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         self.network, self.action_size = network, actions.width
         self.space, self.options = actions.space, options

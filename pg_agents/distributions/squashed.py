@@ -5,12 +5,16 @@ import math
 import numpy as np
 
 from pg_agents.distributions.gaussian import HALF_LOG_TWO_PI, DiagonalNormal, Gaussian
+from pg_agents.distributions.policy import Options
 from pg_agents.distributions.summaries import Normal
+from pg_agents.jit.compiler import kernel
 from pg_agents.jit.numbers import clip
+from pg_agents.nn.network import Network
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.actions import Actions
 
 EDGE = 1.0 - 1e-15  # An action at its very bound has no density, so it stands for one just inside.
+SLOPE_FLOOR = 1e-6  # SB3 adds it to the slope of tanh, which is 0 at the bounds.
 # The entropy has no closed form. But to within 2e-5, ln(2 cosh u) is a weighted mean of
 # E|u + s z| for a standard normal z and these deviations s, and the mean of that over u has one.
 WEIGHTS = 0.11982666, 0.47585266, 0.35399978, 0.0503209
@@ -76,3 +80,40 @@ class Squashed(Gaussian):
 
     def pull_within(self, low: np.ndarray, high: np.ndarray, weight: float) -> None:
         """Its actions cannot pass them."""
+
+
+class Clamped(Squashed):
+    """Soft actor-critic's policy: ln sigma is cut to a range, and actions follow given noise.
+
+    An action is then a function of the weights, through which a critic's gradient can flow.
+    """
+
+    def __init__(self, network: Network, actions: Actions, options: Options) -> None:
+        super().__init__(network, actions, options)
+        self.lowest, self.highest = -20.0, 2.0
+
+    def draw(self, noise: np.ndarray, actions: np.ndarray, t: int) -> float:
+        """Write the action for row `t` of standard normal `noise`, and return its ln pi."""
+        log_prob, slopes = 0.0, 1.0
+        for k in range(self.action_size):
+            actions[t, k] = action = _tanh(self.mean[k] + self.std[k] * noise[t, k])
+            log_prob -= 0.5 * noise[t, k] * noise[t, k] + self.log_std[k] + HALF_LOG_TWO_PI
+            slopes *= 1.0 - action * action + SLOPE_FLOOR
+            if slopes < 1e-200:  # One logarithm serves many actions.
+                log_prob, slopes = log_prob - math.log(slopes), 1.0
+        return log_prob - math.log(slopes)
+
+    def add_path_gradient(
+        self, k: int, noise: float, action: float, d_action: float, d_log_prob: float
+    ) -> None:
+        """For value `k` of an action from `draw`, given an objective's two derivatives."""
+        slope = 1.0 - action * action
+        d_u = slope * (d_action + d_log_prob * 2.0 * action / (slope + SLOPE_FLOOR))
+        self.network.d_outputs[self.row, k] += d_u
+        self._add_log_std_gradient(k, d_u * self.std[k] * noise - d_log_prob)
+
+
+@kernel
+def _tanh(x: float) -> float:
+    """Several times quicker than libm's, whose accuracy near 0 is of no use here."""
+    return 1.0 - 2.0 / (1.0 + math.exp(2.0 * clip(x, -20.0, 20.0)))

@@ -49,8 +49,8 @@ class PolicyHandle(str):
 
     _trainer: Trainer
 
-    def __new__(cls, name: str, trainer: Trainer) -> Self:
-        self = super().__new__(cls, name)
+    def __new__(cls, policy: Any, trainer: Trainer) -> Self:
+        self = super().__new__(cls, getattr(policy, "__name__", policy))
         self._trainer = trainer
         return self
 
@@ -69,4 +69,4 @@ class PolicyHandle(str):
         return predictor.predict(observation, state, episode_start, deterministic, action_masks)
 
     def set_training_mode(self, mode: bool) -> None:
-        """No layer acts differently in training."""
+        """The agent switches a torch module's mode itself."""

@@ -59,7 +59,7 @@ class Actor(Chooser):
         self.latest = Steps(observations.layout, size, self.critic.weights.dtype, rows)
         self.standardises = bool(self.scaler.standardised.any())
         self.descriptions = np.zeros((rows, self.policy.description_size))
-        self.estimates, self.envs = np.zeros((rows, max(model.critic_outputs, 1))), np.arange(rows)
+        self.estimates, self.envs = np.zeros((rows, self.critic.layers[-1].width)), np.arange(rows)
 
     def act(self, rows: int, purpose: int) -> None:
         """Answer the first `rows` observations. Only `EXPLORE` moves the running statistics."""

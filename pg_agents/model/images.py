@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from pg_agents.config.base import Config
+from pg_agents.model.encoders import encoder_of
 from pg_agents.spaces.trees import Path, leaves_of
 
 MOST_FRAMES = 4  # A shape of (4, 4, 12) may be a board of 4 x 4, or four frames of 4 x 12.
@@ -29,9 +30,20 @@ def spans(box: spaces.Box, kinds: str, high: int) -> bool:
 
 
 def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndarray, float]]:
-    """For each part that goes through convolutions: its `_order`, and the factor that scales it."""
+    """For each part that is kept as an image: its `_order`, and the factor that scales it."""
     options, leaves = config.policy_kwargs, list(leaves_of(space, "observation"))
-    if "Cnn" in str(config.policy):
+    channels = options["channels"]
+    if config.torch_class:  # SB3's rule, which its extractors rely on.
+        return {
+            path: (
+                _order(one.shape, channels or ("last" if np.argmin(one.shape) else "first")),
+                _factor(one, config),
+            )
+            for path, one in leaves
+            if is_image(one)
+        }
+    listed = {path: one for path, one in leaves if encoder_of(config, path)}
+    if config.named("Cnn"):
         grids = spaces.Box | spaces.MultiBinary
         found = {path: one for path, one in leaves if isinstance(one, grids) and len(one.shape) > 1}
         if not found:
@@ -42,10 +54,21 @@ def find_images(space: spaces.Space, config: Config) -> dict[Path, tuple[np.ndar
         # For a Dict, like_sb3 gives conv whether or not there is an image.
         if options["conv"] and not found and not isinstance(space, spaces.Dict):
             raise ValueError(f"conv needs CnnPolicy, or an image of bytes, and {space} has none")
-    return {
-        path: (_order(part.shape, options["channels"]), _factor(part, config))
+    images = {
+        path: (_order(part.shape, channels), _factor(part, config))
         for path, part in found.items()
+        if path not in listed
     }
+    return images | {
+        path: (_order(part.shape, channels or _listed_axis(part.shape)), _factor(part, config))
+        for path, part in listed.items()
+        if is_image(part)
+    }
+
+
+def _listed_axis(shape: tuple[int, ...]) -> str:
+    """An encoder sees features last, unless the image plainly has its channels first."""
+    return "first" if 2 * shape[0] <= min(shape[1:]) and shape[2] > MOST_FRAMES else "last"
 
 
 def _order(shape: tuple[int, ...], channels: str | None) -> np.ndarray:

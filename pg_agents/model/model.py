@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents.adapt.mechanism import Mechanism
-from pg_agents.adapt.observation_scaling import ObservationScaler
+from pg_agents.adapt.observation_scaling import ObservationScaler, RowScaler
 from pg_agents.adapt.pixel_range import PixelRange
 from pg_agents.adapt.reward_scaling import RewardScaler
 from pg_agents.config.base import Config
@@ -14,11 +14,11 @@ from pg_agents.distributions.catalogue import DISTRIBUTIONS
 from pg_agents.distributions.policy import Policy
 from pg_agents.jit.part import Part
 from pg_agents.model import networks
+from pg_agents.model.encoders import Encoders, shares_rows
 from pg_agents.model.images import find_images, is_image, spans
 from pg_agents.nn.dense import Head
-from pg_agents.nn.joining import Insert, Tap
-from pg_agents.nn.lstm import LSTM, memory_of
-from pg_agents.nn.network import Branch, Network
+from pg_agents.nn.lstm import memory_of
+from pg_agents.nn.network import Network
 from pg_agents.nn.optimiser import Optimiser
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
@@ -52,16 +52,20 @@ class Model:
         self.critic_outputs = self.declared.get("critic", 0)
         self.has_critic = self.critic_outputs > 0
         self.observations = observations = self._laid_out(observations)
-        self.scaler = ObservationScaler(observations.layout, observations.starts)
+        tables = [leaf for leaf in observations.leaves if shares_rows(config, observations, leaf)]
+        scaler = observations.layout, observations.starts
+        self.scaler = RowScaler(*scaler, tables) if tables else ObservationScaler(*scaler)
         self.reward_scaler = RewardScaler(
             self.has_critic and not getattr(config, "continuing", False)
         )
-        self.action_scaler = actions.scaler(config.normalize or self.kind.BOUNDED)
+        self.action_scaler = actions.scaler(self.kind.scales_actions(config.normalize))
         images = observations.layout.images
         firsts = np.cumsum([0, *(image.order.size for image in images)])
         self.pixel_ranges = [PixelRange(self, *pair) for pair in zip(images, firsts, strict=False)]
         self.choose_scaling(None)
 
+        encoders = Encoders(config, observations, actions, self.pixel_ranges)
+        self.blueprint = _blueprint(config)(encoders, actions)
         self.policy, others = self.new_networks()
         step_rule, self.critic = step_rule or config.step_rule, others["critic"]
         built = {"policy": self.policy.network} | others
@@ -85,46 +89,33 @@ class Model:
         images = find_images(given.space, config)
         lstms = networks.lstm_widths(config, True) + networks.lstm_widths(config, False)
         memory = memory_of(lstms, config.dtype)
-        plain = given.layout.plain and not (images or options or memory)
-        return given if plain else Observations(given.space, images, options, memory)
+        read = self.actions.reals if config.CRITIC_READS_ACTION else 0
+        plain = given.layout.plain and not (images or options or memory or read)
+        return given if plain else Observations(given.space, images, options, memory, read)
 
     def new_policy(self, dtype: Any, shares: Network | None = None) -> Policy:
-        config, options, layout = self.config, self.options, self.observations.layout
-        outputs, free = self.kind.sizes(self.actions, options, layout)
-        layers = networks.input_layers(config, layout, self.pixel_ranges, True)
-        layers += networks.memory_layers(config, True)
-        layers += networks.output_layers(options, "policy", outputs)
-        network = Network(layers, layout, dtype, free, options["sparse_updates"], shares)
-        return self.kind(network, self.actions, options)
+        outputs, free = self.kind.sizes(self.actions, self.options, self.observations.layout)
+        network = self.blueprint.policy(outputs, free, dtype, shares)
+        return self.kind(network, self.actions, self.options)
 
     def new_networks(self, private: bool = False) -> tuple[Policy, dict[str, Network]]:
         """The policy and the others. `private` ones share the model's weights, but no buffers."""
         policy = self.new_policy(self.config.dtype, self.policy.network if private else None)
-        others = {name: self._network(name, policy.network, private) for name in self.declared}
+        others = {}
+        for name, outputs in self.declared.items():
+            shares = self.optimisers[name].network if private else None
+            others[name] = self.blueprint.critic(name, outputs, policy.network, shares)
         if not self.has_critic:  # An unused one keeps the compiled types the same.
             others["critic"] = Network([Head(1)], self.observations.layout, self.config.dtype)
         return policy, others
-
-    def _network(self, name: str, policy: Network, private: bool) -> Network:
-        config, options, layout = self.config, self.options, self.observations.layout
-        shares = self.optimisers[name].network if private else None
-        arguments: Any = layout, config.dtype, (0,), options["sparse_updates"], shares
-        layers = [] if options["shared_lstm"] else networks.memory_layers(config, False)
-        layers += networks.output_layers(options, name, self.declared[name])
-        if not (options["shared_lstm"] or (layout.images and options["share_features_extractor"])):
-            first = networks.input_layers(config, layout, self.pixel_ranges, False)
-            return Network(first + layers, *arguments)
-        kind = LSTM if options["shared_lstm"] else Insert
-        source = [layer for layer in policy.layers if isinstance(layer, kind)][-1]
-        trains = kind is Insert and config.ONE_OBJECTIVE and not private
-        return Branch(policy, [Tap(source, trains), *layers], *arguments)
 
     def initialise(self, rng: np.random.Generator) -> None:
         for name, optimiser in self.optimisers.items():
             gain = SMALL_GAIN if name == "policy" or self.options["layer_norm"] else 1.0
             weights = networks.first_weights(optimiser.network, self.config, gain, rng)
             if name == "policy":
-                *_, head, rest = optimiser.network.split(weights)
+                *arrays, rest = optimiser.network.split(weights)
+                head = next(one for one in reversed(arrays) if one or one is arrays[0])
                 self.policy.initialise(head, rest["free"])
             optimiser.write(weights)
 
@@ -149,6 +140,14 @@ class Model:
             images = self.observations.columns_where(lambda leaf: is_image(leaf.space))
             self.scaler.factor[images] = 1 / 255
         self.reward_scaler.enabled = normalize and not getattr(vec_normalize, "norm_reward", False)
+
+
+def _blueprint(config: Config) -> type[networks.Blueprint]:
+    if not config.uses_torch:
+        return networks.Blueprint
+    from pg_agents.model.torch_networks import TorchBlueprint  # Only now is torch needed.
+
+    return TorchBlueprint
 
 
 def _distribution(config: Config, actions: Actions) -> type[Policy]:

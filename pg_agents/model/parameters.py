@@ -59,6 +59,8 @@ def _read(model: Model) -> tuple[Parameters, dict[str, np.ndarray]]:
         network, rule = optimiser.network, optimiser.rule
         flats[role] = network.read()
         result["policy"] |= named_weights(network, flats[role])
+        for layer in network.layers:
+            result["policy"] |= layer.buffers()
         for name in rule.moments:
             result["optimizer"][f"{role}.{name}"] = network.read(getattr(rule, name))
     result.meaning = _meaning(model)
@@ -97,11 +99,27 @@ def set_parameters(model: Model, given: Mapping[str, Any], exact_match: bool) ->
     fields = {name: one.checked(new[name], f"the {name} parameter") for name, one in states.items()}
     for role, optimiser in model.optimisers.items():
         optimiser.write(flats[role])
+        for layer in optimiser.network.layers:
+            layer.take_buffers(new["policy"])
         for name in optimiser.rule.moments:
             moment = getattr(optimiser.rule, name)
             optimiser.network.write(new["optimizer"][f"{role}.{name}"], moment)
     for group, state in states.items():
         state.write(fields[group])
+
+
+def freeze(model: Model, starts: list[str]) -> None:
+    """Have learning leave alone the weights whose names start with one of these, and no others."""
+    flags = {one: np.zeros(one.network.size) for one in model.optimisers.values()}
+    named = [pair for one in flags for pair in named_weights(one.network, flags[one]).items()]
+    for start in starts:
+        if not (arrays := [array for name, array in named if name.startswith(start)]):
+            names = ", ".join(name for name, _ in named)
+            raise ValueError(f"frozen has {start!r}, and no name starts with that: {names:.2000}")
+        for array in arrays:
+            array[...] = 1
+    for optimiser, values in flags.items():
+        optimiser.freeze(values)
 
 
 def _check_meaning(given: Mapping[str, Any], own: Mapping[str, Any], exact_match: bool) -> None:

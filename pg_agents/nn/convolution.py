@@ -1,7 +1,6 @@
 """Convolutions, as matrix products over patches.
 
-A layer's row holds an image by row, column and channel, with the channels padded. So each line of
-a patch is one run of memory.
+An image is stored by row, column and channel, so each line of a patch is one run of memory.
 """
 
 import math
@@ -9,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pg_agents.jit.compiler import vectorised
 from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, where_less, zeros
 from pg_agents.jit.struct import Struct
 from pg_agents.jit.threads import MAX_THREADS, NO_HELPERS, ThreadPool
 from pg_agents.jit.views import same_place
 from pg_agents.nn.dense import Dense
-from pg_agents.nn.features import Image
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.joining import Passive
 from pg_agents.nn.layer import BACKWARD, FORWARD, Layer, Named, Shape
@@ -23,41 +20,6 @@ from pg_agents.nn.products import WHOLE, panel_of, product, product_with_transpo
 from pg_agents.nn.rows import add_row, add_rows, zero_rows
 
 BLOCK = 256  # The patches in one product. That many stay in the cache.
-
-
-class Pixels(Passive):
-    """An image's stored values as scaled floats.
-
-    Attributes:
-        shape: Height, width and channels. `depth` counts the channels with any padding.
-        zero_points: With `factors`, one for each value. Their owner may change them.
-    """
-
-    pixels: np.ndarray
-    first: int
-    zero_points: np.ndarray
-    factors: np.ndarray
-
-    def __init__(self, image: Image, first: int, zero_points: Any, factors: Any) -> None:
-        super().__init__()
-        self.shape, self.depth = image.order.shape, image.order.shape[2]
-        self.first, self.zero_points, self.factors = first, zero_points, factors
-
-    def fit(self, below: Any, dtype: Any) -> None:
-        self.width = len(self.factors) + padded(1, dtype)  # A patch is read in whole groups.
-
-    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
-        self.pixels, rows = self.features.pixels, len(self.features.pixels)
-        self.inputs = self.outputs = zeros((rows, padded(self.width, panel.dtype)), panel.dtype)
-        self.d_inputs = self.d_outputs = self.outputs[:0]
-
-    @vectorised
-    def forward(self, rows: int) -> None:
-        outputs, pixels, first = self.outputs, self.pixels, self.first
-        zero_points, factors = self.zero_points, self.factors
-        for i in range(rows):
-            for k in range(len(factors)):
-                outputs[i, k] = factors[k] * (pixels[i, first + k] - zero_points[k])
 
 
 class Scratch(Struct):
@@ -86,14 +48,15 @@ class Scratch(Struct):
 
 
 class Convolution(Layer):
-    """With no padding, and then a ReLU. Its matrix is stored as (patch, channels).
+    """Along rows or over an image, with no padding. Its matrix is stored as (patch, channels).
 
     Images go in up to `MAX_THREADS` groups, whatever the number of threads, so that their gradients
     are always added in the same order.
 
     Attributes:
-        corners: Where each position's patch starts within an input row.
-        line: The distance between the lines of a patch, in the input. Each is `run` long.
+        corners: Where each position's patch starts, among an input's `size` values.
+        line: The distance between the `lines` of a patch, in the input. Each is `run` long.
+        relu: Follow it with a ReLU, while the results are still in the cache.
     """
 
     matrix: np.ndarray
@@ -101,70 +64,59 @@ class Convolution(Layer):
     zero_row: np.ndarray
     panel: np.ndarray
     corners: np.ndarray
-    kernel: int
+    size: int
+    relu: bool
+    lines: int
     line: int
     run: int
     scratch: tuple[Scratch, ...]
     no_helpers: ThreadPool
     flat_inputs: np.ndarray
     flat_d_inputs: np.ndarray
-    by_position: np.ndarray
-    d_by_position: np.ndarray
 
-    def __init__(self, channels: int, kernel: int, stride: int, name: str) -> None:
-        super().__init__(name=name)
-        self.channels, self.kernel, self.stride = channels, kernel, stride
+    def __init__(self, channels: int, kernel: Shape, stride: Shape, name: str) -> None:
+        super().__init__(channels, name)
+        self.kernel, self.stride = kernel, stride
 
     def fit(self, below: Any, dtype: Any) -> None:
-        channels, kernel, stride = self.channels, self.kernel, self.stride
-        height, width, self.fan_in = below.shape
-        if kernel > min(height, width):
-            raise ValueError(
-                f"a convolution's {kernel} x {kernel} kernel does not fit its input of {height} x "
-                f"{width}. Give smaller ones in policy_kwargs={{'conv': [(channels, kernel, "
-                "stride), ...]}, or None to have them chosen"
-            )
-        self.shape = (height - kernel) // stride + 1, (width - kernel) // stride + 1, channels
-        self.depth = padded(channels, dtype)
-        self.line, self.run = width * below.depth, kernel * below.depth
-        size = math.prod(self.shape[:2]) * self.depth
-        self.public_shapes = {
-            "weight": (channels, self.fan_in, kernel, kernel),
-            "bias": (channels,),
-        }
-        self.width, self.stored_shapes = size, [(kernel * self.run, self.depth), (1, self.depth)]
+        kernel, self.fan_in = self.kernel, below.width
+        if len(below.grid) != len(kernel) or np.less(below.grid, kernel).any():
+            raise ValueError(f"a shape of at least ({', '.join(map(str, kernel))}, features)")
+        below.pack()
+        self.grid = tuple((np.subtract(below.grid, kernel) // self.stride + 1).tolist())
+        self.lines, self.run = math.prod(kernel[:-1]), kernel[-1] * below.depth
+        self.line, self.size = below.grid[-1] * below.depth, below.positions * below.depth
+        self.public_shapes = {"weight": (self.width, self.fan_in, *kernel), "bias": (self.width,)}
+        depth = padded(self.width, dtype)
+        self.stored_shapes = [(self.lines * self.run, depth), (1, depth)]
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         super().attach(stored, below, panel)
         (self.matrix, self.bias), self.panel, dtype = stored, panel, panel.dtype
-        y, x = np.indices(self.shape[:2]).reshape(2, -1)
-        self.corners = self.stride * (y * self.line + x * below.depth)
+        firsts = np.indices(self.grid).reshape(len(self.grid), -1) * np.c_[list(self.stride)]
+        self.corners = below.depth * np.ravel_multi_index(tuple(firsts), below.grid)
         self.no_helpers = NO_HELPERS
         self.scratch = tuple(Scratch(self.matrix) for _ in range(MAX_THREADS))
         self.zero_row = zeros((1, max(padded(len(self.matrix), dtype), self.depth)), dtype)
         self.flat_inputs, self.flat_d_inputs = self.inputs.ravel(), self.d_inputs.ravel()
-        self.by_position = self.outputs.reshape(-1, self.depth)
-        self.d_by_position = self.d_outputs.reshape(-1, self.depth)
 
     def views(self, stored: list[np.ndarray]) -> Named:
-        matrix, channels = (
-            stored[0].reshape(self.kernel, self.kernel, -1, self.depth),
-            self.channels,
-        )
-        weight = matrix[:, :, : self.fan_in, :channels].transpose(3, 2, 0, 1)
-        return {"weight": weight, "bias": stored[1][0, :channels]}
+        matrix = stored[0].reshape(self.lines, self.kernel[-1], -1, self.depth)
+        weight = matrix[:, :, : self.fan_in, : self.width].transpose(3, 2, 0, 1)
+        return {"weight": weight, "bias": stored[1][0, : self.width]}
 
     @property
     def is_large(self) -> bool:
         return True
 
     def forward(self, rows: int) -> None:
-        self._run(FORWARD, rows)
+        self._run(FORWARD, rows // self.positions)
 
     def backward(self, rows: int, gradient: Gradient) -> None:
-        self._run(BACKWARD, rows)
+        images = rows // self.positions
+        self._run(BACKWARD, images)
         d_matrix = same_place(self.matrix, self.weights, gradient.values)
-        for group in range(self._groups(rows)):
+        for group in range(self._groups(images)):
             scratch = self.scratch[group]
             add_row(same_place(self.bias, self.weights, gradient.values), 0, scratch.d_bias, 0)
             for k in range(len(d_matrix)):
@@ -172,14 +124,13 @@ class Convolution(Layer):
 
     def jvp(self, rows: int, direction: Gradient) -> None:
         d_matrix = same_place(self.matrix, self.weights, direction.values)
-        d_bias, result = same_place(self.bias, self.weights, direction.values), self.d_by_position
-        self._convolve(result, self.flat_inputs, d_matrix, d_bias, (0, rows), 0, False)
+        d_bias, result = same_place(self.bias, self.weights, direction.values), self.d_outputs
+        images = 0, rows // self.positions
+        self._convolve(result, self.flat_inputs, d_matrix, d_bias, images, 0, True)
         if len(self.d_inputs) > 0:
-            self._convolve(
-                result, self.flat_d_inputs, self.matrix, self.zero_row, (0, rows), 0, False
-            )
+            self._convolve(result, self.flat_d_inputs, self.matrix, self.zero_row, images, 0, True)
         y, d_y = lanes(self.outputs), lanes(self.d_outputs)
-        for i in range(rows):
+        for i in range(rows if self.relu else 0):
             for j in range(y.shape[1]):
                 d_y[i, j] = where_less(0.0, y[i, j], d_y[i, j], 0.0)
 
@@ -201,53 +152,55 @@ class Convolution(Layer):
         for group in range(first, stop):
             images = span(rows, (group, groups))
             if task == FORWARD:
-                result, matrix = self.by_position, self.matrix
-                self._convolve(result, self.flat_inputs, matrix, self.bias, images, part, True)
+                result, matrix = self.outputs, self.matrix
+                self._convolve(result, self.flat_inputs, matrix, self.bias, images, part, False)
             else:
                 self._go_back(images, self.scratch[group], part)
 
     def _convolve(
-        self, target: Any, source: Any, matrix: Any, bias: Any, images: Any, part: int, relu: bool
+        self, target: Any, source: Any, matrix: Any, bias: Any, images: Any, part: int, adds: bool
     ) -> None:
-        """With the `relu` it sets `target`. Without, it adds to it."""
+        """Set `target`, or else add to it with no ReLU."""
         scratch, panel = self.scratch[part], panel_of(self.panel, part)
         positions = len(self.corners)
         results, block = lanes(target), lanes(scratch.block)
+        floor = 0.0 if self.relu else -math.inf
         for first in range(images[0] * positions, images[1] * positions, BLOCK):
             n = self._cut_patches(scratch, source, first, images[1] * positions)
             product(scratch.block, bias, scratch.patches, matrix, n, len(matrix), panel, WHOLE)
             for i in range(n):
                 for j in range(block.shape[1]):
                     z = block[i, j]
-                    z = where_less(z, 0.0, 0.0, z) if relu else results[first + i, j] + z
+                    z = results[first + i, j] + z if adds else where_less(z, floor, floor, z)
                     results[first + i, j] = z
 
     def _go_back(self, images: Any, sums: Scratch, part: int) -> None:
         scratch, panel = self.scratch[part], panel_of(self.panel, part)
         positions = len(self.corners)
         matrix, block, d_matrix = self.matrix, scratch.block, sums.d_matrix
-        d_block, y, d_y = lanes(block), lanes(self.by_position), lanes(self.d_by_position)
+        d_block, y, d_y = lanes(block), lanes(self.outputs), lanes(self.d_outputs)
         zero_rows(d_matrix, len(d_matrix))
         zero_rows(sums.d_bias, 1)
-        d_inputs = lanes(self.d_inputs)
-        for image in range(images[0], images[1] if len(d_inputs) else 0):
-            for j in range(d_inputs.shape[1]):
-                d_inputs[image, j] = spread(block, 0.0)
+        floor = 0.0 if self.relu else -math.inf
+        if len(self.d_inputs) > 0:
+            d_inputs = lanes(self.flat_d_inputs[images[0] * self.size : images[1] * self.size])
+            for j in range(len(d_inputs)):
+                d_inputs[j] = spread(block, 0.0)
         for first in range(images[0] * positions, images[1] * positions, BLOCK):
             n = self._cut_patches(scratch, self.flat_inputs, first, images[1] * positions)
             for i in range(n):
                 for j in range(d_block.shape[1]):
-                    d_block[i, j] = where_less(0.0, y[first + i, j], d_y[first + i, j], 0.0)
+                    d_block[i, j] = where_less(floor, y[first + i, j], d_y[first + i, j], 0.0)
             add_rows(sums.d_bias, block, n)
             product(d_matrix, d_matrix, scratch.patches.T, block, len(matrix), n, panel, WHOLE)
-            if len(d_inputs) > 0:
+            if len(self.d_inputs) > 0:
                 d_patches = scratch.d_patches
                 product_with_transpose(d_patches, self.zero_row, block, matrix, n, panel, WHOLE)
                 self._paste_patches(scratch, first, n)
 
     def _corner(self, patch: int) -> int:
         image = patch // len(self.corners)
-        return image * self.inputs.shape[1] + self.corners[patch - image * len(self.corners)]
+        return image * self.size + self.corners[patch - image * len(self.corners)]
 
     def _cut_patches(self, scratch: Scratch, images: np.ndarray, first: int, total: int) -> int:
         """Fill `patches` from the patch `first` on, and say how many there were."""
@@ -255,7 +208,7 @@ class Convolution(Layer):
         reach = run + LANE_BYTES // images.itemsize - 1  # A last part of a group is copied too.
         for i in range(n):
             corner, start = self._corner(first + i), i * scratch.patches.shape[1]
-            for y in range(self.kernel):
+            for y in range(self.lines):
                 source = lanes(images[corner + y * line : corner + y * line + reach])
                 target = lanes(scratch.flat_patches[start + y * run : start + y * run + reach])
                 for j in range(len(source)):
@@ -266,19 +219,31 @@ class Convolution(Layer):
         d_patches, run, line = lanes(scratch.d_patches), self.run, self.line
         for i in range(n):
             corner = self._corner(first + i)
-            for y in range(self.kernel):
+            for y in range(self.lines):
                 target = lanes(self.flat_d_inputs[corner + y * line : corner + y * line + run])
                 for j in range(len(target)):
                     target[j] += d_patches[i, y * len(target) + j]
 
 
+class Unrolled(Passive):
+    """The same memory as the image below, with its padding, seen as one row."""
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.image, self.grid, self.width = below.shape, (), below.positions * below.depth
+
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
+        self.inputs, self.d_inputs, rows = below.outputs, below.d_outputs, len(self.features.dense)
+        self.outputs = self.inputs[: rows * below.positions].reshape(rows, -1)
+        self.d_outputs = self.d_inputs[: rows * below.positions].reshape(rows, -1)
+
+
 class DenseOnImage(Dense):
-    """In public its inputs run channel by channel, as torch flattens an image."""
+    """Follows `Unrolled`. In public its inputs run channel by channel, as torch flattens them."""
 
     def fit(self, below: Any, dtype: Any) -> None:
         super().fit(below, dtype)
-        self.image: Shape = below.shape
-        self.public_shapes["weight"] = self.width, math.prod(below.shape)
+        self.image: Shape = below.image
+        self.public_shapes["weight"] = self.width, math.prod(self.image)
 
     def views(self, stored: list[np.ndarray]) -> Named:
         height, width, channels = self.image

@@ -23,6 +23,7 @@ class Affine(Layer):
     matrix: np.ndarray
     bias: np.ndarray
     has_bias: bool
+    fan_in: int
     start: np.ndarray
     zero_row: np.ndarray
     panel: np.ndarray
@@ -40,7 +41,7 @@ class Affine(Layer):
     def matrix_shape(self, below: Any, dtype: Any) -> Shape:
         raise NotImplementedError
 
-    def attach(self, stored: list[np.ndarray], below: Layer | Features, panel: Any) -> None:
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         super().attach(stored, below, panel)
         self.matrix, self.panel = stored[0], panel
         self.zero_row = zeros((1, max(self.d_inputs.shape[1], self.outputs.shape[1])), panel.dtype)
@@ -53,6 +54,10 @@ class Affine(Layer):
     def as_public(self, matrix: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def add_bias_gradient(self, rows: int, gradient: Gradient) -> None:
+        if self.has_bias and not gradient.unwanted:
+            add_rows(same_place(self.bias, self.weights, gradient.values), self.d_outputs, rows)
+
     def bias_jvp(self, rows: int, direction: Gradient) -> None:
         for i in range(rows if self.has_bias else 0):
             add_row(self.d_outputs, i, same_place(self.bias, self.weights, direction.values), 0)
@@ -60,6 +65,8 @@ class Affine(Layer):
 
 class Dense(Affine):
     """A hidden layer, before its activation. Its matrix is stored as (inputs, outputs)."""
+
+    depth_learnt: int
 
     def matrix_shape(self, below: Any, dtype: Any) -> Shape:
         first = isinstance(below, Features)  # Only `d_inputs` needs the inputs padded.
@@ -82,8 +89,8 @@ class Dense(Affine):
             self._multiply(rows, self.panel, WHOLE)
 
     def backward(self, rows: int, gradient: Gradient) -> None:
-        if self.has_bias:
-            add_rows(same_place(self.bias, self.weights, gradient.values), self.d_outputs, rows)
+        self.depth_learnt = 0 if gradient.unwanted else self.fan_in
+        self.add_bias_gradient(rows, gradient)
         if self._shares(rows):
             self.pool.share(self, BACKWARD, rows)
         else:
@@ -98,13 +105,12 @@ class Dense(Affine):
             )
 
     def _multiply(self, rows: int, panel: np.ndarray, share: Any) -> None:
-        matrix = self.matrix
-        product(self.outputs, self.start, self.inputs, matrix, rows, len(matrix), panel, share)
+        product(self.outputs, self.start, self.inputs, self.matrix, rows, self.fan_in, panel, share)
 
     def _multiply_back(self, rows: int, values: np.ndarray, panel: np.ndarray, share: Any) -> None:
         matrix, d_out = self.matrix, self.d_outputs
         d_matrix = same_place(matrix, self.weights, values)
-        product(d_matrix, d_matrix, self.inputs.T, d_out, len(matrix), rows, panel, share)
+        product(d_matrix, d_matrix, self.inputs.T, d_out, self.depth_learnt, rows, panel, share)
         if len(self.d_inputs) > 0:
             product_with_transpose(self.d_inputs, self.zero_row, d_out, matrix, rows, panel, share)
 
@@ -131,8 +137,7 @@ class Head(Affine):
 
     def backward(self, rows: int, gradient: Gradient) -> None:
         matrix, d_outputs, panel = self.matrix, self.d_outputs, self.panel
-        if self.has_bias:
-            add_rows(same_place(self.bias, self.weights, gradient.values), d_outputs, rows)
+        self.add_bias_gradient(rows, gradient)
         d_matrix = same_place(matrix, self.weights, gradient.values)
         product(d_matrix, d_matrix, d_outputs.T, self.inputs, len(matrix), rows, panel, WHOLE)
         if len(self.d_inputs) > 0:

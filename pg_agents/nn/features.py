@@ -37,6 +37,7 @@ class FeatureLayout:
         images: Those are stored as bytes if `bytes_suffice`.
         masks: How many flags say which actions are allowed.
         memory: How many numbers the recurrent layers carry from step to step.
+        actions: How many numbers follow the dense features, for a critic that reads the action.
         order: For each feature outside the images, in Gymnasium's ``flatten`` order, its place
             in the dense features followed by the one-hot parts.
     """
@@ -48,6 +49,7 @@ class FeatureLayout:
     bytes_suffice: bool = True
     masks: int = 0
     memory: int = 0
+    actions: int = 0
 
     @property
     def categories(self) -> int:
@@ -69,15 +71,22 @@ class Features(Struct):
     """Rows of feature vectors. `indices` says which of all the categories are hot.
 
     The methods that do nothing here keep plain agents from compiling what only others need.
+
+    Attributes:
+        outputs: With `grid`, `width` and `d_outputs`, what a first layer sees below it.
+        training: Not 0 while the rows are those of an update. It is then a seed for any dropout.
     """
 
     dense: np.ndarray
     width: int
+    used: int
     indices: np.ndarray
+    training: int
 
     def __init__(self, layout: FeatureLayout, rows: int, dtype: Any) -> None:
-        self.width = layout.dense
-        self.dense = zeros((rows, padded(layout.dense, dtype)), dtype)
+        self.layout, self.width, self.used = layout, layout.dense, layout.dense + layout.actions
+        self.outputs = self.dense = zeros((rows, padded(self.used, dtype)), dtype)
+        self.grid, self.d_outputs = (), self.dense[:0]
         self.indices = np.zeros((rows, len(layout.sizes)), np.int64)
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -95,7 +104,7 @@ class Features(Struct):
             self.indices[row, k] = source.indices[source_row, k]
 
     def _same_vector(self, row: int, other: "Features", other_row: int) -> bool:
-        for k in range(self.width):
+        for k in range(self.used):
             if self.dense[row, k] != other.dense[other_row, k]:
                 return False
         for k in range(self.indices.shape[1]):
@@ -148,7 +157,7 @@ class RichFeatures(Features):
         for image in layout.images:
             columns.append(first + image.order.ravel())
             first += image.order.size
-        self.pixel_columns, self.layout = np.concatenate(columns), layout
+        self.pixel_columns = np.concatenate(columns)
 
     def columns(self) -> dict[str, np.ndarray]:
         pixels, masks = self.pixels[:, : self.layout.pixels], self.masks[:, : self.layout.masks]

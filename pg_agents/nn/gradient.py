@@ -18,6 +18,7 @@ class Gradient(Struct):
 
     Attributes:
         spans: The (start, stop) of each run of groups in use. The first is always in use.
+        unwanted: Only the derivative by the inputs is needed, so layers need not add to it.
         marked: Whether a row of the table is in `spans` already.
     """
 
@@ -27,6 +28,7 @@ class Gradient(Struct):
     span_rows: np.ndarray
     marked: np.ndarray
     row_groups: int
+    unwanted: bool
 
     def __init__(self, size: int, sparse_rows: int, row_size: int, dtype: Any) -> None:
         group = padded(1, dtype)

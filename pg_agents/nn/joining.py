@@ -1,18 +1,17 @@
-"""Layers without weights, which bring an observation's parts into one vector."""
+"""Layers without weights, which let a flat list of layers branch and join."""
 
 from typing import Any
 
 import numpy as np
 
-from pg_agents.jit.lanes import zeros
-from pg_agents.nn.features import FeatureLayout
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.layer import Layer
-from pg_agents.nn.rows import zero_rows
+from pg_agents.nn.products import TILE
+from pg_agents.nn.rows import add_row, zero_rows
 
 
 class Passive(Layer):
-    """Has no weights, and passes no gradient down."""
+    """Does nothing but what a subclass adds."""
 
     def forward(self, rows: int) -> None:
         pass
@@ -24,85 +23,132 @@ class Passive(Layer):
         pass
 
 
-class Flatten(Passive):
-    """The features in Gymnasium's order, with a gap of `image_width` for each image.
+class Fork(Passive):
+    """Passes its input on, and keeps it for one `Tap` or `Add`, whose gradient is `d_tapped`."""
 
-    Attributes:
-        columns: Where each dense feature goes, and then each category.
-        d_tapped: What a critic that shares this vector adds to `d_outputs`.
-    """
-
-    columns: np.ndarray
-    indices: np.ndarray
-    n_dense: int
     d_tapped: np.ndarray
 
-    def __init__(self, layout: FeatureLayout, image_width: int) -> None:
-        super().__init__(len(layout.order) + image_width * len(layout.images))
-        places = np.array([image.place for image in layout.images], np.int64)
-        self.gaps = (places + image_width * np.arange(len(places))).tolist()
-        position = np.argsort(layout.order)
-        self.columns = position + image_width * np.searchsorted(places, position, side="right")
-        self.n_dense = layout.dense
-
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
-        super().attach(stored, below, panel)
-        self.indices = self.features.indices
-        self.d_outputs = self.d_outputs if self.gaps else self.d_outputs[:0]
-        self.d_tapped = zeros(self.d_outputs.shape, panel.dtype)
-
-    def forward(self, rows: int) -> None:
-        zero_rows(self.outputs, rows)
-        for i in range(rows):
-            for k in range(self.n_dense):
-                self.outputs[i, self.columns[k]] = self.inputs[i, k]
-            for k in range(self.indices.shape[1]):
-                self.outputs[i, self.columns[self.n_dense + self.indices[i, k]]] = 1.0
-
-
-class Insert(Layer):
-    """Puts an image's features into a gap of a `Flatten`, whose outputs are also its own."""
-
-    first: int
-    count: int
-    d_tapped: np.ndarray
-
-    def __init__(self, flatten: Flatten, first: int, count: int) -> None:
-        super().__init__(flatten.width)
-        self.flatten, self.first, self.count = flatten, first, count
-
-    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
-        self.inputs, self.d_inputs, flatten = below.outputs, below.d_outputs, self.flatten
-        self.outputs, self.d_outputs = flatten.outputs, flatten.d_outputs
-        self.d_tapped = flatten.d_tapped
-
-    def forward(self, rows: int) -> None:
-        self._add(self.outputs, self.inputs, rows)
-
-    def jvp(self, rows: int, direction: Gradient) -> None:
-        self._add(self.d_outputs, self.d_inputs, rows)
-
-    def _add(self, whole: np.ndarray, part: np.ndarray, rows: int) -> None:
-        for i in range(rows):
-            for k in range(self.count):
-                whole[i, self.first + k] += part[i, k]
+        self.outputs = self.inputs = below.outputs
+        self.d_inputs = below.d_outputs
+        self.d_outputs, self.d_tapped = self.new_rows(self.learns), self.new_rows(self.learns)
 
     def backward(self, rows: int, gradient: Gradient) -> None:
+        zero_rows(self.d_inputs, rows)
         for i in range(rows):
-            for k in range(self.count):
-                column = self.first + k
-                self.d_inputs[i, k] = self.d_outputs[i, column] + self.d_tapped[i, column]
-                self.d_tapped[i, column] = 0.0
+            add_row(self.d_inputs, i, self.d_outputs, i)
+            add_row(self.d_inputs, i, self.d_tapped, i)
+        zero_rows(self.d_tapped, rows + TILE)  # A product fills whole tiles.
+
+    def jvp(self, rows: int, direction: Gradient) -> None:
+        for i in range(rows):
+            add_row(self.d_outputs, i, self.d_inputs, i)
 
 
 class Tap(Passive):
-    """The outputs of a layer of another network. With `trains`, the gradient goes back there."""
+    """Starts again from a `Fork`, of any network. With `trains`, the gradient goes back there."""
 
-    def __init__(self, source: Any, trains: bool) -> None:
-        super().__init__(source.width)
-        self.source, self.trains = source, trains
+    def __init__(self, fork: Fork, trains: bool = True) -> None:
+        super().__init__()
+        self.fork, self.trains = fork, trains
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.grid, self.width = self.fork.grid, self.fork.width
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
-        self.inputs = self.outputs = self.source.outputs
+        self.inputs = self.outputs = self.fork.outputs
         self.d_inputs = self.outputs[:0]
-        self.d_outputs = self.source.d_tapped if self.trains else self.d_inputs
+        self.d_outputs = self.fork.d_tapped if self.trains else self.d_inputs
+
+
+class Add(Layer):
+    """Adds what a `Fork` kept. With `repeats`, an input of one row goes to each of its rows."""
+
+    NEEDS_OUTPUTS = False
+
+    fork: Fork
+    copies: int
+
+    def __init__(self, fork: Fork, repeats: bool = False) -> None:
+        super().__init__()
+        self.fork, self.repeats = fork, repeats
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        shape = self.fork.shape[-1:] if self.repeats else self.fork.shape
+        if below.shape != shape:
+            raise ValueError(f"layers that give the shape {shape}, and they give {below.shape}")
+        self.grid, self.width = self.fork.grid, self.fork.width
+        self.copies = self.fork.positions // below.positions
+
+    @property
+    def learns(self) -> bool:
+        return super().learns or self.fork.learns
+
+    def forward(self, rows: int) -> None:
+        zero_rows(self.outputs, rows)
+        self._add(self.outputs, self.fork.outputs, self.inputs, rows)
+
+    def jvp(self, rows: int, direction: Gradient) -> None:
+        self._add(self.d_outputs, self.fork.d_inputs, self.d_inputs, rows)
+
+    def _add(self, sums: np.ndarray, kept: np.ndarray, inputs: np.ndarray, rows: int) -> None:
+        for i in range(rows):
+            if len(kept) > 0:
+                add_row(sums, i, kept, i)
+            if len(inputs) > 0:
+                add_row(sums, i, inputs, i // self.copies)
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        for i in range(rows if len(self.fork.d_tapped) > 0 else 0):
+            add_row(self.fork.d_tapped, i, self.d_outputs, i)
+        if len(self.d_inputs) > 0:
+            zero_rows(self.d_inputs, rows // self.copies)
+            for i in range(rows):
+                add_row(self.d_inputs, i // self.copies, self.d_outputs, i)
+
+
+class Insert(Layer):
+    """Copies its input into the gaps of a `Gather`, whose outputs are also its own.
+
+    Args:
+        places: Shaped like its input. The column that each value goes to, or -1 for none.
+
+    Attributes:
+        moves: For each value that is copied: its row, its column, and where it goes.
+        span: The rows of its input, for each observation.
+    """
+
+    moves: np.ndarray
+    span: int
+
+    def __init__(self, vector: Layer, places: np.ndarray) -> None:
+        super().__init__(vector.width)
+        self.vector, self.places, table = vector, places, places.reshape(-1, places.shape[-1])
+        self.span, self.moves = len(table), np.c_[np.argwhere(table >= 0), table[table >= 0]].copy()
+
+    def fit(self, below: Any, dtype: Any) -> None:
+        self.grid = ()
+
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
+        self.inputs, self.d_inputs = below.outputs, below.d_outputs
+        self.outputs, self.d_outputs = self.vector.outputs, self.vector.d_outputs
+
+    def forward(self, rows: int) -> None:
+        self._copy(self.outputs, self.inputs, rows)
+
+    def jvp(self, rows: int, direction: Gradient) -> None:
+        self._copy(self.d_outputs, self.d_inputs, rows if len(self.d_inputs) > 0 else 0)
+
+    def _copy(self, whole: np.ndarray, part: np.ndarray, rows: int) -> None:
+        moves = self.moves
+        for i in range(rows):
+            for k in range(len(moves)):
+                whole[i, moves[k, 2]] = part[i * self.span + moves[k, 0], moves[k, 1]]
+
+    def backward(self, rows: int, gradient: Gradient) -> None:
+        moves, rows = self.moves, rows if len(self.d_inputs) > 0 else 0
+        zero_rows(self.d_inputs, rows * self.span)
+        for i in range(rows):
+            for k in range(len(moves)):
+                slope = self.d_outputs[i, moves[k, 2]]
+                self.d_inputs[i * self.span + moves[k, 0], moves[k, 1]] = slope

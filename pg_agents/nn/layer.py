@@ -9,10 +9,11 @@ from pg_agents import checks
 from pg_agents.jit.lanes import lanes, padded, zeros
 from pg_agents.jit.struct import virtual
 from pg_agents.jit.threads import NO_HELPERS, Job, ThreadPool
-from pg_agents.nn.features import Features
 from pg_agents.nn.gradient import Gradient
 
 FORWARD, BACKWARD = range(2)  # The tasks that a layer may share among threads.
+
+SPARE_ROWS = 16
 
 Shape = tuple[int, ...]
 Named = dict[str, np.ndarray]
@@ -26,16 +27,23 @@ class Layer(Job):
     of both, and the network checks its size before `attach` allocates anything.
 
     Attributes:
+        CHUNK: The rows that it wants in one pass, if it must see whole batches.
+        grid: The axes of an observation's outputs, before the last: (), (rows,) or (height, width).
+            `outputs` has a row for each of their `positions`, so most layers need not know of them.
+        width: The length of the last axis, and `depth` that of a stored row, with its padding.
+        reads_features: Its input is the network's, wherever it stands in the list.
         NEEDS_OUTPUTS: `backward` reads `outputs`, so the layer above may not overwrite them.
         name: What comes before the names of its public arrays, in a checkpoint.
-        weights: The whole network's. ``same_place`` finds this layer's part of a gradient.
+        weights: The whole network's, with their `version`. ``same_place`` finds this layer's part
+            of a gradient.
         features: The whole network's input.
         pool: The threads that may help. While there are any, the gradient is `shared_gradient`.
-        d_outputs: An objective's derivative by `outputs`, from the layer above.
-        d_inputs: The same for `inputs`. It has no rows where nothing below has weights.
+        d_outputs: An objective's derivative by `outputs`, from the layer above. It has no rows
+            where nothing up to here has weights. `d_inputs` is the same for `inputs`.
     """
 
     NEEDS_OUTPUTS: ClassVar[bool] = True
+    CHUNK: ClassVar[int] = 0
 
     weights: np.ndarray
     inputs: np.ndarray
@@ -44,15 +52,32 @@ class Layer(Job):
     d_outputs: np.ndarray
     pool: ThreadPool
     shared_gradient: np.ndarray
+    positions: int
 
     def __init__(self, width: int = 0, name: str = "") -> None:
         self.width, self.name, self.pool = width, name, NO_HELPERS
         self.stored_shapes: list[Shape] = []
         self.public_shapes: dict[str, Shape] = {}
         self.features: Any = None
+        self.version: Any = None
+        self.reads_features = False
+
+    def place_on(self, below: Any, dtype: Any) -> None:
+        """Take the shape of `below`, a layer or the `Features`, unless `fit` gives it another."""
+        self.grid: Shape = below.grid
+        self.fit(below, dtype)
+        self.positions, self.depth = math.prod(self.grid), padded(self.width, dtype)
 
     def fit(self, below: Any, dtype: Any) -> None:
-        """Set the shapes of the weights. `below`, a layer or the `Features`, has a `width`."""
+        """Set `width` and the shapes of the weights. A ValueError says what it needs of `below`."""
+        self.width = below.width
+
+    @property
+    def shape(self) -> Shape:
+        return *self.grid, self.width
+
+    def pack(self) -> None:
+        """Drop the padding of `outputs` if that is possible: the layer above has no use for it."""
 
     @virtual
     def forward(self, rows: int) -> None:
@@ -77,17 +102,31 @@ class Layer(Job):
         """Whether it would share its work among threads."""
         return False
 
-    def attach(self, stored: list[np.ndarray], below: "Layer | Features", panel: Any) -> None:
+    def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         """Take views of the stored weights, and allocate. `panel` is scratch for the products."""
-        first, dtype = isinstance(below, Features), self.weights.dtype
-        self.inputs = below.dense if isinstance(below, Features) else below.outputs
-        self.d_inputs = self.inputs[:0] if first else below.d_outputs  # type: ignore[union-attr]
-        shape = 2, len(self.inputs), padded(self.width, dtype)
-        self.outputs, self.d_outputs = zeros(shape, dtype)
+        self.inputs, self.d_inputs = below.outputs, below.d_outputs
+        self.outputs, self.d_outputs = self.new_rows(), self.new_rows(self.learns)
+
+    @property
+    def learns(self) -> bool:
+        """Whether the gradient must reach it."""
+        return bool(self.stored_shapes or len(self.d_inputs))
+
+    def new_rows(self, wanted: bool = True) -> np.ndarray:
+        """An array like `outputs`. Its spare rows let kernels work in whole tiles and groups."""
+        rows = len(self.features.dense) * self.positions + SPARE_ROWS
+        return zeros((rows * wanted, self.depth), self.weights.dtype)
 
     def views(self, stored: list[np.ndarray]) -> Named:
         """The public arrays as views of the stored ones. An axis may be split into several."""
         return {}
+
+    def buffers(self) -> Named:
+        """Copies of what it learns other than by the gradient. `take_buffers` is the way back."""
+        return {}
+
+    def take_buffers(self, arrays: Named) -> None:
+        pass
 
     def read(self, stored: list[np.ndarray], public: Named) -> None:
         for name, view in self.views(stored).items():
@@ -118,13 +157,10 @@ class RowWise(Layer):
 
     NEEDS_INPUTS: ClassVar[bool] = False
 
-    def fit(self, below: Any, dtype: Any) -> None:
-        self.width = below.width
-
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         self.inputs, self.d_inputs, self.d_outputs = below.outputs, below.d_outputs, below.d_outputs
         apart = self.NEEDS_INPUTS or below.NEEDS_OUTPUTS
-        self.outputs = zeros(self.inputs.shape, panel.dtype) if apart else self.inputs
+        self.outputs = self.new_rows() if apart else self.inputs
 
     def multiply_by_jacobian(self, rows: int) -> None:
         """Do so to `d_outputs`, in place. That array is `d_inputs` too."""

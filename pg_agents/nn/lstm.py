@@ -27,7 +27,7 @@ class LSTM(Layer):
     run at a time, a wave, whose products are then one matrix product.
 
     Attributes:
-        depth: The width of its input. `size` is its own.
+        fan_in: The width of its input. `size` is its own.
         first: Where its h, and then its c, start in a row of `memory`.
         after: Like `memory`, once each row has been read.
         gates: Those of each row. `old_h` and `old_c` are the state that each row met.
@@ -40,7 +40,7 @@ class LSTM(Layer):
     second_bias: np.ndarray
     zero_row: np.ndarray
     panel: np.ndarray
-    depth: int
+    fan_in: int
     size: int
     first: int
     memory: np.ndarray
@@ -61,10 +61,10 @@ class LSTM(Layer):
         self.size, self.index, self.first = width, index, first
 
     def fit(self, below: Any, dtype: Any) -> None:
-        size, width, self.depth = padded(self.width, dtype), self.width, below.width
-        self.stored_shapes = [(rows, 4 * size) for rows in (padded(self.depth, dtype), size, 1, 1)]
+        size, width, self.fan_in = padded(self.width, dtype), self.width, below.width
+        self.stored_shapes = [(rows, 4 * size) for rows in (padded(self.fan_in, dtype), size, 1, 1)]
         self.public_shapes = {
-            f"weight_ih_l{self.index}": (4 * width, self.depth),
+            f"weight_ih_l{self.index}": (4 * width, self.fan_in),
             f"weight_hh_l{self.index}": (4 * width, width),
             f"bias_ih_l{self.index}": (4 * width,),
             f"bias_hh_l{self.index}": (4 * width,),
@@ -84,7 +84,7 @@ class LSTM(Layer):
 
     def views(self, stored: list[np.ndarray]) -> Named:
         by_gate = [one.reshape(len(one), 4, -1)[..., : self.width] for one in stored]
-        matrices = by_gate[0][: self.depth], by_gate[1][: self.width]
+        matrices = by_gate[0][: self.fan_in], by_gate[1][: self.width]
         arrays = *(one.transpose(1, 2, 0) for one in matrices), by_gate[2][0], by_gate[3][0]
         return dict(zip(self.public_shapes, arrays, strict=True))
 
@@ -97,14 +97,14 @@ class LSTM(Layer):
     def strengthen(self, public: Named, rng: np.random.Generator) -> None:
         """Inputs that move each gate by about 1, and a cell that keeps most of what it has."""
         from_input, from_state, bias, _ = public.values()
-        from_input[:] = rng.standard_normal(from_input.shape) / math.sqrt(min(self.depth, 64))
+        from_input[:] = rng.standard_normal(from_input.shape) / math.sqrt(min(self.fan_in, 64))
         for gate in from_state.reshape(4, self.width, self.width):
             gate[:] = 0.5 * orthogonal_matrix(gate.shape, rng)
         bias.reshape(4, -1)[1] = np.linspace(0.0, 3.0, self.width)  # Short and long memories.
 
     def forward(self, rows: int) -> None:
         inputs, matrix, wave = self.inputs, self.input_matrix, self.wave
-        product(self.gates, self.bias, inputs, matrix, rows, self.depth, self.panel, WHOLE)
+        product(self.gates, self.bias, inputs, matrix, rows, self.fan_in, self.panel, WHOLE)
         count = 0
         for t in range(rows):
             if not self.follows[t]:
@@ -192,7 +192,7 @@ class LSTM(Layer):
         d_matrix = same_place(self.matrix, self.weights, values)
         product(d_matrix, d_matrix, self.old_h.T, d_gates, self.size, rows, panel, WHOLE)
         d_matrix = same_place(self.input_matrix, self.weights, values)
-        product(d_matrix, d_matrix, self.inputs.T, d_gates, self.depth, rows, panel, WHOLE)
+        product(d_matrix, d_matrix, self.inputs.T, d_gates, self.fan_in, rows, panel, WHOLE)
         if len(self.d_inputs) > 0:
             product_with_transpose(
                 self.d_inputs, self.zero_row, d_gates, self.input_matrix, rows, panel, WHOLE

@@ -23,6 +23,7 @@ from pg_agents.nn.products import PANEL_DEPTH
 from pg_agents.nn.rows import add_row, zero_rows
 
 CHUNK = 2**6  # The most rows in one pass. Larger batches go in chunks, which stay in the cache.
+MOST_POSITIONS = 2**9  # The same, in rows of a set or a sequence.
 RECURRENT_CHUNK = 2**9  # A gradient flows back through time only within one.
 PIXELS, SHARED_PIXELS = 2**26, 2**21  # The most in one pass: in training, and in a workspace.
 MAX_WEIGHTS = 100_000_000
@@ -41,8 +42,12 @@ class Network(Struct):
             A length of -1 stands for the width of the last layer's input.
         sparse: Whether updates may skip the weights of one-hot features that were not seen.
         shares: A network of the same layers, on whose weights this one is a second workspace.
+        chunk: The most rows in one pass, before memory and the layers have their say.
+        source: A network whose `Fork` this one taps, and whose input it shares.
 
     Attributes:
+        fork: What a critic may share of it, or None.
+        learning: The layers that the gradient goes through.
         outputs: A row for each row given to `forward`.
         d_outputs: The objective's derivative by each output. `forward` zeroes it.
         free: Parameters that no layer uses, stored transposed.
@@ -56,6 +61,7 @@ class Network(Struct):
     weights: np.ndarray
     version: np.ndarray
     layers: tuple[Layer, ...]
+    learning: tuple[Layer, ...]
     input: Features
     outputs: np.ndarray
     d_outputs: np.ndarray
@@ -79,18 +85,21 @@ class Network(Struct):
         free: Shape = (0,),
         sparse: bool = True,
         shares: "Network | None" = None,
+        chunk: int = CHUNK,
+        source: "Network | None" = None,
     ) -> None:
-        if layout.categories and isinstance(layers[0], Affine):
-            layers = [OneHot(layers[0], layout), *layers[1:]]
-        self.layers, self.layout, self.sparse, dtype = (
-            tuple(layers),
-            layout,
-            sparse,
-            np.dtype(dtype),
-        )
-        belows: list[Any] = [layout.features(0, dtype), *layers[:-1]]
+        layers[0].reads_features = True
+        layers = [
+            OneHot(one, layout)
+            if layout.categories and one.reads_features and isinstance(one, Affine)
+            else one
+            for one in layers
+        ]
+        self.layers, self.layout, self.sparse = tuple(layers), layout, sparse
+        dtype = np.dtype(dtype)
+        belows = self._belows(layout.features(0, dtype))
         for layer, below in zip(layers, belows, strict=True):
-            layer.fit(below, dtype)
+            layer.place_on(below, dtype)
         self.free_shape = tuple(belows[-1].width if size < 0 else size for size in free)
         *depth, columns = self.free_shape
         self._stored = [layer.stored_shapes for layer in layers]
@@ -98,14 +107,14 @@ class Network(Struct):
         self._public = [layer.public_shapes for layer in layers] + [{"free": self.free_shape}]
         size = sum(math.prod(shape) for shapes in self._stored for shape in shapes)
         self.size = sum(math.prod(shape) for one in self._public for shape in one.values())
-        self.chunk, self.one_row = RECURRENT_CHUNK if layout.memory else CHUNK, np.zeros(1, int)
-        while self.chunk > 1 and self.chunk * layout.pixels > (SHARED_PIXELS if shares else PIXELS):
-            self.chunk //= 2
+        self.chunk = source.chunk if source else self._chunk(chunk, shares is not None)
+        self.one_row = np.zeros(1, int)
+        self.fork: Any = None
         self._check_size(size, dtype, shares is not None)
 
         self.weights = shares.weights if shares else zeros(size, dtype)
         self.version = shares.version if shares else np.ones(1, np.int64)
-        self.input = belows[0] = layout.features(self.chunk, dtype)
+        self.input = source.input if source else layout.features(self.chunk, dtype)
         self.after = zeros((self.chunk, layout.memory), dtype)
         lstms = [layer for layer in layers if isinstance(layer, LSTM)]
         self.lstm_widths = [lstm.width for lstm in lstms]
@@ -113,14 +122,29 @@ class Network(Struct):
         self.memory = memory_of(self.lstm_widths, dtype)
         *parts, (self.free,) = self._split_stored(self.weights)
         panel = zeros(MAX_THREADS * PANEL_DEPTH * WIDE_BYTES // dtype.itemsize, dtype)
-        for layer, stored, below in zip(layers, parts, belows, strict=True):
+        for layer, stored, below in zip(layers, parts, self._belows(self.input), strict=True):
             layer.weights, layer.features = self.weights, self.input
-            layer.shared_gradient = self.weights[:0]
+            layer.shared_gradient, layer.version = self.weights[:0], self.version
             if isinstance(layer, LSTM):
                 layer.after = self.after
             layer.attach(stored, below, panel)
         self.outputs, self.d_outputs = self.layers[-1].outputs, self.layers[-1].d_outputs
         self.d_free = zeros(self.free.shape, dtype)
+        self.learning = tuple(layer for layer in layers if len(layer.d_outputs))
+
+    def _belows(self, features: Features) -> list[Any]:
+        pairs = zip(self.layers, [features, *self.layers], strict=False)
+        return [features if layer.reads_features else below for layer, below in pairs]
+
+    def _chunk(self, usual: int, is_workspace: bool) -> int:
+        layout, wanted = self.layout, max(layer.CHUNK for layer in self.layers)
+        chunk = RECURRENT_CHUNK if layout.memory else max(usual, wanted)
+        limits = [(layout.pixels, SHARED_PIXELS if is_workspace else PIXELS)]
+        if not (layout.images or layout.memory or wanted):
+            limits.append((max(layer.positions for layer in self.layers), MOST_POSITIONS))
+        while chunk > 1 and any(chunk * size > most for size, most in limits):
+            chunk //= 2
+        return chunk
 
     def _check_size(self, weights: int, dtype: np.dtype, shared: bool) -> None:
         what = f"a network on {len(self.layout.order) + self.layout.pixels:,} inputs"
@@ -131,24 +155,21 @@ class Network(Struct):
                 f"{COPIES * weights * dtype.itemsize / 2**30:,.1f} GiB: the limit is "
                 f"{MAX_WEIGHTS:,} weights. {advice}"
             )
-        values = 2 * self.chunk * sum(layer.width for layer in self.layers)
+        values = 2 * self.chunk * sum(layer.positions * layer.depth for layer in self.layers)
         checks.memory((values + (0 if shared else COPIES * weights)) * dtype.itemsize, what, advice)
 
     def forward(self, features: Features, rows: np.ndarray) -> None:
         """Compute `outputs` for at most `chunk` of the rows of `features`."""
-        n = len(rows)
-        # An actor-critic asks twice about each state: once to act and once to learn.
-        known = self.prepare(features, rows) and self.computed_version == self.version[0]
-        if not (known and n == self.rows and self.input.holds(features, rows)):
+        n, changed = len(rows), self.load(features, rows)
+        if changed | (self.computed_version != self.version[0]):
             self.work += n * len(self.weights)
             if self.work > WORK_BETWEEN_SIGNALS:
                 self.work = 0
                 answer_signals()
             self.rows, self.computed_version = 0, self.version[0]  # Nothing is known until the end.
             self.passes += 1
-            self.input.gather(features, rows)
             for index in range(len(self.layers)):
-                self.layers[index].forward(n)
+                self.layers[index].forward(n * self.layers[index].positions)
             self.rows = n
         zero_rows(self.d_outputs, n)
 
@@ -159,9 +180,21 @@ class Network(Struct):
             self.forward(features, rows[i : i + self.chunk])
         return row
 
-    def prepare(self, features: Features, rows: np.ndarray) -> bool:
-        """Run any network that this one starts from. True if its outputs have not changed."""
+    def load(self, features: Features, rows: np.ndarray) -> bool:
+        """Make these rows the input, and say whether the last pass is of no use for them.
+
+        An actor-critic asks twice about each state: once to act and once to learn.
+        """
+        current = len(rows) == self.rows and self.computed_version == self.version[0]
+        if current and self.input.holds(features, rows):
+            return False
+        self.rows = 0
+        self.input.gather(features, rows)
         return True
+
+    def set_training(self, seed: int) -> None:
+        """See `Features.training`."""
+        self.input.training, self.rows = seed, 0
 
     def keep_memory(self, row: int, raw: np.ndarray, raw_row: int) -> None:
         """Put this network's part of the state after `row` at the end of a raw row."""
@@ -175,20 +208,23 @@ class Network(Struct):
 
     def backward(self, gradient: Gradient) -> None:
         """Add to `gradient` what `d_outputs` implies, summed over the rows of the last pass."""
-        last = len(self.layers) - 1
-        for depth in range(last + 1):
-            self.layers[last - depth].backward(self.rows, gradient)
+        self.backward_from(0, gradient)
         for k in range(len(self.free)):
             add_row(same_place(self.free, self.weights, gradient.values), k, self.d_free, k)
         zero_rows(self.d_free, len(self.free))
 
+    def backward_from(self, first: int, gradient: Gradient) -> None:
+        """Go back only through the `learning` layers from this one up."""
+        for index in range(len(self.learning) - 1, first - 1, -1):
+            self.learning[index].backward(self.rows * self.learning[index].positions, gradient)
+
     def jvp(self, direction: Gradient) -> None:
         """Fill `d_outputs` with how the outputs change as the weights move along `direction`."""
-        for index in range(len(self.layers)):
-            if len(self.layers[index].d_outputs) > 0:
-                zero_rows(self.layers[index].d_outputs, self.rows)
-        for index in range(len(self.layers)):
-            self.layers[index].jvp(self.rows, direction)
+        layers = self.learning
+        for index in range(len(layers)):
+            zero_rows(layers[index].d_outputs, self.rows * layers[index].positions)
+        for index in range(len(layers)):
+            layers[index].jvp(self.rows * layers[index].positions, direction)
 
     def work_with(self, pool: ThreadPool, gradient: Gradient) -> None:
         for layer in self.layers:
@@ -256,14 +292,14 @@ class Branch(Network):
     source: Network
     source_pass: int
 
-    def __init__(self, source: Network, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
+    def __init__(self, *arguments: Any, source: Network) -> None:
+        super().__init__(*arguments, source=source)  # type: ignore[misc]
         self.source = source
 
-    def prepare(self, features: Features, rows: np.ndarray) -> bool:
+    def load(self, features: Features, rows: np.ndarray) -> bool:
         self.source.forward(features, rows)
-        unchanged, self.source_pass = self.source_pass == self.source.passes, self.source.passes
-        return unchanged
+        changed, self.source_pass = self.source_pass != self.source.passes, self.source.passes
+        return changed | (self.rows == 0)
 
 
 def _cut(flat: np.ndarray, shapes: Iterable[Shape]) -> Iterator[np.ndarray]:

@@ -28,10 +28,10 @@ class OneHot(Layer):
 
     def __init__(self, dense: Affine, layout: FeatureLayout) -> None:
         super().__init__(dense.width, dense.name)
-        self.dense, self.hot = dense, layout.order >= layout.dense
+        self.dense, self.hot, self.reads_features = dense, layout.order >= layout.dense, True
 
     def fit(self, below: Any, dtype: Any) -> None:
-        self.dense.fit(below, dtype)
+        self.dense.place_on(below, dtype)
         table = int(self.hot.sum()), padded(self.width, dtype)
         self.stored_shapes = [table, *self.dense.stored_shapes]
         self.public_shapes = self.dense.public_shapes | {"weight": (self.width, len(self.hot))}
@@ -47,7 +47,8 @@ class OneHot(Layer):
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         dense = self.dense
         assert isinstance(dense, Affine) and isinstance(below, Features)
-        dense.weights, dense.shared_gradient = self.weights, self.shared_gradient
+        dense.weights, dense.features = self.weights, self.features
+        dense.shared_gradient = self.shared_gradient
         dense.attach(stored[1:], below, panel)
         self.table, self.bias, self.indices = stored[0], dense.bias, below.indices
         self.inputs, self.d_inputs = dense.inputs, dense.d_inputs

@@ -6,7 +6,7 @@ import numpy as np
 
 from pg_agents.errors import Diverged
 from pg_agents.jit.compiler import kernel
-from pg_agents.jit.lanes import flush_tiny, lanes, spread, total, zeros
+from pg_agents.jit.lanes import flush_tiny, lanes, spread, total, where_less, zeros
 from pg_agents.jit.struct import Struct
 from pg_agents.jit.views import same_place
 from pg_agents.nn.gradient import Gradient
@@ -21,6 +21,7 @@ class Optimiser(Struct):
 
     Attributes:
         free_rate_factor: How many times further a step moves a free parameter than a weight.
+        frozen: 1 for each weight that steps leave alone. It is empty if there is none.
         previous: Each weight as it was before its last step, for when training diverges.
     """
 
@@ -29,16 +30,20 @@ class Optimiser(Struct):
     rule: PlainAscent
     free_rate_factor: float
     previous: np.ndarray
+    frozen: np.ndarray
     diverged: bool
 
     def __init__(self, network: Network, rule: PlainAscent) -> None:
         self.network, self.gradient, self.rule = network, network.new_gradient(), rule
         self.previous = zeros(len(network.weights), network.weights.dtype)
-        self.free_rate_factor = 1.0
+        self.free_rate_factor, self.frozen = 1.0, self.previous[:0]
         rule.allocate(len(network.weights), network.weights.dtype)
 
     def backward(self) -> None:
         self.network.backward(self.gradient)
+        values, frozen = lanes(self.gradient.values), lanes(self.frozen)
+        for i in range(len(frozen)):
+            values[i] = where_less(0.0, frozen[i], 0.0, values[i])
 
     def backward_row(self, rows: np.ndarray, i: int) -> None:
         """Follows the network's `forward_row`, once that row's `d_outputs` are filled."""
@@ -70,6 +75,8 @@ class Optimiser(Struct):
                 squares += weight * weight + gradient * gradient
         if len(network.free) > 0 and self.free_rate_factor != 1.0:
             self._extend_free_step()
+        for i in range(len(lanes(self.frozen))):
+            weights[i] = where_less(0.0, lanes(self.frozen)[i], previous[i], weights[i])
         if direction.n_spans > 1:
             direction.release_zero_rows()
         network.version[0] += 1
@@ -88,6 +95,12 @@ class Optimiser(Struct):
         """Replace the weights, given in public order."""
         self.network.write(values)
         self.previous[:] = self.network.weights
+
+    def freeze(self, flags: np.ndarray) -> None:
+        """`flags`, in public order, say which weights are to stay as they are from now on."""
+        self.previous[:] = self.network.weights
+        self.network.write(flags, frozen := np.zeros_like(self.previous))
+        self.frozen = frozen if frozen.any() else frozen[:0]
 
     def move_to(self, stored: np.ndarray) -> None:
         """Replace the weights, given as they are stored."""

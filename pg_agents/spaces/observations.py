@@ -54,6 +54,7 @@ class Observations:
         images: The order and the factor of each part that goes through convolutions.
         options: Where actions are masked, the size of each of their choices.
         memory: How many numbers recurrent layers carry.
+        actions: How many numbers of an action a critic reads.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Observations:
         images: Mapping[Path, tuple[np.ndarray, float]] = {},
         options: Sequence[int] = (),
         memory: int = 0,
+        actions: int = 0,
     ) -> None:
         self.space, arrays = space, list(leaves_of(space, "observation"))
         count = sum(count_values(part) for _, part in arrays)
@@ -96,7 +98,7 @@ class Observations:
         self.starts = np.array(starts, np.int64)
         in_bytes = all(_fits_in_bytes(part) for path, part in arrays if path in images)
         features = dense, np.array(sizes, np.int64), np.concatenate(order), tuple(found)
-        self.layout = layout = FeatureLayout(*features, in_bytes, sum(options), memory)
+        self.layout = layout = FeatureLayout(*features, in_bytes, sum(options), memory, actions)
         self.checker = ObservationCheck(layout, self.starts)
         if not layout.plain:
             self.checker = RichCheck(layout, self.starts, list(options))
@@ -108,6 +110,14 @@ class Observations:
             if isinstance(leaf.space, spaces.Box) and leaf.columns.start < len(mask):
                 mask[leaf.columns] = test(leaf)
         return mask
+
+    def places(self, leaf: Leaf) -> np.ndarray:
+        """Where a leaf's features are in `layout.order`. Unless they are one-hot, in its shape."""
+        images = [image.path for image in self.layout.images]
+        before = self.leaves[: self.leaves.index(leaf)]
+        first = sum(count_values(one.space) for one in before if one.path not in images)
+        places = self.layout.order[first : first + count_values(leaf.space)]
+        return places if is_categorical(leaf.space) else places.reshape(leaf.space.shape or 1)
 
     def count(self, observation: Any) -> int | None:
         """The size of a batch, or None for one observation."""

@@ -61,7 +61,7 @@ def _count_reals(header: Header, arrays: Arrays) -> int:
 def _from_2(header: Header, arrays: Arrays) -> None:
     """Format 2 had mechanisms that are gone. What they had done to the agent stays."""
     settings, schedules = header["settings"], arrays.setdefault("schedules", {})
-    settings["policy_kwargs"]["layer_norm"] = False
+    settings["policy_kwargs"]["layer_norm"], settings["frozen"] = False, []
     if settings["policy_kwargs"]["conv"] and "Cnn" not in settings["policy"]:
         settings["policy_kwargs"]["wide_images"] = True
     gone = "robust_observations adaptive_rewards adaptive_actions adaptive_gamma novelty_bonus"

@@ -56,6 +56,7 @@ class Algorithm(Learner):
     gamma: float
     discounted_gradient: bool
     bootstraps: bool
+    has_modes: bool
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         self.actor, self.buffer, self.latest = actor, actor.buffer, actor.latest
@@ -68,7 +69,8 @@ class Algorithm(Learner):
         self.next_features = self.latest.layout.features(n_envs, self.latest.dtype)
         self.latest.discounts[:], self.bootstraps = 1.0, True
         self.learning_rate, self.critic_learning_rate = Schedule(), Schedule()
-        self.progress = 1.0
+        self.progress, self.has_modes = 1.0, model.config.uses_torch
+        self.set_training(False)  # An update may have been cut short.
         self.owner: Any = None  # Gives the agent, for an update that calls it.
 
     def configure(self, config: Any) -> None:
@@ -157,6 +159,12 @@ class Algorithm(Learner):
             rate = self.critic_learning_rate
             given_w = rate.at(self.progress)
         self.alpha_w = given_w * (context.rate_factor if rate.is_number else 1.0)
+
+    def set_training(self, training: bool) -> None:
+        """Where the networks `has_modes`, as torch's do: whether dropout and batch norm are on."""
+        if self.has_modes:
+            self.policy.network.set_training(training * (1 + self.counts.age()))
+            self.critic.set_training(training * (1 + self.counts.age()))
 
     def is_final(self, env: int) -> bool:
         """Whether the return stops with the env's latest step."""

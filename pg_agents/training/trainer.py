@@ -18,6 +18,7 @@ from pg_agents.jit.thread_count import ThreadChooser
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
+from pg_agents.model.parameters import freeze
 from pg_agents.sources.compiled_envs import compiled_stepper
 from pg_agents.sources.source import Source
 from pg_agents.spaces.actions import Actions
@@ -80,6 +81,8 @@ class Trainer:
             random.generator.bit_generator.state = np.random.PCG64(sequence).state
 
     def configure(self, config: Config, sizes: Sizes | None = None) -> None:
+        if self.built is not None and config.frozen != self.config.frozen:
+            freeze(self.built, config.frozen)
         self.config, self.sizes = config, sizes or self.sizes
         self.in_force = config.in_force(self.sizes)
         if (stream := self.stream) is not None:
@@ -100,6 +103,8 @@ class Trainer:
         model = Model(observations, actions, self.in_force)
         if initialise:
             model.initialise(self.random["weights"].generator)
+        if self.config.frozen:
+            freeze(model, self.config.frozen)
         self.built = model
         self.configure(self.config, Sizes(self.sizes.n_envs, actions.reals))
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary
 
-from pg_agents.distributions.beta import Beta
-from pg_agents.distributions.gaussian import Gaussian, StateDependentExploration
-from pg_agents.distributions.product import Product
-from pg_agents.distributions.softmax import FORBIDDEN, ZERO, Logistic, Softmax
+from pg_agents.distributions.catalogue import DISTRIBUTIONS
+from pg_agents.distributions.dirichlet import LARGEST_OUTPUT, Beta, Dirichlet
+from pg_agents.distributions.gaussian import StateDependentExploration
+from pg_agents.distributions.softmax import FORBIDDEN, ZERO, Softmax
 from pg_agents.distributions.squashed import CHANCES, NODES, Squashed
 from pg_agents.spaces.trees import Path
 from pg_agents.storage.export.graph import Value, name_of, precision_for
 from pg_agents.storage.export.inputs import Inputs
 
-_KINDS = Softmax, Logistic, Gaussian, StateDependentExploration, Product, Squashed, Beta
+_KINDS = tuple(DISTRIBUTIONS.values())  # Before a user can have added any.
 
 
 class Distribution:
@@ -23,12 +23,14 @@ class Distribution:
 
     Attributes:
         probs: Those of the latest discrete part.
+        action: The latest real part's deterministic one, in the policy's units.
     """
 
     def __init__(self, inputs: Inputs, outputs: Value, latent: Value) -> None:
         self.inputs, self.graph, self.model = inputs, inputs.graph, inputs.model
         self.outputs, self.latent = outputs, latent
         self.probs: Any = None
+        self.action: Any = None
 
     def add_outputs(self) -> None:
         policy: Any = self.model.policy
@@ -46,6 +48,7 @@ class Distribution:
         precision = precision_for(space.dtype, centre[radius > 0], radius[radius > 0])
         constant = functools.partial(graph.constant, precision=precision)
         *middles, variance = self._moments(policy, columns)
+        self.action = middles[0]
         middles = [graph.cast(one, precision) for one in middles]
         action, mean = (one * constant(radius) + constant(centre) for one in middles)
         std = graph.op("Sqrt", variance) * radius
@@ -69,6 +72,10 @@ class Distribution:
             a, b = graph.columns(shapes, 0, size), graph.columns(shapes, size, 2 * size)
             mean = (a - b) / (total := a + b)
             return mean, mean, a * b * 4.0 / (total * total) / (total + 1.0)
+        if isinstance(policy, Dirichlet):
+            shapes = op("Exp", op("Min", self.outputs, LARGEST_OUTPUT)) + 1.0
+            mean = shapes / (total := graph.sum(shapes, keepdims=True))
+            return mean, mean, mean * (total - shapes) / total / (total + 1.0)
         mu = graph.columns(self.outputs, columns.start, columns.stop)
         variance = self._variance(policy, columns, mu)
         if not isinstance(policy, Squashed):
@@ -87,9 +94,10 @@ class Distribution:
         if policy.state_dependent:
             size = policy.action_size
             s = self.graph.columns(self.outputs, size + columns.start, size + columns.stop)
-            learnt = op("Exp", s * 2.0)
+            learnt = op("Exp", self.graph.clip(s, policy.lowest, policy.highest) * 2.0)
         else:
-            learnt = op("Expand", variances[columns], op("Shape", mean))
+            variances = variances.clip(*np.exp([2 * policy.lowest, 2 * policy.highest]))
+            learnt = op("Expand", variances[policy.owners[columns]], op("Shape", mean))
         return learnt + policy.floor**2
 
     def _choices(self, policy: Softmax, path: Path, space: Any, columns: slice) -> None:

@@ -76,7 +76,9 @@ def _add_model(inputs: Inputs) -> None:
     distribution = Distribution(inputs, outputs, networks.latent)
     distribution.add_outputs()
     if model.has_critic:
-        value = networks.add(model.critic)
+        value = networks.add(model.critic, distribution.action)
+        if copies := model.options.get("n_critics"):
+            value = graph.op("ReduceMin", graph.reshape(value, copies, -1), axes=[1], keepdims=0)
         if model.critic_outputs > 1:  # q(s, a), for each action.
             value = graph.sum(value * distribution.probs, keepdims=True)
         value = value * model.reward_scaler.unit() + model.reward_scaler.offset()

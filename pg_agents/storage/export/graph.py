@@ -94,9 +94,20 @@ class Graph:
         """Over the axis after the batch."""
         return self.op("ReduceSum", value, _indices([1]), keepdims=int(keepdims))
 
-    def clip(self, value: Value, low: Value, high: Value) -> Value:
+    def clip(self, value: Value, low: Any, high: Any) -> Value:
         """ONNX's own Clip takes only one pair of bounds."""
         return self.op("Min", self.op("Max", value, low), high)
+
+    def include(self, file: bytes, inputs: dict[str, Any]) -> Value:
+        """The output of another ONNX file, given the values for its inputs."""
+        prefix = f"module_{len(self.nodes)}/"
+        graph = self.onnx.compose.add_prefix(self.onnx.load_from_string(file), prefix).graph
+        for port in graph.input:
+            self.op("Identity", inputs[port.name.removeprefix(prefix)])
+            self.nodes[-1].output[0] = port.name
+        self.nodes += graph.node
+        self.constants += graph.initializer
+        return Value(self, graph.output[0].name)
 
     def input(self, name: str, dtype: Any, shape: Sequence[int]) -> Value:
         self._declare(self.inputs, name, dtype, shape)

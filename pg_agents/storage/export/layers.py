@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from pg_agents.nn.activations import ELU, GELU, LEAK, LeakyReLU, ReLU, SiLU, Tanh
-from pg_agents.nn.convolution import Convolution, DenseOnImage, Pixels
+from pg_agents.nn.convolution import Convolution, DenseOnImage, Unrolled
 from pg_agents.nn.dense import Dense, Head
-from pg_agents.nn.joining import Flatten, Insert, Tap
+from pg_agents.nn.inputs import Gather, Pixels
+from pg_agents.nn.joining import Add, Fork, Insert, Tap
 from pg_agents.nn.layer import Activation, Named
 from pg_agents.nn.layer_norm import EPSILON, LayerNorm
 from pg_agents.nn.lstm import LSTM
 from pg_agents.nn.network import Network
 from pg_agents.nn.one_hot import OneHot
-from pg_agents.storage.export.graph import Value
+from pg_agents.nn.pooling import Pool
+from pg_agents.storage.export.graph import OPSET, Value
 from pg_agents.storage.export.inputs import Inputs
 
 _ACTIVATIONS = {Tanh: "Tanh", ReLU: "Relu", ELU: "Elu"}
@@ -22,6 +24,8 @@ _ACTIVATIONS = {Tanh: "Tanh", ReLU: "Relu", ELU: "Elu"}
 
 class Networks:
     """Adds the policy's network to a graph, and then the critic's, which may tap the first.
+
+    Between layers, a value has the batch and then the layer's own shape.
 
     Attributes:
         next_state: The h and then the c of each recurrent layer so far.
@@ -34,14 +38,15 @@ class Networks:
         self.latent: Any = None
         self._results: dict[int, Value] = {}
 
-    def add(self, network: Network) -> Value:
-        """The network's outputs."""
-        self._images, x = iter(self.inputs.images), self.inputs.dense
+    def add(self, network: Network, action: Any = None) -> Value:
+        """The network's outputs. `action` is for a critic that reads it."""
+        x, self._action = None, action
         for layer, weights in zip(network.layers, network.split(network.read()), strict=False):
-            if type(layer) not in _LAYERS:
+            write = _LAYERS.get(type(layer)) or (hasattr(layer, "as_onnx") and Networks.module)
+            if not write:
                 raise ValueError(f"cannot export the custom layer {type(layer).__name__}")
-            self.latent = x
-            self._results[id(layer)] = x = _LAYERS[type(layer)](self, layer, weights, x)
+            self.latent = x = self.inputs.dense if layer.reads_features else x
+            self._results[id(layer)] = x = write(self, layer, weights, x)
         return self._results[id(network.layers[-1])]
 
     def _affine(self, x: Any, weight: np.ndarray, bias: Any = None) -> Value:
@@ -64,10 +69,12 @@ class Networks:
         return centred / self.graph.op("Sqrt", (centred * centred) @ averaging + EPSILON)
 
     def dense(self, layer: Dense | Head, weights: Named, x: Value) -> Value:
-        return self._affine(x, **weights)
+        if not layer.grid:
+            return self._affine(x, **weights)
+        return x @ weights["weight"].T + weights.get("bias", 0.0)
 
-    def dense_on_image(self, layer: DenseOnImage, weights: Named, x: Value) -> Value:
-        return self.dense(layer, weights, self.graph.op("Flatten", x))
+    def unrolled(self, layer: Unrolled, weights: Named, x: Value) -> Value:
+        return self.graph.op("Flatten", self.graph.op("Transpose", x, perm=[0, 3, 1, 2]))
 
     def one_hot(self, layer: OneHot, weights: Named, x: Value | None) -> Value:
         graph, matrix = self.graph, weights["weight"]
@@ -79,36 +86,57 @@ class Networks:
             total = self._affine(x, matrix[:, ~layer.hot], total)
         return total
 
-    def flatten(self, layer: Flatten, weights: Named, x: Value | None) -> Value | None:
-        graph, inputs = self.graph, self.inputs
-        self._parts, self._places = [] if x is None else [x], layer.columns.tolist()
+    def gather(self, layer: Gather, weights: Named, x: Value | None) -> Value:
+        graph, inputs, parts = self.graph, self.inputs, [] if x is None else [x]
         if inputs.indices is not None:
-            sizes = inputs.model.observations.layout.sizes
+            sizes = layer.layout.sizes
             owners = graph.take(inputs.indices, np.repeat(np.arange(len(sizes)), sizes))
             hot = graph.op("Equal", owners, np.arange(sizes.sum(), dtype=np.int64))
-            self._parts.append(graph.cast(hot, np.float32))
-        return self._vector(layer)
+            parts.append(graph.cast(hot, np.float32))
+        parts += [self._action] if layer.reads_action else []
+        if not parts:  # There are only images, and so only gaps.
+            parts = [graph.columns(graph.op("Flatten", inputs.images[0]), 0, 1)]
+        # A gap's place is -1, so it takes the 0 that is appended.
+        return graph.take(graph.append(graph.join(parts), 0.0), layer.places)
 
-    def insert(self, layer: Insert, weights: Named, x: Value) -> Value | None:
-        self._parts.append(x)
-        self._places += range(layer.first, layer.first + layer.count)
-        return self._vector(layer)
-
-    def _vector(self, layer: Flatten | Insert) -> Value | None:
-        """The parts in their places, once the last image's features are among them."""
-        if len(self._places) < layer.width:
-            return None
-        return self.graph.take(self.graph.join(self._parts), np.argsort(self._places))
+    def insert(self, layer: Insert, weights: Named, x: Value) -> Value:
+        graph, sources = self.graph, np.full(layer.width, -1)
+        sources[layer.places[layer.places >= 0]] = np.flatnonzero(layer.places >= 0)
+        values = graph.take(graph.append(graph.op("Flatten", x), 0.0), sources)
+        self._results[id(layer.vector)] += values
+        return self._results[id(layer.vector)]
 
     def pixels(self, layer: Pixels, weights: Named, x: None) -> Value:
-        return next(self._images)
+        index = [image.path for image in layer.layout.images].index(layer.image.path)
+        return self.graph.op("Transpose", self.inputs.images[index], perm=[0, 2, 3, 1])
 
     def convolution(self, layer: Convolution, weights: Named, x: Value) -> Value:
-        x = self.graph.op("Conv", x, *weights.values(), strides=[layer.stride] * 2)
-        return self.graph.op("Relu", x)
+        op, axes = self.graph.op, list(range(1, len(layer.shape) + 1))
+        x = op("Transpose", x, perm=[0, axes[-1], *axes[:-1]])  # ONNX has the channels first.
+        x = op("Conv", x, *weights.values(), strides=list(layer.stride))
+        return op("Transpose", op("Relu", x) if layer.relu else x, perm=[0, *axes[1:], 1])
+
+    def pool(self, layer: Pool, weights: Named, x: Value) -> Value:
+        graph, width = self.graph, layer.width
+        x = graph.reshape(x, -1, width) * layer.shares[:, :width]
+        largest = graph.op("ReduceMax", x, axes=[1], keepdims=0)
+        return graph.op("Where", layer.takes_max[:width] > 0, largest, graph.sum(x, keepdims=False))
+
+    def fork(self, layer: Fork, weights: Named, x: Value) -> Value:
+        return x
 
     def tap(self, layer: Tap, weights: Named, x: Value | None) -> Value:
-        return self._results[id(layer.source)]
+        return self._results[id(layer.fork)]
+
+    def add_kept(self, layer: Add, weights: Named, x: Value) -> Value:
+        x = self.graph.reshape(x, 1, layer.width) if layer.repeats else x
+        return x + self._results[id(layer.fork)]
+
+    def module(self, layer: Any, weights: Named, x: Value | None) -> Value:
+        inputs = self.inputs
+        given = {"dense": inputs.dense, "indices": inputs.indices}
+        given |= {f"image{index}": image for index, image in enumerate(inputs.images)}
+        return self.graph.include(layer.as_onnx(list(given), OPSET), given)
 
     def lstm(self, layer: LSTM, weights: Named, x: Value) -> Value:
         op, n, state = self.graph.op, layer.width, self.inputs.state
@@ -129,9 +157,13 @@ class Networks:
 _LAYERS: dict[type, Callable[..., Any]] = {
     Dense: Networks.dense,
     Head: Networks.dense,
-    DenseOnImage: Networks.dense_on_image,
+    DenseOnImage: Networks.dense,
+    Unrolled: Networks.unrolled,
     OneHot: Networks.one_hot,
-    Flatten: Networks.flatten,
+    Gather: Networks.gather,
+    Pool: Networks.pool,
+    Fork: Networks.fork,
+    Add: Networks.add_kept,
     Insert: Networks.insert,
     Pixels: Networks.pixels,
     Convolution: Networks.convolution,
