@@ -13,7 +13,7 @@ from pg_agents.version import __version__ as __version__
 
 AGENTS = (
     *("TrajectoryREINFORCE", "REINFORCE", "ActorCritic", "AllActionsActorCritic"),
-    *("A2C", "PPO", "TRPO"),
+    *("A2C", "PPO", "TRPO", "SAC"),
 )
 
 _NAMES = {

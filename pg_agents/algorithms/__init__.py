@@ -11,11 +11,12 @@ from pg_agents.algorithms.custom import Episode as Episode
 from pg_agents.algorithms.ppo import PPO
 from pg_agents.algorithms.ppo_variants import MaskablePPO, RecurrentPPO
 from pg_agents.algorithms.reinforce import REINFORCE
+from pg_agents.algorithms.sac import SAC
 from pg_agents.algorithms.trajectory_reinforce import TrajectoryREINFORCE
 from pg_agents.algorithms.trpo import TRPO
 from pg_agents.storage.file import File
 
-_IN_SB3 = A2C, PPO, TRPO, MaskablePPO, RecurrentPPO
+_IN_SB3 = A2C, PPO, SAC, TRPO, MaskablePPO, RecurrentPPO
 _TEXTBOOK = TrajectoryREINFORCE, REINFORCE, ActorCritic, AllActionsActorCritic, CustomAgent
 Agent._built_in |= {kind.__name__: kind for kind in (Agent, *_TEXTBOOK, *_IN_SB3)}
 
@@ -31,7 +32,7 @@ def from_sb3(model: Any, env: Any = None) -> Any:
     The statistics of a `VecNormalize` move into the agent, which takes raw observations.
 
     Args:
-        model: An A2C, PPO, TRPO, MaskablePPO or RecurrentPPO. It is left as it is.
+        model: An A2C, PPO, SAC, TRPO, MaskablePPO or RecurrentPPO. It is left as it is.
         env: To train on. By default the model's own, without its `VecNormalize`.
     """
     return convert_sb3_model(model, env, {kind.__name__: kind for kind in _IN_SB3})

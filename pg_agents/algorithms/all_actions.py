@@ -86,7 +86,15 @@ class AllActionsUpdate(Online):
         return self.policy.expectation(self.critic.outputs, 0)
 
 
-class AllActionsActorCritic(Agent):
+class ValuesActions(Agent):
+    """An agent whose critic gives q(s, a)."""
+
+    def action_values(self, obs: Any, actions: Any = None) -> Any:
+        """q in the env's units: of these `actions` or, if they are discrete, of every action."""
+        return self._trainer.predictor.action_values(obs, actions)
+
+
+class AllActionsActorCritic(ValuesActions):
     """Learns q(s, a), and moves the policy by every action's value, not just the one taken.
 
     Args:

@@ -21,6 +21,7 @@ from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
 from pg_agents.nn.network import Branch
 from pg_agents.nn.optimiser import clip_factor
+from pg_agents.spaces.actions import Actions
 
 ADD_GRADIENT, STEP = range(2)
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
@@ -110,8 +111,8 @@ class RolloutConfig(Config):
             "settling_steps": self.SETTLING_STEPS * self.fewer_updates(sizes),
         }
 
-    def distribution(self) -> str | None:
-        return "sde" if self.use_sde else super().distribution()
+    def distribution(self, actions: Actions) -> str | None:
+        return "sde" if self.use_sde else super().distribution(actions)
 
 
 class RolloutAlgorithm(Batched):

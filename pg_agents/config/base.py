@@ -15,6 +15,7 @@ from pg_agents.adapt.pull_back import PullBack
 from pg_agents.config import kinds
 from pg_agents.config.kinds import Automatic, Fixed
 from pg_agents.config.schedule import Asked, DefaultRate
+from pg_agents.jit.part import Part
 from pg_agents.nn.network import CHUNK
 from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
@@ -148,6 +149,8 @@ class Config:
         readers[str(self.policy) if by_row else "encoder"] = by_row or bool(options.get("encoder"))
         if len(chosen := [name for name, given in readers.items() if given]) > 1:
             raise ValueError(f"{chosen[0]} and {chosen[1]} are alternatives: choose one")
+        if "n_critics" in options.keys() - self.POLICY_KWARGS.keys():
+            raise ValueError("n_critics is for SAC")
         if "module_kwargs" in options and not whole:
             raise ValueError(f"module_kwargs needs a torch module as the policy, not {self.policy}")
         options["state_dependent_std"] &= not whole  # A module gives only the mean.
@@ -181,9 +184,13 @@ class Config:
         """The number of outputs of each network besides the policy. A "critic" gives v or q."""
         return {"critic": 1}
 
-    def distribution(self) -> str | None:
+    def distribution(self, actions: Actions) -> str | None:
         """The name of the policy's distribution, or None for the usual one."""
         return "logistic" if self.policy == "LogisticPolicy" else self.policy_kwargs["distribution"]
+
+    def parts(self, model: Any) -> dict[str, Part]:
+        """What else the algorithm learns or keeps, by name."""
+        return {}
 
     def in_force(self, sizes: Sizes) -> Self:
         """A copy in which nothing is left to choose."""

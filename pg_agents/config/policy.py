@@ -21,6 +21,7 @@ for _family, _memory in ("", ""), ("Maskable", ""), ("Recurrent", "Lstm"):
     _SB3_NAMES[f"{_family}ActorCriticPolicy"] = f"Mlp{_memory}Policy"
     _SB3_NAMES[f"{_family}MultiInputActorCriticPolicy"] = f"Mlp{_memory}Policy"
     _SB3_NAMES[f"{_family}ActorCriticCnnPolicy"] = f"Cnn{_memory}Policy"
+_SB3_NAMES["SACPolicy"] = "MlpPolicy"
 
 
 def spelling(policy: Any) -> Any:

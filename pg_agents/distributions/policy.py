@@ -34,6 +34,7 @@ class Policy(Part):
         noise: Those numbers, a row per env.
         noise_age: For how many steps each env has used its noise; 0 asks for new noise.
         noise_period: The steps between new draws, for noise that is held; -1 for a whole rollout.
+        warming_up: Nothing has been learnt yet, so `explore` may ignore the network.
         correlations: For each env, what the actor passes to `explore`.
     """
 
@@ -48,6 +49,7 @@ class Policy(Part):
     noise_age: np.ndarray
     noise_period: int
     correlations: np.ndarray
+    warming_up: bool
 
     @staticmethod
     def suits(actions: Actions) -> bool:

@@ -9,6 +9,7 @@ from pg_agents.distributions.policy import Options
 from pg_agents.distributions.summaries import Normal
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.numbers import clip
+from pg_agents.jit.random import Random
 from pg_agents.nn.network import Network
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.actions import Actions
@@ -91,6 +92,12 @@ class Clamped(Squashed):
     def __init__(self, network: Network, actions: Actions, options: Options) -> None:
         super().__init__(network, actions, options)
         self.lowest, self.highest = -20.0, 2.0
+
+    def explore(self, actions: np.ndarray, env: int, random: Random, correlation: float) -> None:
+        for k in range(self.action_size):
+            noise = self.next_noise(env, k, random, correlation)
+            uniform, drawn = math.erf(noise * math.sqrt(0.5)), self.mean[k] + self.std[k] * noise
+            actions[env, k] = uniform if self.warming_up else math.tanh(drawn)
 
     def draw(self, noise: np.ndarray, actions: np.ndarray, t: int) -> float:
         """Write the action for row `t` of standard normal `noise`, and return its ln pi."""

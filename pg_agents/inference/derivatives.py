@@ -121,6 +121,8 @@ class Derivatives:
         return self._summed(batch, "theta", add)
 
     def value_gradient(self, batch: Batch, weights: Any) -> np.ndarray:
+        if "n_critics" in self.model.options:
+            raise ValueError("value_gradient is not supported for SAC, which has several critics")
         weights = _weights(batch, weights) * self.model.reward_scaler.unit()
 
         def add(workspace: Workspace, first: int, n: int) -> None:

@@ -83,10 +83,10 @@ class Predictor:
 
     def value(self, observation: Any, masks: Any, state: Any, starts: Any) -> Any:
         def values(workspace: Workspace, first: int, n: int) -> np.ndarray:
-            workspace.act(n, VALUE)
-            q = workspace.actor.estimates[:n]
-            v = q[:, 0] if q.shape[1] == 1 else (q * workspace.describe(first, n)).sum(axis=1)
-            return self.model.reward_scaler.offset() + v * self.model.reward_scaler.unit()
+            if self.model.observations.layout.actions:
+                workspace.act(n, MODE)
+            q = self._estimates(workspace, n)
+            return q[:, 0] if q.shape[1] == 1 else (q * workspace.describe(first, n)).sum(axis=1)
 
         if self.actor.critic.memory and not isinstance(state, RecurrentState | None):
             raise ValueError(
@@ -95,10 +95,40 @@ class Predictor:
         batch = self.batch_for_critic(observation, masks, state, starts)
         return batch.shaped(self.answer(batch, values))
 
+    def action_values(self, observation: Any, actions: Any) -> Any:
+        model, batch = self.model, self.batch(observation, needs_masks=False)
+        if actions is None and model.actions.reals:
+            raise ValueError("for real actions, action_values needs them: (obs, actions)")
+        if actions is not None:
+            actions = model.action_scaler.from_env(model.actions.rows(actions, batch.length))
+
+        def values(workspace: Workspace, first: int, n: int) -> np.ndarray:
+            if actions is None:
+                return self._estimates(workspace, n)
+            workspace.actor.latest.actions[:n] = chosen = actions[first : first + n]
+            columns = 0 if model.actions.reals else chosen[:, 0].astype(int)
+            return self._estimates(workspace, n)[np.arange(n), columns]
+
+        return batch.shaped(self.answer(batch, values))
+
+    def _estimates(self, workspace: Workspace, n: int) -> np.ndarray:
+        """The critic's outputs in the env's units; of several critics, the lowest."""
+        actor, scaler, steps = workspace.actor, self.model.reward_scaler, workspace.actor.latest
+        features = steps.features
+        features.dense[:n, features.width : features.used] = steps.actions[
+            :n, : steps.layout.actions
+        ]
+        workspace.act(n, VALUE)
+        outputs = self.model.critic_outputs
+        lowest = (
+            actor.estimates[:n].reshape(n, actor.estimates.shape[1] // outputs, outputs).min(axis=1)
+        )
+        return scaler.offset() + lowest * scaler.unit()
+
     def batch_for_critic(
         self, observation: Any, masks: Any, state: Any = None, starts: Any = None
     ) -> Batch:
-        return self.batch(observation, masks, state, starts, self.actor.estimates.shape[1] > 1)
+        return self.batch(observation, masks, state, starts, self.model.critic_outputs > 1)
 
     def batch(
         self,

@@ -24,6 +24,7 @@ from pg_agents.nn.step_rules import PlainAscent
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Leaf, Observations
 
+TARGET = "_target"  # Ends the name of a network that follows another, and takes no steps itself.
 SMALL_GAIN = 0.01  # For a last layer: the policy starts all but uniform, and the critic flat.
 
 
@@ -69,7 +70,8 @@ class Model:
         self.policy, others = self.new_networks()
         step_rule, self.critic = step_rule or config.step_rule, others["critic"]
         built = {"policy": self.policy.network} | others
-        optimisers = {name: Optimiser(network, step_rule()) for name, network in built.items()}
+        rules = {name: PlainAscent() if name.endswith(TARGET) else step_rule() for name in built}
+        optimisers = {name: Optimiser(network, rules[name]) for name, network in built.items()}
         self.theta, self.w = optimisers["policy"], optimisers["critic"]
         self.optimisers = {name: optimisers[name] for name in ("policy", *self.declared)}
 
@@ -80,6 +82,7 @@ class Model:
         }
         self.parts |= {f"pixels.{index}": one for index, one in enumerate(self.pixel_ranges)}
         self.parts |= {keyword: kind(self) for kind, keyword in config.mechanisms().items()}
+        self.parts |= config.parts(self)
         self.mechanisms = tuple(one for one in self.parts.values() if isinstance(one, Mechanism))
 
     def _laid_out(self, given: Observations) -> Observations:
@@ -111,6 +114,9 @@ class Model:
 
     def initialise(self, rng: np.random.Generator) -> None:
         for name, optimiser in self.optimisers.items():
+            if name.endswith(TARGET):
+                optimiser.write(self.optimisers[name.removesuffix(TARGET)].network.read())
+                continue
             gain = SMALL_GAIN if name == "policy" or self.options["layer_norm"] else 1.0
             weights = networks.first_weights(optimiser.network, self.config, gain, rng)
             if name == "policy":
@@ -151,7 +157,7 @@ def _blueprint(config: Config) -> type[networks.Blueprint]:
 
 
 def _distribution(config: Config, actions: Actions) -> type[Policy]:
-    name = config.distribution()
+    name = config.distribution(actions)
     if name is None:
         return next(kind for kind in DISTRIBUTIONS.values() if kind.suits(actions))
     if not (kind := DISTRIBUTIONS[name]).suits(actions):

@@ -144,6 +144,8 @@ def _plain_data(attributes: dict[str, Any], arrays: dict[str, Any]) -> dict[str,
 
 
 def _class_for(cls: Any, header: Header) -> Any:
+    if "replay_spaces" in header:
+        raise ValueError("it holds a replay buffer, which an agent's load_replay_buffer opens")
     name = header["algorithm"]
     if name not in cls._built_in:
         raise ValueError(f"it holds an unknown kind of agent, {name!r:.100}")
