@@ -24,7 +24,7 @@ class CartPole(Dynamics):
     x_threshold: float
     theta_threshold_radians: float
     euler: bool
-    sutton_barto_reward: bool
+    _sutton_barto_reward: bool
     steps_fallen: int
     low: float
     high: float
@@ -55,7 +55,7 @@ class CartPole(Dynamics):
         fallen = abs(state[0]) > self.x_threshold or abs(state[2]) > self.theta_threshold_radians
         self.terminated = fallen
         self.steps_fallen += fallen
-        if self.sutton_barto_reward:
+        if self._sutton_barto_reward:
             self.reward = -1.0 if fallen else 0.0
         else:
             self.reward = 0.0 if fallen and self.steps_fallen > 0 else 1.0
@@ -65,20 +65,8 @@ class CartPoleEnv(ClassicEnv, cartpole.CartPoleEnv):
     """Gymnasium's ``CartPole-v1``, compiled."""
 
     START = {"low": -0.05, "high": 0.05}  # noqa: RUF012
+    WORDS = {"kinematics_integrator": "euler"}  # noqa: RUF012
 
-    gravity = parameter("gravity")
-    masspole = parameter("masspole")
-    total_mass = parameter("total_mass")
-    length = parameter("length")
-    polemass_length = parameter("polemass_length")
-    force_mag = parameter("force_mag")
-    tau = parameter("tau")
-    x_threshold = parameter("x_threshold")
-    theta_threshold_radians = parameter("theta_threshold_radians")
-    _sutton_barto_reward = parameter("sutton_barto_reward")
-    kinematics_integrator = parameter(
-        "euler", lambda name: name == "euler", lambda euler: "euler" if euler else "semi-implicit"
-    )
     steps_beyond_terminated = parameter(
         "steps_fallen",
         lambda steps: UPRIGHT if steps is None else steps,

@@ -77,14 +77,6 @@ def parameter(
     )
 
 
-def shaped_like(name: str, value: Any, like: np.ndarray) -> np.ndarray:
-    """A new array for a field. Kernels check no bounds, so its shape must stay the same."""
-    array = np.array(value, like.dtype)
-    if array.shape != like.shape or not np.isfinite(array).all():
-        raise ValueError(f"{name} should be {len(like)} finite numbers, not {value!r:.200}")
-    return array
-
-
 class CompiledEnv(gym.Env):
     """The Gymnasium side of a `Dynamics`. A subclass gives the spaces and `draw`."""
 

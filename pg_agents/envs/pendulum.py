@@ -15,12 +15,13 @@ class Pendulum(Dynamics):
     """The state is the angle from upright and the angular speed.
 
     Attributes:
+        g: Gravity. `m` and `l` are the rod's mass and length.
         torque: The latest, for the drawing. NaN at the start of an episode.
     """
 
-    gravity: float
-    mass: float
-    length: float
+    g: float
+    m: float
+    l: float  # noqa: E741
     dt: float
     max_speed: float
     max_torque: float
@@ -34,13 +35,13 @@ class Pendulum(Dynamics):
         self._enter(angle, self.uniform(-self.y_init, self.y_init))
 
     def step(self) -> None:
-        angle, spin, length = self.state[0], self.state[1], self.length
+        angle, spin, length = self.state[0], self.state[1], self.l
         self.torque = torque = clip(self.action[0], -self.max_torque, self.max_torque)
         tilt = wrap_angle(angle)
         self.reward = -(tilt * tilt + 0.1 * spin * spin + 0.001 * torque * torque)
 
-        inertia = self.mass * length * length / 3.0
-        acceleration = 1.5 * self.gravity / length * math.sin(angle) + torque / inertia
+        inertia = self.m * length * length / 3.0
+        acceleration = 1.5 * self.g / length * math.sin(angle) + torque / inertia
         spin = clip(spin + self.dt * acceleration, -self.max_speed, self.max_speed)
         self._enter(angle + self.dt * spin, spin)
 
@@ -55,12 +56,6 @@ class PendulumEnv(ClassicEnv, pendulum.PendulumEnv):
 
     START = {"x_init": pendulum.DEFAULT_X, "y_init": pendulum.DEFAULT_Y}  # noqa: RUF012
 
-    g = parameter("gravity")
-    m = parameter("mass")
-    l = parameter("length")  # noqa: E741
-    dt = parameter("dt")
-    max_speed = parameter("max_speed")
-    max_torque = parameter("max_torque")
     last_u = parameter(
         "torque", lambda u: math.nan if u is None else u, lambda u: None if math.isnan(u) else u
     )

@@ -1,5 +1,7 @@
 """The compiled classic-control envs against Gymnasium's own."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -145,3 +147,15 @@ def test_a_class_can_restate_a_constant_of_acrobot():
     theirs.LINK_MASS_2, theirs.dt = 0.2, 0.1
     compare_steps(Light(), theirs, steps=20)
     assert AcrobotEnv().LINK_MASS_2 == 1.0
+
+
+def test_a_copys_constants_reach_its_own_dynamics():
+    class Nips(AcrobotEnv):
+        book_or_nips = "nips"
+
+    ours, theirs = copy.deepcopy(Nips()), gym.make("Acrobot-v1").unwrapped
+    theirs.book_or_nips, theirs.dt, theirs.AVAIL_TORQUE = "nips", 0.1, [-3.0, 0.0, 1.0]
+    ours.dt, ours.AVAIL_TORQUE[0] = 0.1, -3.0
+    compare_steps(ours, theirs, steps=50)
+    with pytest.raises(ValueError, match="AVAIL_TORQUE should be 3 finite numbers"):
+        ours.AVAIL_TORQUE = [1.0]
