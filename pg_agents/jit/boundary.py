@@ -35,14 +35,8 @@ def _entry_type(signature: Any) -> Any:
 
 
 def _box(builder: Any, python: Any, kind: Any, value: Any) -> Any:
-    if kind == types.none:
-        return python.make_none()
-    if kind == types.boolean:
-        return python.bool_from_bool(value)
-    if kind == types.int64:
-        return python.long_from_longlong(value)
-    if kind == types.float64:
-        return python.float_from_double(value)
+    if kind in _CARRIERS:
+        return python.from_native_value(kind, value)
     python.incref(owner := builder.load(word_at(builder, value, 0, OBJECT)))
     return owner
 

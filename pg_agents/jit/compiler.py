@@ -37,12 +37,6 @@ def kernel(function: Function) -> Function:
     return function
 
 
-def checked_kernel(function: Function) -> Function:
-    """`kernel` for code that users write, in which every index is checked."""
-    function.boundscheck = True  # type: ignore[attr-defined]
-    return kernel(function)
-
-
 def vectorised(function: Function) -> Function:
     """Have LLVM vectorise a kernel's loops, for long rows that are not padded into lanes."""
     function.vectorised = True  # type: ignore[attr-defined]

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
-from pg_agents.jit.compiler import checked_kernel
+from pg_agents.jit.compiler import kernel
 
 # What these hold is not edited while a program runs, and is too much to copy.
 _LIBRARIES = {"gymnasium", "numba", "numpy", "pg_agents", "scipy", "torch"}
@@ -44,27 +44,17 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(sorted(variables)), tuple(sorted({one.argval for one in named}))
 
 
-class _Same:
-    """Equal only for one and the same object, which it keeps alive."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __eq__(self, other: Any) -> bool:
-        return isinstance(other, _Same) and self.value is other.value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-
 class Snapshot:
-    """Copies of functions. Two snapshots with the same `key` hold copies that do the same."""
+    """Copies of `functions`. Two snapshots with the same `key` hold copies that do the same.
+
+    Whoever keeps the key must keep the copies too.
+    """
 
     def __init__(self, functions: dict[str, FunctionType]) -> None:
         self._copies: dict[Any, Any] = {}
         self._facts: list[Any] = [tuple(functions)]
         self._unfilled: list[tuple[FunctionType, FunctionType]] = []
-        self._functions = {name: self._function(one) for name, one in functions.items()}
+        self.functions = {name: self._function(one) for name, one in functions.items()}
         while self._unfilled:  # Recursion would overflow on a long chain of calls in a library.
             self._fill(*self._unfilled.pop())
         self.key: Hashable = tuple(self._facts)
@@ -73,8 +63,9 @@ class Snapshot:
         """The copies, made callable from compiled code. Numba keeps them for good."""
         for twin in self._copies.values():
             if isinstance(twin, FunctionType):
-                checked_kernel(twin)
-        return self._functions
+                vars(twin)["boundscheck"] = True  # Every index is checked in a user's code.
+                kernel(twin)
+        return self.functions
 
     def _copy(self, value: Any, names: tuple[str, ...]) -> Any:
         """`names` are the attributes that may be read from `value`, if it is a module."""
@@ -97,8 +88,8 @@ class Snapshot:
             self._facts.append((value.dtype, value.tobytes()))
         elif value is None or isinstance(value, int | float | complex | str):
             self._facts.append((type(value), repr(value)))
-        else:
-            self._facts.append(_Same(value))
+        else:  # The copies keep it alive, so no other object can get its id.
+            self._facts.append(("id", id(value)))
         return value
 
     def _seen(self, identity: Any) -> bool:

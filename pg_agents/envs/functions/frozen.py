@@ -25,7 +25,6 @@ class Frozen(Snapshot):
                     "Write it with def or lambda, or pass compile=False"
                 )
         super().__init__(plain)
-        self.functions: dict[str, Any] = self._functions
 
     def _module(self, module: ModuleType, names: tuple[str, ...]) -> Any:
         twin = super()._module(module, names)
@@ -53,7 +52,7 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(part)
 
 
-def pickled(functions: Any) -> bytes:
+def pickled(value: Any) -> bytes:
     """Plain pickle would refuse a lambda, and store any other function by its name alone."""
-    _Pickler(stream := io.BytesIO()).dump(functions)
+    _Pickler(stream := io.BytesIO()).dump(value)
     return stream.getvalue()
