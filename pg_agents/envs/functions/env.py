@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from pg_agents import checks
 from pg_agents.envs.dynamics import CompiledEnv
 from pg_agents.envs.functions.dynamics import FunctionDynamics
-from pg_agents.envs.functions.frozen import pickled
 from pg_agents.envs.functions.layout import assemble
 from pg_agents.envs.functions.rules import Rules
 from pg_agents.jit.compiler import JIT_DISABLED
@@ -62,7 +60,6 @@ class FunctionEnv(CompiledEnv):
         functions |= {name: one for name, one in optional.items() if one is not None}
         for name, function in functions.items():
             _check_parameters(name, function)
-        self._draw = functions.pop("draw", None)
         compiles = checks.flag("compile", compile) and not JIT_DISABLED
         self.observation_space, self.action_space = observation_space, action_space
         # Named as in Gymnasium's TimeLimit, so that both are read in one way.
@@ -135,9 +132,10 @@ class FunctionEnv(CompiledEnv):
         return self._running("action_masks").mask.astype(np.bool_)
 
     def draw(self) -> np.ndarray:
-        if self._draw is None:
+        draw = self.dynamics.rules.draw
+        if draw is None:
             raise ValueError("this FunctionEnv cannot be drawn: it was made without draw")
-        picture = np.asarray(self._draw(self.dynamics.state.copy()))
+        picture = np.asarray(draw(self.dynamics.state.copy()))
         if picture.ndim != 3 or picture.shape[2] != 3 or picture.dtype.kind not in "iu":
             raise ValueError(
                 "draw should return whole numbers from 0 to 255, of shape (height, width, 3), "
@@ -149,12 +147,6 @@ class FunctionEnv(CompiledEnv):
         if not len(self.dynamics.state):
             self._running("render")
         return super().render()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_draw": pickled(self._draw)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _draw=pickle.loads(state["_draw"]))
 
 
 def _check_parameters(name: str, function: Any) -> None:

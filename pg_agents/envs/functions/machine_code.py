@@ -4,6 +4,8 @@ It takes whether to reset, and the addresses of the state, the action, the gener
 the row of results. It returns 1 if it has filled the row, and 0 if anything went wrong.
 """
 
+import contextlib
+import io
 import textwrap
 import warnings
 from collections.abc import Hashable
@@ -33,11 +35,12 @@ def address_of(rules: Rules) -> int:
     jitted = Jitted(rules.functions)
     key = jitted.key, rules.layout, rules.discrete, rules.whole_actions, rules.action_shape
     if key not in _compiled:
-        with warnings.catch_warnings():
+        # What the functions print is hidden, since the user did not ask for the rehearsal's steps.
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
             _compile_each(jitted, rules)
             code = numba.cfunc(_SIGNATURE)(_joined(jitted.functions, rules))
-        _compiled[key] = code, rehearsal.first_difference(rules, code)
+            _compiled[key] = code, rehearsal.first_difference(rules, code)
     code, difference = _compiled[key]
     if difference:
         warnings.warn(

@@ -1,8 +1,6 @@
 """Random play as Python, which a new env's machine code must match before it is used."""
 
-import contextlib
 import copy
-import io
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -48,15 +46,9 @@ def _moves(rules: Rules) -> Iterator[Move]:
             return
 
 
-def _quietly() -> Any:
-    """Hide what the functions print, since the user did not ask for these steps."""
-    return contextlib.redirect_stdout(io.StringIO())
-
-
 def first_error(rules: Rules) -> Exception | None:
-    with _quietly():
-        outcomes = (move.outcome for move in _moves(rules))
-        return next((one for one in outcomes if isinstance(one, Exception)), None)
+    outcomes = (move.outcome for move in _moves(rules))
+    return next((one for one in outcomes if isinstance(one, Exception)), None)
 
 
 def first_difference(rules: Rules, machine_code: Any) -> str:
@@ -64,20 +56,19 @@ def first_difference(rules: Rules, machine_code: Any) -> str:
 
     Both sides start each move from Python's state, so rounding does not build up.
     """
-    with _quietly():
-        for reset, state, action, rng, expected in _moves(rules):
-            row = np.zeros(rules.layout.mask)
-            arrays = state.copy(), action.copy(), addresses_of(rng), row
-            pointers = zip(arrays, machine_code.ctypes.argtypes[1:], strict=True)
-            filled = machine_code.ctypes(reset, *(a.ctypes.data_as(kind) for a, kind in pointers))
-            if not (filled and within(row, rules.limits)):
-                continue  # Python would take this step anyway.
-            if isinstance(expected, Exception):
-                difference = f"raises {expected!r:.200} as Python, but not when compiled"
-            elif np.allclose(row, expected, rtol=1e-4, atol=1e-5):
-                continue
-            else:
-                k = np.argmax(abs(row - expected))
-                difference = f"gives {expected[k]:g} as Python, but {row[k]:g} when compiled"
-            return f"{'reset' if reset else f'a step from {state}'} {difference}"
+    for reset, state, action, rng, expected in _moves(rules):
+        row = np.zeros(rules.layout.mask)
+        arrays = state.copy(), action.copy(), addresses_of(rng), row
+        pointers = zip(arrays, machine_code.ctypes.argtypes[1:], strict=True)
+        filled = machine_code.ctypes(reset, *(a.ctypes.data_as(kind) for a, kind in pointers))
+        if not (filled and within(row, rules.limits)):
+            continue  # Python would take this step anyway.
+        if isinstance(expected, Exception):
+            difference = f"raises {expected!r:.200} as Python, but not when compiled"
+        elif np.allclose(row, expected, rtol=1e-4, atol=1e-5):
+            continue
+        else:
+            k = np.argmax(abs(row - expected))
+            difference = f"gives {expected[k]:g} as Python, but {row[k]:g} when compiled"
+        return f"{'reset' if reset else f'a step from {state}'} {difference}"
     return ""

@@ -44,6 +44,7 @@ class Rules:
         max_episode_steps: int | None,
         compiles: bool,
     ) -> None:
+        self.draw = functions.pop("draw", None)  # It is never compiled.
         self.functions = Frozen(functions).functions if compiles else functions
         self.max_episode_steps, self.compiles = max_episode_steps, compiles
         self.observation_space, self.actions = observation_space, Actions(action_space)
@@ -56,11 +57,11 @@ class Rules:
         shape: Any = action_space.shape
         self.action_shape = (self.actions.width,) if self.actions.nested else shape
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"functions": pickled(self.functions)}
+    def __getstate__(self) -> bytes:
+        return pickled(vars(self))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, functions=pickle.loads(state["functions"]))
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
         if self.compiles:  # So that copies of an env share their tables.
             self.functions = Frozen(self.functions).functions
 
