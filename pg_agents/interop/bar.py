@@ -1,13 +1,14 @@
 """The progress bar of `learn`."""
 
+import contextlib
 import math
 import time
-from typing import Any, Self
+from typing import Any
 
 from pg_agents.loop.history import Counts
 
 
-class ProgressBar:
+class ProgressBar(contextlib.AbstractContextManager):
     """Counts steps, or episodes where they are the only budget."""
 
     def __init__(self, counts: Counts) -> None:
@@ -28,9 +29,6 @@ class ProgressBar:
                 self.bar.set_postfix_str(f"return={recent.mean():.4g}", refresh=False)
             done = getattr(self.counts, self.unit) - self.first
             self.bar.update(int(min(done, self.total)) - self.bar.n)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: Any) -> None:
         self.shown_at = 0.0

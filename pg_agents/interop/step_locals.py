@@ -17,19 +17,17 @@ class StepLocals:
         self._began = time.time()
         self._read_obs = source.observations.batch_reader(self.buffer.obs)
         self._read_next_obs = source.observations.batch_reader(self.buffer.next_obs)
-        self._flags = self.buffer.terminated, self.buffer.truncated
-        self._learnt_from = self.buffer.rewards
 
     def read(self) -> dict[str, Any]:
         buffer, actions = self.buffer, self.source.actions
-        dones = np.bitwise_or(*self._flags)
+        dones = buffer.terminated | buffer.truncated
         drawn = clipped = actions.read(buffer.env_actions)
         if actions.reals:
             scaler, latest = self.stream.model.action_scaler, self.stream.actor.latest
             drawn = actions.read(scaler.to_env(latest.actions), as_drawn=True)
         # Where the reset is a step of its own, what the env showed last is in `next_obs`.
         new_obs = self._read_next_obs() if buffer.resets_next_step else self._read_obs()
-        self._rewards = self._learnt_from.copy()
+        self._rewards = buffer.rewards.copy()
         self._arrays = new_obs, drawn, dones
         self._as_read = _contents(self._arrays)
         step = {
@@ -62,7 +60,7 @@ class StepLocals:
         return infos
 
     def write_back(self) -> None:
-        self._learnt_from[...] = self._rewards
+        self.buffer.rewards[...] = self._rewards
         if (now := _contents(self._arrays)) != self._as_read:
             new_obs, actions, _ = self._arrays
             if now[2] != self._as_read[2]:

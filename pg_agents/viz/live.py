@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from typing import Any, Self
+from typing import Any
 
 from pg_agents import checks
 from pg_agents.agent import Agent
@@ -16,7 +16,7 @@ from pg_agents.viz.window import Window
 DRAWING_SHARE = 0.2  # Of the time. Where frames are slow to draw, there are fewer of them.
 
 
-class LiveView:
+class LiveView(contextlib.AbstractContextManager):
     """``agent.learn(callback=LiveView())`` shows the latest policy playing, and the learning curve.
 
     It plays on an env of its own, so training gives the same weights as without it. Pausing holds
@@ -103,9 +103,6 @@ class LiveView:
         if self.in_cell and self._next_frame < math.inf:
             self._player.draw()  # This frame stays, so it should have the whole curve.
         self.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: Any) -> None:
         self.close()

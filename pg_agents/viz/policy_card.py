@@ -31,9 +31,8 @@ _ACTION_NAMES = {
 }
 
 
-def action_names(env: gym.Env, space: Any = None) -> list[str]:
+def action_names(env: gym.Env, space: Any) -> list[str]:
     """For a Discrete space: the env's own names, those of a well-known env, or the numbers."""
-    space = env.action_space if space is None else space
     core = env.unwrapped
     if hasattr(core, "get_action_meanings"):
         names = [str(name) for name in core.get_action_meanings()]

@@ -121,20 +121,16 @@ def _one_of_many(env: Any) -> gym.Env:
             )
     if hasattr(core, "envs"):
         one = _copy(core.envs[0])
-    else:
-        recipe = _single_recipe(core)
+    else:  # Its envs are out of reach, so another is made in the same way.
+        recipe: Any = recipe_of(core)
+        if recipe.kwargs is None or set(recipe.wrappers) - _NOT_COPIED:
+            raise ValueError(
+                f"the envs in a {type(core).__name__} cannot be copied. {MAKE_IT_YOURSELF}"
+            )
         one = make_drawable(functools.partial(gym.make, recipe.id, **recipe.kwargs))
     if normalizer is None:
         return one
     return wrappers.TransformObservation(one, normalizer.normalize_obs, env.observation_space)
-
-
-def _single_recipe(env: Any) -> Any:
-    """How one env was made, in a vector whose envs are out of reach."""
-    recipe = recipe_of(env)
-    if recipe.kwargs is None or set(recipe.wrappers) - _NOT_COPIED:
-        raise ValueError(f"the envs in a {type(env).__name__} cannot be copied. {MAKE_IT_YOURSELF}")
-    return recipe
 
 
 def _close(env: gym.Env) -> None:
