@@ -6,6 +6,7 @@ import operator
 import cv2
 import gymnasium as gym
 import numpy as np
+import onnx
 import onnxruntime
 from gymnasium.vector.utils import batch_space
 
@@ -70,3 +71,39 @@ def assert_close(found, expected, name=""):
     """To 1e-5 of the values' scale."""
     assert np.shape(found) == np.shape(expected), name
     np.testing.assert_allclose(found, expected, 0, 1e-5 * np.abs(expected).max(), err_msg=name)
+
+
+def answers(agent, obs, masks=None, state=None):
+    """What the file should give, apart from the value and the state."""
+    space = agent.action_space
+    action, _ = agent.predict(obs, state, deterministic=True, action_masks=masks)
+    expected = by_name("action", space, action)
+    for suffix, part in by_name("", space, agent.distribution(obs, masks, state)).items():
+        expected |= {name + suffix: array for name, array in vars(part).items()}
+    return expected
+
+
+def check(agent, path, obs, masks=None, raw=None, runner=run, wide=False, opencv=True):
+    agent.export(path)
+    onnx.checker.check_model(path, full_check=True)
+    inputs = by_name("obs", agent.observation_space, obs if raw is None else raw)
+    inputs |= {} if masks is None else {"action_masks": masks}
+    found = runner(path, inputs)
+    expected = answers(agent, obs, masks)
+    if getattr(agent, "baseline", True):
+        expected["value"] = agent.value(obs, masks)
+    assert found.keys() == expected.keys()
+    for name, array in expected.items():
+        assert_close(found[name], array, name)
+        assert found[name].dtype == array.dtype or not name.startswith("action")
+    assert has_float64(path) == wide
+    if opencv and not wide:
+        for name, array in run_in_opencv(path, inputs, found).items():
+            assert_close(array, expected[name], f"{name} in OpenCV")
+
+
+def has_float64(path):
+    """Anywhere but in an input, whose type is the observation space's."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    types = {one.type.tensor_type.elem_type for one in (*graph.value_info, *graph.output)}
+    return onnx.TensorProto.DOUBLE in types | {one.data_type for one in graph.initializer}

@@ -50,6 +50,7 @@ def make(name, env=None, **settings):
         "REINFORCE": {"n_steps": 16, "batch_size": 16},
         "ActorCritic": {"learning_rate": 5e-4},  # These two take a step for every sample.
         "AllActionsActorCritic": {"learning_rate": 5e-4},
+        "SAC": {"learning_starts": 16, "batch_size": 8},
         "A2C": {"n_steps": 16},
         "TRPO": {"n_steps": 64, "batch_size": 32, "n_critic_updates": 3, "cg_max_steps": 5},
         "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},

@@ -133,8 +133,8 @@ class Config:
         nature = self.torch_class is None or self.torch_class.__name__ == "NatureCNN"
         if self.linear or (self.named("Cnn") and nature):
             options["net_arch"] = {"pi": [], "vf": []}
-        elif self.named("Set"):
-            options["net_arch"] = {"pi": [int(__import__("os").environ.get("SA", 32))], "vf": [64]}
+        elif self.named("Set") or self.named("Sequence"):
+            options["net_arch"] = {"pi": [32], "vf": [64]}
         return options | {"share_features_extractor": self.ONE_OBJECTIVE}
 
     def _check_policy(self, options: Any) -> None:

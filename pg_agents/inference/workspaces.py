@@ -19,7 +19,6 @@ from pg_agents.nn.one_hot import OneHot
 PIECE_VALUES, MOST_VALUES = 2**16, 2**21  # In a piece: usually, and with very long rows.
 BLOCK_WORK = 2**24  # In multiplications: about as long as it takes to start a thread.
 FEWEST_BLOCKS = 6
-WORK_PER_PIXEL = 100  # Roughly, for usual convolutions.
 
 Result = TypeVar("Result")
 Answer = Callable[["Workspace", int, int], Any]
@@ -81,8 +80,10 @@ class Workspaces:
         self.main, self._helpers = Workspace(model, random, False), list[Workspace]()
         self._job = PythonJob()
         layers = [one for one in model.policy.network.layers if not isinstance(one, OneHot)]
-        self._row_work = sum(math.prod(shape) for one in layers for shape in one.stored_shapes)
-        self._row_work += WORK_PER_PIXEL * model.observations.layout.pixels
+        self._row_work = sum(
+            one.positions * math.prod(shape) for one in layers for shape in one.stored_shapes
+        )
+        self._row_work *= not model.config.uses_torch  # It has threads of its own.
 
     def share(
         self, size: int, work: Callable[[Workspace, range], Result], draws: bool = False

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,15 +21,19 @@ from pg_agents.spaces.observations import Observations
 def from_sb3_parameters(given: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
     """Parameters that are not SB3's come back as they are."""
     weights = given.get("policy", {})
-    head = weights.get("action_net.weight") if isinstance(weights, Mapping) else None
+    head = (
+        weights.get("action_net.weight", weights.get("actor.mu.weight"))
+        if isinstance(weights, Mapping)
+        else None
+    )
     if not hasattr(head, "data_ptr"):
         return given
     # The optimiser's state is in torch's own format.
-    result = Parameters({name: one for name, one in given.items() if name != "policy.optimizer"})
+    result = Parameters({name: one for name, one in given.items() if "optimizer" not in name})
     space: Any = model.observations.space
     result["policy"] = as_ours(weights, model, is_image(space) and np.argmin(space.shape) != 0)
     result.meaning = {"layer_norm": False} | (
-        {"distribution": "Gaussian"} if model.kind.BOUNDED else {}
+        {"distribution": "Gaussian"} if model.kind.BOUNDED and "log_std" in weights else {}
     )
     if (policy := _live_policy(head)) is not None:
         result.meaning |= _meaning(policy, model)
@@ -49,6 +54,7 @@ def as_ours(tensors: Mapping[str, Any], model: Model, transposed: bool) -> Named
         for name, one in tensors.items()
         if not name.startswith(repeats)
     }
+    arrays = _from_sac(arrays, model) if "critic_target" in model.optimisers else arrays
     if transposed and is_image(space) and not model.observations.layout.images:
         shape: Any = space.shape
         order = np.arange(math.prod(shape)).reshape(np.roll(shape, 1)).transpose(1, 2, 0).ravel()
@@ -58,8 +64,28 @@ def as_ours(tensors: Mapping[str, Any], model: Model, transposed: bool) -> Named
     return arrays
 
 
+def _from_sac(arrays: Named, model: Model) -> Named:
+    """SB3 has a last layer for the means and another for the deviations, where we have one."""
+    for kind in {"weight", "bias"} & {name.removeprefix("actor.mu.") for name in arrays}:
+        parts = [arrays.pop(f"actor.{head}.{kind}") for head in ("mu", "log_std")]
+        arrays[f"action_net.{kind}"] = np.concatenate(parts)
+    last = 2 * len(model.options["net_arch"]["vf"])
+    renamings = {
+        r"actor\.latent_pi": "mlp_extractor.policy_net",
+        r"actor\.(features_extractor)": r"pi_\1",
+        r"critic\.(features_extractor)": r"vf_\1",
+        rf"(critic\w*\.qf\d+)\.{last}(?=\.)": r"\1",
+        r"(critic\w*\.qf\d+\.\d+)": r"mlp_extractor.\1",
+    }
+    for theirs, ours in renamings.items():
+        arrays = {re.sub(f"^{theirs}", ours, name): one for name, one in arrays.items()}
+    return arrays
+
+
 def _first_matrices(model: Model) -> Iterator[str]:
     """The names of the weights that multiply the observation itself."""
+    if "critic_target" in model.optimisers:
+        raise ValueError("SB3 has moved this image's channels, so SAC needs it as CnnPolicy")
     for optimiser in model.optimisers.values():
         network = optimiser.network
         if not isinstance(network, Branch):

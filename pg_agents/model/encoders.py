@@ -1,7 +1,6 @@
 """The first layers of each named policy, which read the observation. Weights have SB3's names."""
 
 import math
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,8 +22,10 @@ from pg_agents.nn.pooling import Pool
 from pg_agents.spaces.actions import Actions
 from pg_agents.spaces.observations import Leaf, Observations
 
-ROW_WIDTH = int(os.environ.get("RW", 32))  # Of what a set or a sequence makes of each row.
-PATTERN_LENGTH = 5
+ROW_WIDTH = 32  # Of what a set makes of each row.
+# The channels and the length of a sequence's filters. Many long ones would fit noise.
+FILTERS = {"short": (32, 5), "long": (4, 12)}
+OVER_TIME = "max", "recent max", "max", "recent mean"
 
 
 def hidden(dense: Layer, options: Mapping[str, Any], activation: str = "") -> list[Layer]:
@@ -102,9 +103,7 @@ class Encoders:
         name += f"extractors.{'.'.join(map(str, leaf.path))}." if leaf.path else ""
         specs = encoder_of(self.config, leaf.path)
         if self.is_sequence and leaf in self.tables:
-            chain = self._encoded(leaf, specs or _patterns(leaf.space.shape[0]), name)
-            chain.add(*[Pool("max", "recent max", "mean", "recent mean")] * (len(chain.shape) > 1))
-            return [chain, self.observations.places(leaf)[-1]]
+            return self._sequence(leaf, specs, name)
         if self.is_set and leaf in self.tables:
             chain = self._rows(leaf, name, [])
             chain.add(Pool("mean", "max"))
@@ -112,7 +111,7 @@ class Encoders:
         if specs:
             return [self._encoded(leaf, specs, name)]
         return [
-            self._image(leaf, name) if leaf.path in self.images else self.observations.places(leaf)
+            self.image(leaf, name) if leaf.path in self.images else self.observations.places(leaf)
         ]
 
     def _encoded(self, leaf: Leaf, specs: list[Any], name: str, beside: Any = None) -> Chain:
@@ -131,7 +130,7 @@ class Encoders:
             ) from None
         return chain
 
-    def _image(self, leaf: Leaf, name: str) -> Chain:
+    def image(self, leaf: Leaf, name: str) -> Chain:
         specs: list[layers.Spec] = []
         for sizes in self.convolutions(leaf):
             specs += layers.Conv2d(*sizes), layers.Activation("relu")
@@ -148,6 +147,23 @@ class Encoders:
 
     def convolutions(self, leaf: Leaf) -> list[Any]:
         return self.options["conv"] or suited_to(self.images[leaf.path][0].order.shape)
+
+    def _sequence(self, leaf: Leaf, specs: Any, name: str) -> list[Any]:
+        """Patterns, pooled over the window and over its recent part, and the last row as it is."""
+        longest, relu = math.ceil(leaf.space.shape[0] / 2), layers.Activation("relu")
+        lists = (
+            {"": specs}
+            if specs
+            else {
+                f"{key}.": [layers.Conv1d(channels, min(length, longest)), relu]
+                for key, (channels, length) in FILTERS.items()
+            }
+        )
+        chains = [self._encoded(leaf, one, name + key) for key, one in lists.items()]
+        for chain in chains:
+            if len(chain.shape) > 1:
+                chain.add(Pool(*OVER_TIME))
+        return [*chains, self.observations.places(leaf)[-1]]
 
     def _set(self, name: str, action: np.ndarray) -> Chain:
         main = self.scored or self.tables[0]
@@ -174,15 +190,6 @@ class Encoders:
         _, *after = hidden(chain[-1], self.options)
         chain.add(*after, *hidden(Dense(width, f"{name}rows."), self.options))
         return chain
-
-
-def _patterns(rows: int) -> list[layers.Spec]:
-    """Two convolutions, whose last outputs read the last rows."""
-    first = min(PATTERN_LENGTH, math.ceil(rows / 2))
-    relu, second = layers.Activation("relu"), min(int(os.environ.get("K2", 3)), rows - first + 1)
-    return [layers.Conv1d(ROW_WIDTH, first), relu, layers.Conv1d(ROW_WIDTH, second), relu][
-        : int(os.environ.get("NL", 4))
-    ]
 
 
 def _slots(space: Any) -> int | None:

@@ -8,6 +8,7 @@ import numpy as np
 from pg_agents.config.base import Config
 from pg_agents.model.encoders import Encoders, hidden
 from pg_agents.nn.chain import Chain, join
+from pg_agents.nn.convolution import Convolution
 from pg_agents.nn.dense import Dense, Head
 from pg_agents.nn.inputs import GAP, Gather
 from pg_agents.nn.joining import Add, Fork, Insert, Tap
@@ -20,6 +21,8 @@ from pg_agents.nn.pooling import Pool
 from pg_agents.spaces.actions import Actions
 
 SB3_NAMES = {"policy": ("policy_net", "action_net"), "critic": ("value_net", "value_net")}
+
+FILTER_GAIN = 0.3  # What a sequence's filters learn must soon outweigh their random start.
 
 
 def lstm_widths(config: Config, of_policy: bool) -> list[int]:
@@ -144,6 +147,8 @@ def first_weights(
             layer.initialise(public, rng, orthogonal, last_gain if is_head(layer) else math.sqrt(2))
         if config.normalize and isinstance(layer, LSTM):
             layer.strengthen(public, rng)
+        if config.named("Sequence") and isinstance(layer, Convolution):
+            public["weight"] *= FILTER_GAIN
         is_first = layer.reads_features or isinstance(below, Gather | Fork | Tap)
         if isinstance(above, LayerNorm) and is_first and "bias" in public:
             # Normalising hides the size of an input, unless there is a bias to compare it with.

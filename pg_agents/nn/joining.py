@@ -38,6 +38,7 @@ class Fork(Passive):
         for i in range(rows):
             add_row(self.d_inputs, i, self.d_outputs, i)
             add_row(self.d_inputs, i, self.d_tapped, i)
+        zero_rows(self.d_outputs, rows)  # The next layer may be an `Input`, which never sets it.
         zero_rows(self.d_tapped, rows + TILE)  # A product fills whole tiles.
 
     def jvp(self, rows: int, direction: Gradient) -> None:

@@ -17,7 +17,7 @@ from pg_agents.errors import CheckpointError
 from pg_agents.model.parameters import set_parameters
 from pg_agents.sources.recipe import EnvRecipe
 from pg_agents.storage import file as checkpoint
-from pg_agents.storage import state
+from pg_agents.storage import policies, state
 from pg_agents.storage.envs import pickle_env, unpickle_env
 from pg_agents.storage.file import File
 from pg_agents.storage.migrations import Arrays, Header
@@ -110,7 +110,8 @@ def _save(
         if name not in own and name not in _NEVER_SAVED:
             raise ValueError(f"{name!r} cannot be excluded: only attributes of your own can be")
         own.pop(name, None)
-    values = arrays["values"] = {}
+    policies.set_aside(header, arrays)
+    values = arrays["values"]
     own_update = _has_own_update(type(agent))
     header |= {
         "pg_agents_version": __version__,
@@ -158,11 +159,12 @@ def _class_for(cls: Any, header: Header) -> Any:
     return cls._built_in[name]
 
 
-def _restore(cls: Any, header: Header, arrays: Arrays, overrides: Mapping[str, Any]) -> Any:
+def _restore(cls: Any, header: Header, arrays: Arrays, overrides: dict[str, Any]) -> Any:
     cls, values = _class_for(cls, header), arrays.get("values", {})
     built_in, known = _built_in(cls), cls.Config.settings()
     given: Any = dict.fromkeys(cls.Config.mechanisms().values(), 0)  # One that is newer is off.
-    given |= state.saved_settings(header, arrays)
+    policies.put_back(header, arrays, overrides)
+    given |= state.saved_settings(header, arrays) | {"device": overrides["device"]}
     # Today's defaults must not stand in for what the agent was trained with.
     missing = built_in.Config.settings().keys() - given.keys()
     if missing := missing or built_in.Config.POLICY_KWARGS.keys() - given["policy_kwargs"].keys():
@@ -213,9 +215,10 @@ def load_as(
     """
     with checkpoint.opened(path) as file:
         name = getattr(file, "name", "the file")
+        changes = {**(custom_objects or {}), **overrides, "device": device}
         try:
             header, arrays = checkpoint.read(file)
-            agent = _restore(cls, header, arrays, {**(custom_objects or {}), **overrides})
+            agent = _restore(cls, header, arrays, changes)
         except (ValueError, MemoryError) as error:
             raise CheckpointError(f"cannot load {name}: {error}") from error
         except Exception as error:  # zipfile, zlib and NumPy each report damage in several ways.
@@ -227,9 +230,8 @@ def load_as(
         )
     known = vars(agent).keys() - _PARTS
     refuse_unknown(overrides, known, f"{type(agent).__name__}.load")
-    changes = {key: value for key, value in (custom_objects or {}).items() if key in known}
-    for key, value in (changes | overrides | {"device": device}).items():
-        if not ((key == "seed" and value is None) or key in header["unsaved"]):
+    for key, value in changes.items():
+        if key in known and not ((key == "seed" and value is None) or key in header["unsaved"]):
             setattr(agent, key, value)
     if env is not None:
         try:
@@ -244,7 +246,8 @@ def load_parameters(agent: Saveable, path: File, exact_match: bool) -> None:
     any_kind = agent._built_in["Agent"]
     new_algorithm = _built_in(type(agent)) is any_kind
     with checkpoint.opened(path) as file:
-        saved = load_as(type(agent) if new_algorithm else any_kind, file)
+        kind, code = type(agent) if new_algorithm else any_kind, _code_of(agent._trainer.config)
+        saved = load_as(kind, file, device="cpu", **code)
         name = getattr(file, "name", "the file")
     try:
         if saved._trainer.built is None:
@@ -264,8 +267,19 @@ def _reduce(agent: Saveable, sampled: bool) -> tuple[Any, ...]:
         if not (isinstance(value := getattr(config, name), Asked) or _is_plain(value))
     }
     _save(agent, saved := io.BytesIO(), [*own, *settings], sampled, env_text=True)
+    settings |= _code_of(config) | {"device": config.device}
     env = pickle_env(agent._env_slot.env, agent)
     return _rebuild, (type(agent), saved.getvalue(), env, settings), own
+
+
+def _code_of(config: Config) -> dict[str, Any]:
+    """What `load` needs to be given for an agent like this one."""
+    if not config.torch_class:
+        return {}
+    options = {key: one for key, one in config.policy_kwargs.items() if key in policies.USERS_OWN}
+    return {"policy_kwargs": options} | (
+        {} if isinstance(config.policy, str) else {"policy": config.policy}
+    )
 
 
 def _is_plain(value: Any) -> bool:

@@ -8,7 +8,17 @@ import gymnasium as gym
 import numpy as np
 import onnx
 import pytest
-from exported import Noise, assert_close, by_name, observations, run, run_in_opencv
+from exported import (
+    Noise,
+    answers,
+    assert_close,
+    by_name,
+    check,
+    has_float64,
+    observations,
+    run,
+    run_in_opencv,
+)
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
@@ -49,42 +59,6 @@ def run_apart(path, inputs):
     np.savez(path.with_name("inputs.npz"), **inputs)
     subprocess.run([sys.executable, "-c", APART], cwd=path.parent, check=True)
     return dict(np.load(path.with_name("outputs.npz")))
-
-
-def answers(agent, obs, masks=None, state=None):
-    """What the file should give, apart from the value and the state."""
-    space = agent.action_space
-    action, _ = agent.predict(obs, state, deterministic=True, action_masks=masks)
-    expected = by_name("action", space, action)
-    for suffix, part in by_name("", space, agent.distribution(obs, masks, state)).items():
-        expected |= {name + suffix: array for name, array in vars(part).items()}
-    return expected
-
-
-def check(agent, path, obs, masks=None, raw=None, runner=run, wide=False):
-    agent.export(path)
-    onnx.checker.check_model(path, full_check=True)
-    inputs = by_name("obs", agent.observation_space, obs if raw is None else raw)
-    inputs |= {} if masks is None else {"action_masks": masks}
-    found = runner(path, inputs)
-    expected = answers(agent, obs, masks)
-    if getattr(agent, "baseline", True):
-        expected["value"] = agent.value(obs, masks)
-    assert found.keys() == expected.keys()
-    for name, array in expected.items():
-        assert_close(found[name], array, name)
-        assert found[name].dtype == array.dtype or not name.startswith("action")
-    assert has_float64(path) == wide
-    if not wide:
-        for name, array in run_in_opencv(path, inputs, found).items():
-            assert_close(array, expected[name], f"{name} in OpenCV")
-
-
-def has_float64(path):
-    """Anywhere but in an input, whose type is the observation space's."""
-    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
-    types = {one.type.tensor_type.elem_type for one in (*graph.value_info, *graph.output)}
-    return onnx.TensorProto.DOUBLE in types | {one.data_type for one in graph.initializer}
 
 
 def shaken(agent):

@@ -22,20 +22,45 @@ def take_weights(model: Model, policy: Any, transposed: bool) -> None:
     """With the optimiser's state. Weights that it has never moved have none, as TRPO's policy."""
     tensors = dict(policy.named_parameters(remove_duplicate=False))
     try:
-        set_parameters(model, {"policy": as_ours(tensors, model, transposed)}, exact_match=True)
+        weights = as_ours(policy.state_dict(), model, transposed)
+        set_parameters(model, {"policy": weights}, exact_match=True)
     except ValueError as error:
         refuse(f"this network: {error}")
-    states = {name: policy.optimizer.state.get(tensor, {}) for name, tensor in tensors.items()}
+    owners = [policy.actor, policy.critic] if hasattr(policy, "actor") else [policy]
+    known = {tensor: state for one in owners for tensor, state in one.optimizer.state.items()}
+    states = {name: known.get(tensor, {}) for name, tensor in tensors.items()}
+    steps = max((int(state.get("step", 0)) for state in states.values()), default=0)
     averages = get_parameters(model)["optimizer"]
     for theirs, (ours, sign) in _AVERAGES.items():
         found = {name: state[theirs] for name, state in states.items() if theirs in state}
         arrays = as_ours(found, model, transposed)
-        for role, one in model.optimisers.items() if found else ():
+        for role, one in [
+            pair for pair in model.optimisers.items() if found and pair[1].rule.moments
+        ]:
             for name, view in named_weights(one.network, averages[f"{role}.{ours}"]).items():
                 if name in arrays:
                     view[...] = sign * arrays[name]
-                    averages[f"{role}.steps"][...] = int(states[name]["step"])
+                    averages[f"{role}.steps"][...] = steps
     set_parameters(model, {"optimizer": averages}, exact_match=False)
+
+
+def frozen_names(model: Model, policy: Any) -> list[str]:
+    still = {name: one for name, one in policy.named_parameters() if not one.requires_grad}
+    return list(as_ours(still, model, False))
+
+
+def take_temperature(model: Model, sac: Any) -> None:
+    if sac.log_ent_coef is not None:
+        temperature: Any = model.parts["temperature"]
+        temperature.log, state = (
+            sac.log_ent_coef.item(),
+            sac.ent_coef_optimizer.state[sac.log_ent_coef],
+        )
+        temperature.adam.steps = int(state.get("step", 0))
+        for theirs in state.keys() & _AVERAGES.keys():
+            getattr(temperature, _AVERAGES[theirs][0])[:] = (
+                _AVERAGES[theirs][1] * state[theirs].item()
+            )
 
 
 def take_statistics(model: Model, normalizer: Any) -> None:

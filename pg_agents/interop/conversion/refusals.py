@@ -15,6 +15,7 @@ _MODULES = {
     *("Sequential", "ModuleDict", "Flatten", "Linear", "Conv2d", "LSTM"),
     *_ACTIVATIONS,
 }
+_MODULES |= {"Actor", "ContinuousCritic"}
 _ACTING_OR_LEARNING = {"predict", "train", "collect_rollouts"}
 
 
@@ -45,6 +46,16 @@ def _overridden(instance: Any) -> set[str]:
     return replaced - {"__init__"}
 
 
+def actor_of(policy: Any) -> Any:
+    """SAC's policy holds an actor and critics, where the others are one network."""
+    return getattr(policy, "actor", policy)
+
+
+def has_own_extractor(policy: Any) -> bool:
+    """Otherwise it is one of SB3's, which our own layers can stand in for."""
+    return _package(policy.features_extractor_class) not in _SB3
+
+
 def refuse_custom_parts(model: Any) -> None:
     policy = model.policy
     if methods := _overridden(model) & _ACTING_OR_LEARNING:
@@ -53,19 +64,18 @@ def refuse_custom_parts(model: Any) -> None:
         refuse(f"the policy {type(policy).__name__}, which has its own {min(methods)}")
     for place, module in list(policy.named_modules())[1:]:
         kind = type(module)
+        if has_own_extractor(policy) and "features_extractor" in place:
+            continue
         if kind.__name__ not in _MODULES or _package(kind) not in (*_SB3, "torch"):
             if kind is policy.activation_fn:
                 refuse(f"activation_fn={kind.__name__}: only those of torch.nn in {_ACTIVATIONS}")
-            what = "feature extractor" if place.endswith("features_extractor") else "layer"
-            refuse(f"the custom {what} {kind.__name__}")
+            refuse(f"the custom layer {kind.__name__}")
         if kind.__name__ in _ACTIVATIONS and repr(module) != repr(kind()):
             refuse(f"the activation {module}: only {kind()} is supported")
-    for what, part in ("distribution", policy.action_dist), ("buffer", model.rollout_buffer):
+    buffer = getattr(model, "rollout_buffer", None) or model.replay_buffer
+    for what, part in ("distribution", actor_of(policy).action_dist), ("buffer", buffer):
         if type(part) is not stock_class(part):
             refuse(f"the custom {what} {type(part).__name__}")
-    for name, weights in policy.named_parameters():
-        if not weights.requires_grad:
-            refuse(f"the frozen weights {name}")
 
 
 def refuse_starts(model: Any) -> None:

@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from pg_agents.interop.conversion.learnt import take_statistics, take_weights
+from pg_agents.interop.conversion.learnt import (
+    frozen_names,
+    take_statistics,
+    take_temperature,
+    take_weights,
+)
 from pg_agents.interop.conversion.refusals import (
+    has_own_extractor,
     refuse,
     refuse_custom_parts,
     refuse_starts,
@@ -46,9 +52,13 @@ class Conversion:
         model = self.model
         trainer.build(Observations(self.space), Actions(model.action_space), initialise=False)
         images = {image.path for image in trainer.model.observations.layout.images}
-        if odd := images ^ convolved(model.policy).keys():
+        if not has_own_extractor(model.policy) and (odd := images ^ convolved(model.policy).keys()):
             refuse(f"a policy that convolves some grids and flattens others: see {min(odd)}")
         take_weights(trainer.model, model.policy, bool(self.transposed))
+        frozen = frozen_names(trainer.model, model.policy)
+        trainer.configure(trainer.config.changed("frozen", frozen))
+        if "temperature" in trainer.model.parts:
+            take_temperature(trainer.model, model)
         trainer.counts.restart(trainer.counts.history, model.num_timesteps)
         trainer.updates = model._n_updates
         if self.normalizer is not None:

@@ -135,7 +135,8 @@ class Networks:
     def module(self, layer: Any, weights: Named, x: Value | None) -> Value:
         inputs = self.inputs
         given = {"dense": inputs.dense, "indices": inputs.indices}
-        given |= {f"image{index}": image for index, image in enumerate(inputs.images)}
+        for index, (_, scale) in enumerate(layer.scales):
+            given[f"image{index}"] = inputs.images[inputs.model.pixel_ranges.index(scale)]
         return self.graph.include(layer.as_onnx(list(given), OPSET), given)
 
     def lstm(self, layer: LSTM, weights: Named, x: Value) -> Value:
