@@ -19,6 +19,7 @@ AGENTS = (
 _NAMES = {
     "algorithms": "Agent CustomAgent Episode MaskablePPO RecurrentPPO from_sb3 load",
     "analysis.compare": "compare",
+    "analysis.diagnosis": "diagnose",
     "analysis.evaluate": "evaluate",
     "analysis.plots": "plot_learning_curves",
     "envs.features": "FourierBasis TileCoding",
@@ -31,11 +32,13 @@ _NAMES = {
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 _HOMES |= dict.fromkeys(AGENTS, "algorithms")
-__all__ = [*_HOMES, "exact"]  # noqa: F405
+_MODULES = "callbacks", "exact"
+__all__ = [*_HOMES, *_MODULES]
 
 if TYPE_CHECKING:
     from pg_agents.algorithms import *  # noqa: F403
     from pg_agents.analysis.compare import compare as compare
+    from pg_agents.analysis.diagnosis import diagnose as diagnose
     from pg_agents.analysis.evaluate import evaluate as evaluate
     from pg_agents.analysis.plots import plot_learning_curves as plot_learning_curves
     from pg_agents.envs.features import FourierBasis as FourierBasis
@@ -50,8 +53,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name == "exact":
-        return importlib.import_module("pg_agents.exact")
+    if name in _MODULES:
+        return importlib.import_module(f"pg_agents.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'pg_agents' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"pg_agents.{_HOMES[name]}"), name)

@@ -22,6 +22,7 @@ from pg_agents.config.keywords import steps_may_come_first
 from pg_agents.config.policy import POLICY_NAMES
 from pg_agents.config.schedule import Line
 from pg_agents.errors import NoCritic, NoEnvironment
+from pg_agents.inference.snapshot import Snapshot
 from pg_agents.interop import sb3
 from pg_agents.interop.callbacks import Callbacks
 from pg_agents.interop.conversion.sb3_model import Conversion
@@ -159,13 +160,8 @@ class Agent(saving.Saveable):
             parts = self._trainer, self._env_slot, self._logs
             run = Run(self, *parts, callbacks, interval, afresh, progress_bar)
             run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})
-        if run.wasted_steps:
-            warnings.warn(
-                f"nothing was learnt: no episode ended in {run.wasted_steps:,} steps, and this "
-                "agent learns only from whole episodes. Give it more steps, or the env a time "
-                "limit",
-                stacklevel=3,
-            )
+        if waste := run.waste():
+            warnings.warn(waste, stacklevel=3)
         return self
 
     def act(self, obs: Any, action_masks: Any = None) -> Any:
@@ -239,6 +235,11 @@ class Agent(saving.Saveable):
         """The critic's estimate, in the env's reward units, for one observation or a batch."""
         self._critic()
         return self._trainer.predictor.value(obs, action_masks, state, episode_start)
+
+    def snapshot(self) -> Snapshot:
+        """A small frozen copy that only predicts, with no env, optimiser or history. It pickles."""
+        with self._trainer.turn_for("snapshot"):
+            return Snapshot.of(self._trainer.model, self._trainer.random["predict"])
 
     # The gradient's parts. Each takes one observation or a batch, in the env's units.
 

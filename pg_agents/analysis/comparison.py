@@ -4,14 +4,14 @@ import csv
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pg_agents.analysis.html_table import html_table
 from pg_agents.analysis.plots import add_to_legend, as_label, plot_learning_curves
 from pg_agents.analysis.runs import Failure, RunResult
 from pg_agents.extras import require
@@ -20,8 +20,8 @@ from pg_agents.files import replacing
 RESAMPLES = 10_000
 # Only what would act in Markdown, since the same text is read in terminals: not "a_b" or "[a]".
 _MARKUP = re.compile(r"[\\|`*~$]|[<&](?=\S)|(?<=\])[(:\[]|(?<![^\W_])_")
-_SPEEDS = "steps_to_threshold", "seconds_to_threshold", "steps_per_second"
-_FIGURES = *_SPEEDS, "steps", "train_seconds", "setup_seconds"
+_REACHED = "steps_to_threshold", "seconds_to_threshold"
+_COSTS = "steps", "train_seconds", "setup_seconds"
 _X_AXES = {"steps": "timesteps", "seconds": "seconds"}  # Each label's field of a run.
 
 
@@ -58,6 +58,20 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _as_text(text: str) -> str:
     printable = "".join(character if character.isprintable() else " " for character in text)
     return _MARKUP.sub(r"\\\g<0>", printable)
+
+
+def html_table(rows: Sequence[Mapping[str, str]], notes: Iterable[str] = ()) -> str:
+    """The keys are the header. Every cell and note stays text, whatever it holds."""
+    header = _each("th", rows[0])
+    body = "".join(f"<tr>{_each('td', row.values())}</tr>" for row in rows)
+    table = f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
+    below = f"<ul>{listed}</ul>" if (listed := _each("li", notes)) else ""
+    # The classes keep a name between dollar signs from being set as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{below}</div>'
+
+
+def _each(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
 
 def _csv_cell(value: Any) -> Any:
@@ -99,50 +113,43 @@ class Comparison:
         return [run for run in self.runs if run.name == name]
 
     def _baselines(self) -> list[str]:
-        untrained = {run.name for run in self.runs} - {run.name for run in self.runs if run.steps}
+        untrained = {run.name for run in self.runs if not run.steps}
         return [name for name in self.names if name in untrained]
 
-    def _figures(self, run: RunResult) -> dict[str, float]:
-        if not run.steps:  # A baseline.
-            return dict(zip(_FIGURES, (*[math.nan] * 3, 0, 0.0, run.setup_seconds), strict=True))
-        threshold = self.threshold
-        reached = (math.nan,) * 2 if threshold is None else run.reached(threshold, self.window)
-        values = run.steps / run.train_seconds, run.steps, run.train_seconds, run.setup_seconds
-        return dict(zip(_FIGURES, (*reached, *values), strict=True))
+    def _figures(self, run: RunResult | None) -> dict[str, float]:
+        """NaN for those that a baseline or a failed run lacks."""
+        infos = [f"info/{key}" for one in self.runs[:1] for key in one.infos]
+        keys = "final_return", *_REACHED, "steps_per_second", *_COSTS, *infos
+        figures = {key: getattr(run, key, math.nan) for key in keys}
+        figures.update(zip(infos, run.infos.values() if run else (), strict=False))
+        if run and run.steps:
+            figures["steps_per_second"] = run.steps / run.train_seconds
+            if self.threshold is not None:
+                figures.update(zip(_REACHED, run.reached(self.threshold, self.window), strict=True))
+        return figures
 
     def summary(self) -> list[dict[str, Any]]:
-        """A row for each agent. Steps and seconds are medians over the seeds."""
+        """A row for each agent. Apart from the final return, figures are medians over the seeds."""
         rows = []
         for name in self.names:
             runs = self._runs_of(name)
-            finals = np.array([run.final_return for run in runs] or [math.nan])
-            figures = [*map(self._figures, runs)] or [dict.fromkeys(_FIGURES, math.nan)]
-            low, high = bootstrap_interval(finals)
-            rows.append(
-                {
-                    "agent": name,
-                    "runs": len(runs),
-                    "failed": len(self.seeds) - len(runs),
-                    "final_return": float(interquartile_mean(finals)),
-                    "final_return_low": low,
-                    "final_return_high": high,
-                    "reached": sum(math.isfinite(one["steps_to_threshold"]) for one in figures),
-                }
-                | {key: float(np.median([one[key] for one in figures])) for key in _FIGURES}
-            )
+            figures = [*map(self._figures, runs)] or [self._figures(None)]
+            columns = {key: np.array([one[key] for one in figures]) for key in figures[0]}
+            finals = columns.pop("final_return")
+            row = {"agent": name, "runs": len(runs), "failed": len(self.seeds) - len(runs)}
+            row["final_return"] = float(interquartile_mean(finals))
+            row["final_return_low"], row["final_return_high"] = bootstrap_interval(finals)
+            row["reached"] = int(np.isfinite(columns["steps_to_threshold"]).sum())
+            rows.append(row | {key: float(np.median(one)) for key, one in columns.items()})
         return rows
 
     def per_run(self) -> list[dict[str, Any]]:
         """A row for each run, the failed ones last."""
-        blank = dict.fromkeys(("final_return", *_FIGURES), math.nan)
+        outcomes: list[Any] = [(run, self._figures(run), "") for run in self.runs]
+        outcomes += [(one, self._figures(None), one.error) for one in self.failures]
         return [
-            {"agent": run.name, "seed": run.seed, "final_return": run.final_return}
-            | self._figures(run)
-            | {"error": ""}
-            for run in self.runs
-        ] + [
-            {"agent": failure.name, "seed": failure.seed, **blank, "error": failure.error}
-            for failure in self.failures
+            {"agent": one.name, "seed": one.seed, **figures, "error": error}
+            for one, figures, error in outcomes
         ]
 
     def table(self) -> str:
@@ -151,10 +158,7 @@ class Comparison:
         table = markdown_table(list(rows[0]), [list(row.values()) for row in rows])
         return "\n".join([table, "", *(f"- {_as_text(note)}" for note in self._notes())])
 
-    __repr__ = table
-
-    def _repr_markdown_(self) -> str:
-        return self.table()
+    __repr__ = _repr_markdown_ = table
 
     def _repr_html_(self) -> str:
         return html_table([self._cells(row) for row in self.summary()], self._notes())
@@ -166,7 +170,7 @@ class Comparison:
             "runs": f"{row['runs']}/{len(self.seeds)}",
             "final return": figure(row["final_return"]),
             "95% interval": "-" if math.isnan(low) else f"{figure(low)} to {figure(high)}",
-        }
+        } | {key[5:]: figure(value) for key, value in row.items() if key.startswith("info/")}
         if self.threshold is not None:
             reached = "-" if row["steps"] == 0 else f"{row['reached']}/{row['runs']}"
             cells[f"reached {self.threshold:g}"] = reached
@@ -205,15 +209,11 @@ class Comparison:
 
     def to_csv(self, path: str | os.PathLike[str], per_run: bool = False) -> None:
         """Write `summary`, or else `per_run`. A figure that does not exist is left empty."""
-        rows = self.per_run() if per_run else self.summary()
-        with (
-            replacing(Path(path).expanduser()) as file,
-            file.open("w", newline="", encoding="utf-8") as stream,
-        ):
+        path, rows = Path(path).expanduser(), self.per_run() if per_run else self.summary()
+        cells = [list(rows[0]), *([_csv_cell(value) for value in row.values()] for row in rows)]
+        with replacing(path) as new, new.open("w", newline="", encoding="utf-8") as file:
             # Quoted, so that no part of a name starts a cell where ";" is taken as the separator.
-            csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows(
-                [list(rows[0]), *([_csv_cell(value) for value in row.values()] for row in rows)]
-            )
+            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the training returns against steps and against seconds. Returns the two axes.
@@ -229,10 +229,7 @@ class Comparison:
             pyplot = require("matplotlib.pyplot", "viz")
             _, axes = pyplot.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
         for ax, (label, key) in zip(axes, _X_AXES.items(), strict=True):
-            curves = {
-                name: [(getattr(run, key), run.returns) for run in runs]
-                for name, runs in groups.items()
-            }
+            curves = {name: [(vars(r)[key], r.returns) for r in groups[name]] for name in groups}
             for colour, (name, finals) in enumerate(levels.items(), len(curves)):
                 level = interquartile_mean(np.array(finals))
                 ax.axhline(level, color=f"C{colour}", linestyle="--", label=as_label(name))

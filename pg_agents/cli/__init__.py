@@ -11,13 +11,13 @@ from typing import Any
 
 import click
 import gymnasium as gym
+from click import echo
 from click.exceptions import Exit, NoArgsIsHelpError
 
 import pg_agents
 from pg_agents.cli.compare import compare
-from pg_agents.cli.export import export
-from pg_agents.cli.info import info
-from pg_agents.cli.play import evaluate, watch
+from pg_agents.cli.info import export, info
+from pg_agents.cli.play import diagnose, evaluate, watch
 from pg_agents.cli.train import train
 
 _SELF_EXPLAINING = (ValueError, TypeError, OSError, ImportError, RuntimeError, gym.error.Error)
@@ -76,15 +76,13 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _errors_on_one_line(ctx.params["debug"]), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
-            warnings.showwarning = lambda message, *_: click.echo(
-                f"Warning: {_one_line(message)}", err=True
-            )
+            warnings.showwarning = lambda text, *_: echo(f"Warning: {_one_line(text)}", err=True)
             return super().invoke(ctx)
 
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, watch, compare, info, export],
+    commands=[train, diagnose, evaluate, watch, compare, info, export],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(pg_agents.__version__, prog_name="pg-agents")

@@ -1,12 +1,39 @@
-"""``pg-agents info``."""
+"""``pg-agents info`` and ``pg-agents export``: the commands that need no env."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 import pg_agents
 
-RECENT_EPISODES = 20
+
+def recent_return(agent: Any) -> str:
+    last = agent.history.returns[-20:]
+    return f"{last.mean():.6g} over the last {len(last)} episodes" if len(last) else ""
+
+
+def check_free(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise click.ClickException(f"{path} exists. Choose another name, or add --force")
+
+
+@click.command(short_help="Write a saved agent's policy as an ONNX file.")
+@click.argument("file")
+@click.argument("out", required=False)
+@click.option("-f", "--force", "--overwrite", is_flag=True, help="Replace OUT if it exists.")
+def export(file: str, out: str | None, force: bool) -> None:
+    """Write the agent saved in FILE to OUT, an ONNX file that takes raw observations.
+
+    By default OUT is FILE with the suffix .onnx.
+    """
+    if out and out.endswith(("/", "\\")):
+        raise click.UsageError(f"OUT should name a file, such as {out}policy.onnx")
+    agent = pg_agents.load(file)
+    path = Path(out or f"{file.removesuffix('.zip')}.onnx").expanduser()
+    check_free(path, force)
+    agent.export(path)
+    click.echo(f"Saved {path}")
 
 
 @click.command(short_help="Describe a saved agent.")
@@ -27,7 +54,6 @@ def info(file: str) -> None:
 
 def _training(agent: Any, model: Any, recipe: Any) -> dict[str, Any]:
     sizes = [f"{one.network.size:,} in the {role}" for role, one in model.optimisers.items()]
-    recent = agent.history.returns[-RECENT_EPISODES:]
     facts = {
         "Env": agent.env_id or "one with no id",
         "Env keywords": ", ".join(f"{k}={v!r}" for k, v in (recipe.kwargs or {}).items()),
@@ -37,9 +63,8 @@ def _training(agent: Any, model: Any, recipe: Any) -> dict[str, Any]:
         "Actions": agent.action_space,
         "Weights": ", ".join(sizes),
         "Trained for": f"{agent.num_timesteps:,} steps, {len(agent.history):,} episodes",
+        "Mean return": recent_return(agent),
     }
-    if len(recent):
-        facts["Mean return"] = f"{recent.mean():.6g} over the last {len(recent)} episodes"
     return {name: value for name, value in facts.items() if str(value)}
 
 
@@ -59,10 +84,5 @@ def _shown(value: Any) -> Any:
 
 def _table(rows: dict[str, Any], indent: str = "") -> str:
     width = max(map(len, rows))
-    lines = (f"{indent}{name:{width}}  {_plain(value)}" for name, value in rows.items())
-    return "\n".join(lines)
-
-
-def _plain(value: Any) -> str:
-    """`value` as one line of text, without control characters."""
-    return "".join(filter(str.isprintable, " ".join(str(value).split())))
+    lines = [f"{indent}{name:{width}}  {' '.join(str(one).split())}" for name, one in rows.items()]
+    return "\n".join("".join(filter(str.isprintable, line)) for line in lines)

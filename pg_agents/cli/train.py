@@ -1,72 +1,45 @@
 """``pg-agents train``."""
 
 import contextlib
+import math
 import signal
 import time
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 import gymnasium as gym
+from click import UsageError, option
 
 import pg_agents
 from pg_agents.cli import naming
-from pg_agents.cli.info import RECENT_EPISODES
-from pg_agents.cli.tasks import new_task, saved_task
-from pg_agents.cli.values import Count
-from pg_agents.cli.wrappers import wrapper_option
-from pg_agents.files import check_writable, unused_name
+from pg_agents.cli.info import check_free, recent_return
+from pg_agents.cli.tasks import agent_options, env_options, task_of
+from pg_agents.cli.values import Count, command, seed_option
+from pg_agents.files import unused_name
+
+_ALGO_HELP = f"{', '.join(naming.ALGORITHMS)} or module:Class, with any :like-sb3 or :textbook."
 
 
-@click.command(short_help="Train an agent and save it.")
+@command("Train an agent and save it.")
 @click.argument("env_id", metavar="[ENV]", required=False)
-@click.option(
-    "--algo",
-    metavar="NAME",
-    help=f"{', '.join(naming.ALGORITHMS)}, or module:Class for your own. Add :like-sb3 to those up "
-    "to a2c, or :textbook to the others, for that preset.  [default: ppo]",
-)
-@naming.policy_option
-@naming.masks_option
-@click.option("--steps", "--timesteps", type=Count(), help="The budget.  [default: 100k]")
-@click.option(
-    "--episodes", type=Count(), help="A budget in episodes. With both, the first ends it."
-)
-@naming.set_option(help="An agent's setting, such as gamma=0.9 or net_arch=[32,32]. Repeatable.")
-@naming.env_arg_option
-@wrapper_option
-@naming.seed_option
-@click.option(
-    "--n-envs", type=Count(), help="Copies of the env.  [default: 1; without ENV, as saved]"
-)
-@click.option(
-    "--resume", metavar="FILE", help="Go on training a saved agent, by default on its env."
-)
-@click.option(
-    "-o", "--out", type=click.Path(dir_okay=False), default="agent.zip", help="Where to save."
-)
-@click.option("-f", "--force", "--overwrite", is_flag=True, help="Replace --out if it exists.")
-@click.option("--live", is_flag=True, help="Watch it learn, in a window.")
-@click.option("-q", "--quiet", is_flag=True, help="No progress bar.")
-def train(
-    env_id: str | None,
-    algo: str | None,
-    policy: str | None,
-    masks: bool,
-    steps: int | None,
-    episodes: int | None,
-    assignments: tuple[str, ...],
-    env_args: tuple[str, ...],
-    wrappers: tuple[str, ...],
-    seed: int | None,
-    n_envs: int | None,
-    resume: str | None,
-    out: str,
-    force: bool,
-    live: bool,
-    quiet: bool,
-) -> None:
+@option("--algo", metavar="NAME", help=f"{_ALGO_HELP}  [default: ppo]")
+@option("--steps", "--timesteps", type=Count(), help="The budget.  [default: 100k]")
+@option("--episodes", type=Count(), help="A budget in episodes. With both, the first ends it.")
+@agent_options
+@env_options
+@seed_option
+@option("--n-envs", type=Count(), help="Copies of the env.  [default: 1; without ENV, as saved]")
+@option("--resume", "file", metavar="FILE", help="Go on with a saved agent, by default on its env.")
+@option("-o", "--out", type=click.Path(dir_okay=False), default="agent.zip", help="Where to save.")
+@option("-f", "--force", "--overwrite", is_flag=True, help="Replace --out if it exists.")
+@option("--save-every", type=click.FloatRange(0), default=60, help="In seconds; 0 for never.")
+@option("--keep-best", is_flag=True, help="Also keep the best policy, as OUT-best.zip.")
+@option("--eval-every", type=Count(), default="10k", help="Steps between its evaluations.")
+@option("--live", is_flag=True, help="Watch it learn, in a window.")
+@option("-q", "--quiet", is_flag=True, help="No progress bar.")
+def train(typed: Any) -> None:
     """Train an agent on ENV and save it. Ctrl-C stops early, and still saves.
 
     ENV is a Gymnasium id, or module:id for an env that a module of yours registers.
@@ -77,75 +50,88 @@ def train(
       pg-agents train my_envs:Maze-v0 --out maze.zip
       pg-agents train --resume agent.zip --out longer.zip
     """
-    settings = naming.agent_settings(naming.shorthands(policy, masks) + assignments)
-    algorithm = naming.algorithm_name(algo or "ppo", naming.ALGORITHMS)
-    if resume:
-        agent, saved_n_envs = _resumed(resume, algo and algorithm, {"seed": seed} | settings)
-        task = saved_task(agent, resume, env_id, env_args, wrappers, env_option="")
-    elif env_id is None:
-        raise click.UsageError("name an ENV, such as CartPole-v1, or an agent to --resume")
-    else:
-        task = new_task(env_id, env_args, wrappers)
-        agent = naming.make_agent(algorithm, settings, None, seed)
+    from pg_agents.callbacks import REPLAY_SUFFIX, Checkpoint, KeepBest
+    from pg_agents.storage.file import checkpoint_path
+
+    if not typed.out or typed.out.endswith(("/", "\\")):
+        raise UsageError(f"--out should name a file, such as {typed.out}agent.zip")
+    path, file = checkpoint_path(typed.out), typed.file and checkpoint_path(typed.file)
+    settings = naming.agent_settings(typed.assignments, typed.policy, typed.masks)
+    agent, n_envs = _resumed(typed, settings, file == path) if file else (None, 1)
+    task, n_envs = task_of(typed, agent), typed.n_envs or (1 if typed.env_id else n_envs)
+    agent = agent or naming.make_agent(typed.algo or "ppo", settings, None, typed.seed)
     task.note_in(agent)
-    n_envs = n_envs or (1 if env_id else saved_n_envs)
-    with contextlib.ExitStack() as stack:
-        env = task.make() if n_envs == 1 else gym.vector.SyncVectorEnv([task.make] * n_envs)
-        stack.callback(env.close)
+    env = task.make() if n_envs == 1 else gym.vector.SyncVectorEnv([task.make] * n_envs)
+    with contextlib.closing(env), contextlib.ExitStack() as stack:
         agent.set_env(env)
-        path = _checked_path(out, force)
-        view = stack.enter_context(pg_agents.LiveView()) if live else None
-        first_step, began = agent.num_timesteps, time.perf_counter()
-        try:
-            with _handling(signal.default_int_handler):
-                agent.learn(
-                    total_timesteps=steps,
-                    total_episodes=episodes,
-                    callback=view,
-                    reset_num_timesteps=not resume,
-                    progress_bar=not quiet,
-                )
-        except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            if agent.num_timesteps > first_step and interrupted:
-                _save(agent, path if force else unused_name(path), "Interrupted", began)
-            elif agent.num_timesteps > first_step:
-                unfinished = path.with_stem(f"{path.stem}-unfinished")
-                _save(agent, unused_name(unfinished), "Failed", began)
-            elif interrupted:
-                click.echo("Interrupted before the first step, so nothing was saved", err=True)
-            raise
-        # Another run may have taken the name in the meantime.
-        _save(agent, path if force else unused_name(path), "Finished", began)
+        callbacks: list[Any] = [Checkpoint(path, seconds=typed.save_every or math.inf)]
+        if typed.keep_best:
+            eval_env = stack.enter_context(task.make())
+            best = KeepBest(path.with_stem(f"{path.stem}-best"), eval_env, typed.eval_every)
+            callbacks.append(best)
+        for one in callbacks:
+            check_free(one.path, typed.force)
+        callbacks.append(stack.enter_context(pg_agents.LiveView()) if typed.live else None)
+        if file and hasattr(agent, "load_replay_buffer"):
+            if (buffer := file.with_suffix(REPLAY_SUFFIX)).exists():
+                agent.load_replay_buffer(buffer)
+            else:
+                warnings.warn(f"there is no {buffer}, so the buffer starts empty", stacklevel=1)
+        _learn(agent, typed, callbacks)
+    if typed.keep_best:
+        click.echo(f"Saved {best.path}: {best.best_return:.6g} at step {best.best_step:,}")
 
 
-def _resumed(file: str, algorithm: str | None, settings: dict[str, Any]) -> tuple[Any, int]:
+def _resumed(typed: Any, settings: dict[str, Any], in_place: bool) -> tuple[Any, int]:
     """The agent and its number of envs. A user's class is imported only if ``--algo`` names it."""
     from pg_agents.agent import status_of
+    from pg_agents.interop.run import UNFINISHED
 
-    kind, preset = naming.agent_class(algorithm) if algorithm else (pg_agents, None)
-    if algorithm and (preset or algorithm in naming.ALGORITHMS):
-        raise click.UsageError(
-            "--resume keeps the saved algorithm, so --algo can only be your own module:Class"
-        )
-    status = status_of(agent := kind.load(file, **settings))
+    kind, preset = naming.agent_class(typed.algo) if typed.algo else (pg_agents, None)
+    if typed.algo and (preset or ":" not in typed.algo):
+        raise UsageError("--resume keeps the saved algorithm: --algo can only be module:Class")
+    status = status_of(agent := kind.load(typed.file, **{"seed": typed.seed} | settings))
     if own := status.missing_class:
-        raise click.UsageError(f"{file} learns by its own update: add --algo module:{own}")
+        raise UsageError(f"{typed.file} learns by its own update: add --algo module:{own}")
+    if (stopped := vars(agent).get(UNFINISHED)) is not None:
+        typed.force |= in_place  # A stopped run may go on in its own files.
+        left = (stopped[1] - (agent.num_timesteps, len(agent.history))).clip(0)
+        if not (typed.steps or typed.episodes):
+            typed.steps, typed.episodes = left
     return agent, status.n_envs
 
 
-def _checked_path(out: str, force: bool) -> Path:
-    from pg_agents.storage.file import checkpoint_path
+def _learn(agent: Any, typed: Any, callbacks: list[Any]) -> None:
+    """Save what was learnt, however the run ends. The first callback is the `Checkpoint`."""
+    saver, first_step, began = callbacks[0], agent.num_timesteps, time.perf_counter()
 
-    if not out or out.endswith(("/", "\\")):
-        raise click.UsageError(f"--out should name a file, such as {out}agent.zip")
-    path = checkpoint_path(out)
-    check_writable(path)
-    if path.exists() and not force:
-        raise click.ClickException(
-            f"{path} exists. Choose another --out, or replace it with --force"
-        )
-    return path
+    def save() -> None:
+        # Another run may have taken the name in the meantime. After one save it is ours.
+        saver.path, typed.force = saver.path if typed.force else unused_name(saver.path), True
+        with _handling(signal.SIG_IGN):  # A second Ctrl-C must not lose the agent.
+            saver.save()
+
+    def report(outcome: str) -> None:
+        when = f"at step {agent.num_timesteps:,}, after {time.perf_counter() - began:.1f} s."
+        mean = f" Mean return {recent_return(agent)}." if len(agent.history) else ""
+        click.echo(f"{outcome} {when}{mean}\nSaved {saver.path}")
+
+    saver.action = save
+    options: Any = {"reset_num_timesteps": not typed.file, "progress_bar": not typed.quiet}
+    options["callback"] = callbacks
+    try:
+        with _handling(signal.default_int_handler):
+            agent.learn(total_timesteps=typed.steps, total_episodes=typed.episodes, **options)
+    except BaseException as error:
+        if not (interrupted := isinstance(error, KeyboardInterrupt)):
+            saver.path, typed.force = saver.path.with_stem(f"{saver.path.stem}-unfinished"), False
+        if agent.num_timesteps > first_step:
+            save()
+            report("Interrupted" if interrupted else "Failed")
+        elif interrupted:
+            click.echo("Interrupted before the first step, so nothing was saved", err=True)
+        raise
+    report("Finished")
 
 
 @contextlib.contextmanager
@@ -155,14 +141,3 @@ def _handling(handler: Any) -> Iterator[None]:
         for number in signal.SIGINT, signal.SIGTERM:
             stack.callback(signal.signal, number, signal.signal(number, handler))
         yield
-
-
-def _save(agent: Any, path: Path, outcome: str, began: float) -> None:
-    seconds, recent = time.perf_counter() - began, agent.history.returns[-RECENT_EPISODES:]
-    with _handling(signal.SIG_IGN):  # A second Ctrl-C must not lose the agent.
-        agent.save(path)
-    report = f"{outcome} at step {agent.num_timesteps:,}, after {seconds:.1f} s."
-    if len(recent):
-        report += f" Mean return of the last {len(recent)} episodes: {recent.mean():.6g}."
-    click.echo(report)
-    click.echo(f"Saved {path}")

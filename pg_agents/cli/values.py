@@ -3,11 +3,13 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import Any
 
 import click
+from click import UsageError
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _WORDS_FOR_FLAGS = {"yes": True, "on": True, "no": False, "off": False}
@@ -15,6 +17,20 @@ _WORDS_FOR_FLAGS = {"yes": True, "on": True, "no": False, "off": False}
 _NUMBER = r"[+-]?(inf|((0|[1-9]\d*(_\d{3})*)(\.\d*)?|\.\d+)(e[+-]?\d+)?)"
 _NUMBER_WITH_COMMAS = r"[+-]?(\d+(\.\d{3})*,\d+|\d+(,\d{2,3})*,\d{3}(\.\d*)?)(e[+-]?\d+|k|m)?"
 _AS_TEXT = "For text, put quotes inside the shell's, as in \"key='text'\""
+
+
+seed_option = click.option("--seed", type=click.IntRange(0), metavar="N", help="To repeat a run.")
+
+
+def command(summary: str) -> Callable[[Any], click.Command]:
+    """A command whose function gets all that was typed as the attributes of one object."""
+
+    def decorate(function: Any) -> click.Command:
+        made = click.command(short_help=summary)(function)
+        made.callback = lambda **typed: function(SimpleNamespace(**typed))
+        return made
+
+    return decorate
 
 
 def _matches(pattern: str, text: str) -> bool:
@@ -31,10 +47,7 @@ class Count(click.ParamType):
         if _matches(r"[1-9]\d{0,2}([, ]\d{3})+", text):
             text = re.sub("[, ]", "", text)
         elif "," in text or _matches(r"\d{1,3}(\.\d{3})+", text):
-            self.fail(
-                f"{value!r} is ambiguous: its comma or point could mark decimals or thousands. "
-                "Write it like 2500 or 2.5k."
-            )
+            self.fail(f"{value!r} is ambiguous: decimals or thousands? Write it like 2500 or 2.5k.")
         with contextlib.suppress(ArithmeticError):
             number = Decimal(text.replace("k", "e3").replace("m", "e6"))
             if 1 <= number < 2**53 and not number % 1:
@@ -49,7 +62,7 @@ def parse_value(text: str, yes_is_true: bool = False) -> Any:
     """
     text = text.strip()
     if _matches(_NUMBER_WITH_COMMAS, text):
-        raise click.UsageError(
+        raise UsageError(
             f"{text!r} is ambiguous. Write a number with no comma, as in 10000 or 0.5, and a list "
             f"in brackets, as in [{text}]. {_AS_TEXT}"
         )
@@ -57,15 +70,13 @@ def parse_value(text: str, yes_is_true: bool = False) -> Any:
         text = f"[{text}]"
     if not text.startswith(("[", "{", "(", "dict(", "'", '"')):
         if _matches(r"[\w.+-]+(,[\w.+-]*)+", text):
-            raise click.UsageError(f"{text!r} is ambiguous. For a list, write [{text}]. {_AS_TEXT}")
+            raise UsageError(f"{text!r} is ambiguous. For a list, write [{text}]. {_AS_TEXT}")
         return _single_value(text, yes_is_true)
     source = text.replace("\\", "\\\\")  # A backslash is itself, as in a Windows path.
     try:
         return _value(ast.parse(source, mode="eval").body, source, yes_is_true)
     except (SyntaxError, ValueError, TypeError):
-        raise click.UsageError(
-            f"cannot read {text!r}. Check its brackets and quotes, and quote it if it has spaces"
-        ) from None
+        raise UsageError(f"cannot read {text!r}. Check its brackets and quotes") from None
 
 
 def _single_value(text: str, yes_is_true: bool) -> Any:
@@ -77,13 +88,9 @@ def _single_value(text: str, yes_is_true: bool) -> Any:
         whole = "." not in text and number.is_integer() and abs(number) < 2**53  # Such as 1e3.
         return int(number) if whole else number
     if _matches(rf"{_NUMBER}\s*(/|\*\*?|\^)\s*{_NUMBER}", text):
-        raise click.UsageError(
-            f"{text!r} looks like arithmetic, which is not evaluated. Write the number. {_AS_TEXT}"
-        )
+        raise UsageError(f"{text!r} is arithmetic, which is not evaluated. {_AS_TEXT}")
     if text.lower() in _WORDS_FOR_FLAGS and not yes_is_true:
-        raise click.UsageError(
-            f"{text!r} is ambiguous. For a flag, write true or false. {_AS_TEXT}"
-        )
+        raise UsageError(f"{text!r} is ambiguous. For a flag, write true or false. {_AS_TEXT}")
     return (_WORDS | _WORDS_FOR_FLAGS).get(text.lower(), text)
 
 
@@ -116,7 +123,7 @@ def parse_call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
             case ast.Call(ast.Name(), arguments, keywords):
                 named = {str(one.arg): _value(one.value, source, True) for one in keywords}
                 return name.strip(), [_value(one, source, True) for one in arguments], named
-    raise click.UsageError(f"cannot read {text!r}: it should have the form Name(1, key=value)")
+    raise UsageError(f"cannot read {text!r}: it should have the form Name(1, key=value)")
 
 
 def parse_settings(assignments: Iterable[str], yes_is_true: bool = False) -> dict[str, Any]:
@@ -126,7 +133,7 @@ def parse_settings(assignments: Iterable[str], yes_is_true: bool = False) -> dic
         key, equals, text = assignment.partition("=")
         path = key.strip().replace("-", "_").split(".")
         if not (equals and all(part.isidentifier() for part in path)):
-            raise click.UsageError(f"{assignment!r} should have the form key=value")
+            raise UsageError(f"{assignment!r} should have the form key=value")
         value = parse_value(text, yes_is_true)
         for part in reversed(path):
             value = {part: value}

@@ -1,7 +1,7 @@
 """Playing episodes without learning, for `evaluate` and for the viewer."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Player:
         n_episodes: None for no end.
         limit: The length at which an episode is cut, or None.
         stepwise: Play one env by `choose` and `step`. It is reset only by the next `choose`.
+        info_keys: `info_sums` gets a row of each episode's sums of these.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Player:
         deterministic: bool,
         limit: int | None,
         stepwise: bool = False,
+        info_keys: Sequence[str] = (),
     ) -> None:
         self.policy, self.source, self.counts, n = policy, source, Counts(), source.n_envs
         self.actor = policy if isinstance(policy, Actor) else None
@@ -55,14 +57,17 @@ class Player:
         if n_episodes is not None:
             self.counts.total_episodes = n_episodes
             loop.owed[:] = (n_episodes + np.arange(n)) // n
+        self.info_keys, self.info_sums, self.keys_seen = info_keys, list[Any](), set[str]()
 
     def start(self, seed: int | None) -> None:
         source, loop = self.source, self.loop
         source.start(self.buffer, seed)
         loop.returns[:] = loop.lengths[:] = loop.overdue[:] = 0
-        whole = self.actor and not self.stepwise
+        self._sums, self._owed = np.zeros((source.n_envs, len(self.info_keys))), loop.owed.copy()
+        whole = self.actor and not (self.stepwise or self.info_keys)
         self._compiled = compiled_stepper(source, self.buffer) if whole else None
-        loop.use(None if self.stepwise else self.actor, self._compiled or source)
+        on_step = self._add_infos if self.info_keys else None
+        loop.use(None if self.stepwise else self.actor, self._compiled or source, on_step)
         self._run = compiled(loop.run, long=self._compiled is not None)
         self._read_action = source.chosen_actions
         if not self.actor:
@@ -95,6 +100,18 @@ class Player:
 
     def step(self) -> None:
         self._explained(self._run, 1)
+
+    def _add_infos(self) -> bool:
+        for env, info in enumerate(self.source.infos()):
+            self.keys_seen.update(info)
+            for k, key in enumerate(self.info_keys if self.buffer.live[env] else ()):
+                value = np.asarray(info.get(key, 0))
+                if value.size != 1 or value.dtype.kind not in "biuf":
+                    raise ValueError(f"info[{key!r}] should be one number, not {info[key]!r:.100}")
+                self._sums[env, k] += value.item()
+        self.info_sums.extend(self._sums[self.loop.owed < self._owed])
+        self._sums[self.loop.lengths == 0], self._owed[:] = 0, self.loop.owed
+        return True
 
     def _explained(self, kernel: Callable[..., Any], *arguments: int) -> Any:
         try:

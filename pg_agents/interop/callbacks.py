@@ -1,8 +1,12 @@
 """SB3's callbacks and plain functions, called as SB3 would call them."""
 
+import math
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any
+
+from pg_agents import checks
 
 # SB3's callbacks that read neither steps nor rollouts, so the loop can stay compiled.
 _NEED_ONLY_THE_STEP_COUNT = {
@@ -29,6 +33,37 @@ def _observers(callback: Any) -> list[Any]:
     return [one for child in children if child is not None for one in _observers(child)]
 
 
+class Periodic:
+    """Calls `action` after so many steps or seconds, and at the end. Other steps cost nothing."""
+
+    reads_locals = False
+
+    def __init__(self, action: Callable[[], Any], every: Any = None, seconds: Any = None) -> None:
+        self.action, self.seconds = action, checks.limit("seconds", seconds) or math.inf
+        self.every = checks.optional(checks.whole(1))("every", every) or 2**62
+
+    def init_callback(self, model: Any) -> None:
+        self.model, self._deadline = model, time.monotonic() + self.seconds
+        self.next_step = (model.num_timesteps // self.every + 1) * self.every
+
+    def on_step(self) -> bool:
+        if self.model.num_timesteps >= self.next_step or time.monotonic() >= self._deadline:
+            try:
+                self.action()
+            except OSError as error:  # A full disk must not end the run too.
+                warnings.warn(f"nothing was saved, but training goes on: {error}", stacklevel=2)
+            Periodic.init_callback(self, self.model)
+        return True
+
+    def on_training_end(self) -> None:
+        self.action()
+
+    def _ignore(self, *arguments: Any) -> None:
+        """The rest of what is asked of an SB3 callback."""
+
+    on_training_start = on_rollout_start = on_rollout_end = update_locals = _ignore
+
+
 class Callbacks:
     """Whatever was passed as ``callback``: an object, a function, or a list of either.
 
@@ -36,6 +71,7 @@ class Callbacks:
         reads_locals: Whether any needs each step's arrays. A callback can opt out with
             ``reads_locals = False``.
         sees_rollouts: Whether any must be told when a rollout starts and ends.
+        periodic: Those that are called between stretches of the loop, and not by `on_step`.
     """
 
     def __init__(self, callback: Any) -> None:
@@ -48,6 +84,8 @@ class Callbacks:
                     f"(locals, globals), not {one!r:.200}"
                 )
         self._objects = [one for one in given if hasattr(one, "on_step")]
+        self.periodic = [one for one in given if isinstance(one, Periodic)]
+        given = [one for one in given if not isinstance(one, Periodic)]
         self._on_steps = [getattr(one, "on_step", None) or self._adapt(one) for one in given]
         observers = [found for one in given for found in _observers(one)]
         self.reads_locals = any(getattr(one, "reads_locals", True) for one in observers)
@@ -55,6 +93,7 @@ class Callbacks:
         self.locals: dict[str, Any] = {}
 
     def __bool__(self) -> bool:
+        """Whether any is called at every step."""
         return bool(self._on_steps)
 
     def _adapt(self, function: Callable[..., Any]) -> Callable[[], Any]:

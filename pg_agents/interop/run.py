@@ -7,6 +7,8 @@ import time
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 from pg_agents.errors import Fault
 from pg_agents.interop import sb3
 from pg_agents.interop.bar import ProgressBar
@@ -22,6 +24,10 @@ from pg_agents.training.trainer import Trainer
 SECONDS_PER_STRETCH = 0.02  # How long the loop runs between looks at the progress bar.
 AUTO_LOG_STEPS = 2048
 QUICK_UPDATES = 50  # After so many in a row, the rest of the call is left to one thread.
+FEWEST_STEPS, FEWEST_EPISODES = 2000, 20  # A shorter run is too short to judge.
+# An attribute of the agent until `learn` returns, so that a checkpoint from the middle holds it:
+# the counts of steps and episodes at which the run began, and at which it is to end.
+UNFINISHED = "_unfinished_run"
 
 
 class Run:
@@ -33,7 +39,6 @@ class Run:
 
     Attributes:
         watched: A callback or the logger needs to know when a rollout ends.
-        wasted_steps: The steps that were taken if there was no update, and otherwise 0.
     """
 
     def __init__(
@@ -64,12 +69,12 @@ class Run:
                 counts.restart(History(), 0)
             cleanup.callback(self._leave)
             self._enter(steps, episodes)
-            first_step, first_update = counts.steps, trainer.count_updates()
+            self._first = counts.steps, counts.episodes, trainer.count_updates()
             cleanup.enter_context(source.stepping())
             cleanup.enter_context(sb3.following(self.slot, self.stream))
             bar = cleanup.enter_context(ProgressBar(counts)) if self.shows_bar else None
-            if self.callbacks:
-                self.callbacks.start(self.agent, arguments | self._first_locals(episodes))
+            arguments |= self._first_locals(episodes) if self.callbacks else {}
+            self.callbacks.start(self.agent, arguments)
             if not counts.spent():
                 self.callbacks.call("on_rollout_start")
                 try:
@@ -79,16 +84,49 @@ class Run:
                 self.logs.record_update()
             source.leave()
             trainer.driver = source  # Only now, so that the envs start afresh after an error.
-            idle = trainer.count_updates() == first_update
-            self.wasted_steps = counts.steps - first_step if idle else 0
+            vars(self.agent).pop(UNFINISHED, None)
         self.callbacks.call("on_training_end")
+
+    def waste(self) -> str | None:
+        """Why the run was plainly wasted, if it was."""
+        counts, n_envs, (step, episode, update) = self.counts, self.source.n_envs, self._first
+        steps, advice = counts.steps - step, "pg.diagnose(env, agent) may find the cause"
+        if steps > 0 and self.trainer.count_updates() == update:
+            return (
+                f"nothing was learnt: no episode ended in {steps:,} steps, and this agent learns "
+                "only from whole episodes. Give it more steps, or the env a time limit"
+            )
+        if steps < FEWEST_STEPS:
+            return None
+        # Each env's first episodes to end are its short ones, so many envs need more of them.
+        returns, few = counts.history.since(episode)[:, 0], max(FEWEST_EPISODES, 3 * n_envs)
+        enough = len(returns) >= few or steps >= 5 * FEWEST_STEPS * n_envs
+        if enough and counts.repeats == counts.age() - 1:
+            return (
+                f"every reward was the same ({counts.last_reward:g}) in {steps:,} steps, and no "
+                f"episode did better than another, so there was nothing to learn from. {advice}"
+            )
+        if len(returns) >= 2 * few:
+            early, late = returns[:few], returns[-few:]
+            fell = early.mean() - late.mean() > 0.2 * abs(early.mean())
+            if fell and np.quantile(late, 0.9) < np.quantile(early, 0.25):
+                return (
+                    f"the returns ended below where they began: their mean fell from "
+                    f"{early.mean():.4g} to {late.mean():.4g}. Try a lower learning_rate. {advice}"
+                )
+        return None
 
     def _enter(self, steps: float, episodes: float | None) -> None:
         counts, logs = self.counts, self.logs
         counts.total_steps = total = counts.steps + steps
         counts.total_episodes = math.inf if episodes is None else counts.episodes + episodes
-        counts.first_step, counts.first_episode = counts.steps, counts.episodes
+        now, stopped = np.array([counts.steps, counts.episodes]), vars(self.agent).get(UNFINISHED)
+        first = now if stopped is None else np.minimum(now, stopped[0])
+        counts.first_step, counts.first_episode = map(int, first)
+        vars(self.agent)[UNFINISHED] = np.array([first, (total, counts.total_episodes)])
         self.stream.algorithm.begin_call()
+        context = self.stream.algorithm.context  # A stopped run's rates go on from where they were.
+        context.remaining, context.budget = counts.call_progress(), total - counts.first_step
         logs.begin(total)
         earlier = () if self.afresh else logs.successes
         logs.successes = deque(earlier, self.trainer.config.stats_window_size)
@@ -127,9 +165,12 @@ class Run:
         self._needs_hook, self._quick_updates = self.watched or not alone, 0
         loop.use(stream.actor, stepper or self.source, on_step, self._end_rollout)
         run, self._update = compiled(loop.run, alone), compiled(stream.algorithm.learn, long=True)
-        stretch, stopped = 1, False
+        stretch, stopped, counts = 1, False, self.counts
         try:
             while not stopped:
+                for one in callbacks.periodic:
+                    one.on_step()
+                    stretch = min(stretch, 1 + (one.next_step - counts.steps - 1) // stream.n_envs)
                 began = time.perf_counter()
                 stopped = run(stretch)
                 slow = time.perf_counter() - began > SECONDS_PER_STRETCH

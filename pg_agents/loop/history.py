@@ -65,6 +65,7 @@ class Counts(Struct):
         total_steps: The count at which the budget is spent; likewise `total_episodes`.
         first_step: The count at which the present call of `learn` began; likewise `first_episode`.
         ring: The latest episodes. The first `taken` of all episodes are in the history already.
+        repeats: One less than the age, as long as every reward and every return has been the same.
     """
 
     steps: int
@@ -76,10 +77,19 @@ class Counts(Struct):
     first_episode: int
     ring: np.ndarray
     taken: int
+    last_reward: float
+    last_return: float
+    repeats: int
 
     def __init__(self) -> None:
         self.ring, self._history = np.zeros((_RING, 3)), History()
         self.total_steps = self.total_episodes = math.inf
+        self.last_reward = self.last_return = math.nan
+
+    def count_step(self, reward: float) -> None:
+        self.steps += 1
+        self.repeats += reward == self.last_reward
+        self.last_reward = reward
 
     def log(self, total: float, length: float) -> None:
         if self.episodes - self.taken == _RING:
@@ -87,6 +97,8 @@ class Counts(Struct):
         row = self.episodes & (_RING - 1)
         self.ring[row, 0], self.ring[row, 1], self.ring[row, 2] = total, length, self.steps
         self.episodes += 1
+        self.repeats -= abs(total - self.last_return) > 0.0
+        self.last_return = total
 
     def age(self) -> int:
         return self.earlier_steps + self.steps

@@ -157,7 +157,7 @@ class Loop(Struct):
             for k in range(buffer.first_memory, buffer.obs.shape[1]):
                 buffer.obs[env, k] = 0.0
         if buffer.live[env]:
-            self.counts.steps += 1
+            self.counts.count_step(buffer.rewards[env])
             self.returns[env] += buffer.rewards[env]
             self.lengths[env] += 1.0
             ended = buffer.ended(env) & (not buffer.game_goes_on[env])

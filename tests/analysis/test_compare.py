@@ -155,7 +155,9 @@ WRAPPINGS = {
     "stacked": lambda env: VecFrameStack(VecNormalize(make_vec_env(*copies(env, 1), 3)), 2),
     "Monitor outside": lambda env: make_vec_env(lambda: times_ten(gym.make(env.spec)), 3),
     "VecMonitor outside": lambda env: VecMonitor(VecNormalize(DummyVecEnv(copies(env)))),
-    "below make's wrappers": lambda env: times_ten(env.unwrapped),
+    "reward wrappers within": lambda env: VecMonitor(
+        DummyVecEnv([lambda: times_ten(gym.make(env.spec))])
+    ),
 }
 
 
@@ -166,6 +168,42 @@ def test_returns_are_the_tasks_own_under_any_wrapper(make, wrap, staircase):
     (run,) = compare(agents, staircase, 60, seeds=1, env_kwargs={"pay": 2.0}).runs
     assert run.final_return == 10
     assert len(run.returns) >= 12 and set(run.returns) == {10}
+
+
+def test_wrappers_around_an_env_that_was_not_given_are_pointed_out(staircase):
+    agents = {"a": lambda env, seed: REINFORCE(times_ten(env.unwrapped), seed)}
+    with pytest.warns(UserWarning, match="'a' reports the returns of .*TransformReward"):
+        compare(agents, staircase, 20, seeds=1)
+
+
+def test_make_vec_takes_the_spec_of_an_env_that_has_its_own_vector_class():
+    def make(env, seed):
+        return REINFORCE(gym.wrappers.vector.ClipReward(gym.make_vec(env.spec, 1), 0, 0.5), seed)
+
+    (run,) = compare({"a": make}, CARTPOLE, 100, seeds=1).runs
+    np.testing.assert_array_equal(np.cumsum(run.returns), run.timesteps)
+
+
+class Costly(Staircase):
+    def step(self, action):
+        return *super().step(action)[:4], {"cost": 2, "action": action}
+
+
+def test_an_env_factory_with_info_keys_and_deterministic_actions(tmp_path):
+    class Tells:
+        def predict(self, obs, deterministic):
+            return int(deterministic)
+
+    agents = {"ours": lambda env, seed: REINFORCE(times_ten(env), seed), "rule": Tells()}
+    options = {"env_kwargs": {"pay": 1.0}, "info_keys": ["cost", "action"], "output": tmp_path}
+    result = compare(agents, Costly, 20, deterministic=True, **options)
+    ours, rule = result.summary()
+    assert (ours["final_return"], ours["info/cost"], rule["info/action"]) == (5, 10, 5)
+    assert "| cost " in result.table() and "Costly, 20 steps" in result.table()
+    again = compare(agents, Costly, 20, deterministic=True, resume=True, **options)
+    assert again.reused == 4 and again.runs[-1].infos == {"cost": 10, "action": 5}
+    with pytest.warns(UserWarning, match="differs in evaluation"):
+        assert compare(agents, Costly, 20, resume=True, **options).runs[-1].infos["action"] == 0
 
 
 @pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
@@ -613,6 +651,8 @@ def test_the_statistics_agree_with_scipy(count):
         ({"agents": {"a": pg.PPO}}, r"function of \(env, seed\)"),
         ({"agents": {1: REINFORCE}}, "name should be some text"),
         ({"env_id": gym.make(CARTPOLE)}, "id of a registered env"),
+        ({"env_id": lambda: gym.make_vec(CARTPOLE)}, "makes one gym.Env"),
+        ({"info_keys": "cost"}, "list of keys"),
         ({"env_id": "CartPol-v1"}, "Did you mean"),
         ({"total_timesteps": 0}, "total_timesteps"),
         ({"seeds": 0}, "seeds"),

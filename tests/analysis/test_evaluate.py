@@ -81,3 +81,34 @@ def test_an_env_that_has_played_its_share_is_left_standing():
     vec_env = DummyVecEnv([lambda env=env: env for env in envs])
     assert sorted(pg.evaluate(make("A2C", Walk()), vec_env, 4).lengths) == [3, 3, 50, 50]
     assert [env.steps for env in envs] == [6, 100]
+
+
+class Reports(gym.Wrapper):
+    def step(self, action):
+        *result, _ = self.env.step(action)
+        return *result, {"move": result[1], "name": "a"} | ({"fell": True} if result[2] else {})
+
+
+def reporting():
+    return [lambda limit=limit: Reports(Walk(limit=limit, edge=1.5)) for limit in (2, 5, 30)]
+
+
+@pytest.mark.parametrize("limit", [None, 3])
+@pytest.mark.parametrize("kind", ["single", "sb3", *AutoresetMode])
+def test_info_keys_are_summed_over_each_episode(kind, limit):
+    if kind in ("single", "sb3"):
+        env = reporting()[2]() if kind == "single" else DummyVecEnv(reporting())
+    else:
+        env = SyncVectorEnv(reporting(), autoreset_mode=kind)
+    options = {"seed": 0, "max_episode_steps": limit, "info_keys": ["move", "fell"]}
+    result = pg.evaluate(make("A2C", Walk()), env, 20, **options)
+    assert result.infos["move"].tolist() == result.returns.tolist()
+    assert result.infos["fell"].max() == 1
+
+
+def test_a_bad_info_key_is_named():
+    agent, env = make("A2C", Walk()), Reports(Walk())
+    with pytest.warns(UserWarning, match=r"no info had \['mvoe'\].*'move'"):
+        assert pg.evaluate(agent, env, 2, info_keys=["mvoe"]).infos["mvoe"].tolist() == [0, 0]
+    with pytest.raises(ValueError, match=r"info\['name'\] should be one number"):
+        pg.evaluate(agent, env, 2, info_keys=["name"])

@@ -100,14 +100,13 @@ def test_budgets_many_envs_and_resuming():
 
 @pytest.mark.parametrize("name", pg.AGENTS)
 def test_every_agent_can_be_named(name):
-    algorithm = naming.algorithm_name(name, naming.ALGORITHMS)
-    assert type(naming.make_agent(algorithm, {}, None, 0)) is getattr(pg, name)
+    assert type(naming.make_agent(name, {}, None, 0)) is getattr(pg, name)
 
 
 def test_presets_and_real_sb3_models_can_be_named():
     book = naming.make_agent("reinforce:textbook", {"learning_rate": 0.5}, None, 0)
     assert (book.policy, book.baseline, book.learning_rate) == ("LinearPolicy", False, 0.5)
-    assert naming.algorithm_name("PPO:like_sb3", naming.ALGORITHMS) == "ppo:like-sb3"
+    assert naming.agent_class("PPO:like_sb3") == (pg.PPO, "like_sb3")
     assert naming.make_agent("ppo:like-sb3", {}, None, 0).n_steps == 2048
     settings = naming.agent_settings(["activation_fn=relu", "n_steps=1e2"])
     model = naming.make_agent("sb3-a2c", settings, gym.make("CartPole-v1"), 7)
@@ -248,6 +247,56 @@ def test_a_crash_is_placed_and_loses_neither_the_old_agent_nor_the_new():
     assert pg.load("agent-unfinished").num_timesteps == 49
     with pytest.raises(KeyError):
         run("--debug train own_envs:Own-v0 --env-arg at_step_50=crash -f")
+
+
+def test_a_killed_run_leaves_a_file_and_resumes_where_its_rates_had_got_to(monkeypatch):
+    def kill(agent, *arguments):
+        save(agent, *arguments)
+        if agent.num_timesteps > 1000:
+            monkeypatch.undo()
+            os.chdir(here)
+            Path("killed.zip").write_bytes(Path("agent.zip").read_bytes())
+
+    save, here = pg.PPO.save, Path.cwd()
+    monkeypatch.setattr(pg.PPO, "save", kill)
+    run("train CartPole-v1 --steps 4000 --seed 0 --set n_steps=500 --save-every 1e-9 -q")
+    assert 1000 < pg.load("killed").num_timesteps < 3000
+    assert "step 4,000" in run("train --resume killed -o killed -q").stdout
+    assert "--force" in run("train --resume killed -o killed", 1).stderr  # It is finished now.
+    assert "step 4,010" in run("train --resume killed -o more --steps 10").stdout
+
+
+def test_keep_best_saves_beside_the_agent():
+    line = "train CartPole-v1 --steps 600 --seed 0 --keep-best --eval-every 200"
+    said = run(line).stdout
+    best = pg.load("agent-best")
+    mean = pg.evaluate(best, "CartPole-v1", 10, seed=0).mean
+    assert f"agent-best.zip: {mean:.6g} at step {best.num_timesteps}" in said
+    Path("agent.zip").unlink()
+    assert "agent-best.zip exists" in run(line, 1).stderr
+
+
+def test_a_replay_buffer_is_saved_and_resumed(monkeypatch):
+    loaded = []
+    methods = {
+        "save_replay_buffer": lambda agent, path: path.write_text(str(agent.num_timesteps)),
+        "load_replay_buffer": lambda agent, path: loaded.append(path.read_text()),
+    }
+    for name, method in methods.items():
+        monkeypatch.setattr(pg.PPO, name, method, raising=False)
+    run("train CartPole-v1 --steps 30")
+    run("train --resume agent --steps 5 -o more")
+    assert loaded == ["30"] and Path("more.replay.npz").read_text() == "35"
+    Path("agent.replay.npz").unlink()
+    assert "starts empty" in run("train --resume agent --steps 5 -f").stderr
+
+
+@pytest.mark.slow
+def test_diagnose_takes_an_env_or_a_saved_agent():
+    assert "constant-reward" in run("diagnose CartPole-v1 --wrapper 'ClipReward(-1, 0)'").stdout
+    pg.PPO(env="CartPole-v1", seed=0).save("agent")
+    assert run("diagnose --agent agent").stdout.startswith("no-better-than-chance")
+    assert "ENV" in run("diagnose", 2).stderr
 
 
 def test_a_file_that_appears_during_training_is_kept():
