@@ -18,6 +18,7 @@ AGENTS = (
 
 _NAMES = {
     "algorithms": "Agent CustomAgent Episode MaskablePPO RecurrentPPO from_sb3 load",
+    "analysis.collect": "collect",
     "analysis.compare": "compare",
     "analysis.diagnosis": "diagnose",
     "analysis.evaluate": "evaluate",
@@ -37,6 +38,7 @@ __all__ = [*_HOMES, *_MODULES]
 
 if TYPE_CHECKING:
     from pg_agents.algorithms import *  # noqa: F403
+    from pg_agents.analysis.collect import collect as collect
     from pg_agents.analysis.compare import compare as compare
     from pg_agents.analysis.diagnosis import diagnose as diagnose
     from pg_agents.analysis.evaluate import evaluate as evaluate

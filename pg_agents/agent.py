@@ -44,6 +44,7 @@ from pg_agents.storage.export.file import export
 from pg_agents.training.algorithm import Algorithm
 from pg_agents.training.env_slot import EnvSlot, check_spaces
 from pg_agents.training.own_loop import OwnLoop
+from pg_agents.training.pretraining import pretrain
 from pg_agents.training.trainer import Trainer
 
 DEFAULT_STEPS = 100_000
@@ -162,6 +163,14 @@ class Agent(saving.Saveable):
             run.execute(steps, episodes, {"callback": callback, "tb_log_name": name})
         if waste := run.waste():
             warnings.warn(waste, stacklevel=3)
+        return self
+
+    def pretrain(self, episodes: Any = None, actions: Any = None, **arrays: Any) -> Self:
+        """Imitate episodes or a Minari dataset, or `observations`, `actions` and `action_masks`."""
+        checks.refuse_unknown(arrays, ("observations", "action_masks"), "pretrain")
+        plain = [{"observations": episodes, "actions": actions} | arrays]
+        with self._trainer.turn_for("pretrain"):
+            pretrain(self._trainer, episodes if actions is None and not arrays else plain)
         return self
 
     def act(self, obs: Any, action_masks: Any = None) -> Any:

@@ -24,30 +24,8 @@ from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
 from pg_agents.nn.features import FeatureLayout, Image
 from pg_agents.spaces.steps import Steps
+from pg_agents.training.demonstrations import Episode, episode_of
 from pg_agents.training.experience import Experience
-
-
-@dataclass(frozen=True, eq=False)
-class Episode:
-    """A whole episode in the env's units, with a row for each step. The arrays are yours to keep.
-
-    Attributes:
-        actions: As drawn, before any clipping to the bounds.
-        log_probs: Of those actions, under the policy as it is when `update` starts.
-        action_masks: None for an agent that uses none.
-    """
-
-    observations: Any
-    actions: Any
-    rewards: np.ndarray
-    next_observations: Any
-    log_probs: np.ndarray
-    action_masks: np.ndarray | None
-    terminated: bool
-    truncated: bool
-
-    def __len__(self) -> int:
-        return len(self.rewards)
 
 
 @dataclass(kw_only=True)
@@ -123,19 +101,10 @@ class Collector(Episodic):
         for last in np.flatnonzero(steps.ends[rows]).tolist():
             actions = model.actions.read(drawn[first:last], as_drawn=True)
             raw = np.concatenate([part[rows[first : last + 1]] for part in columns], axis=1)
-            masks = raw[:-1, model.observations.mask_columns]
-            terminated = bool(steps.rewards[rows[last]])
-            episode = Episode(
-                model.observations.read(raw[:-1]),
-                actions,
-                steps.rewards[rows[first:last]],
-                model.observations.read(raw[1:]),
-                agent.log_prob(RawRows(raw[:-1]), actions),
-                masks != 0 if masks.size else None,
-                terminated,
-                bool(steps.discounts[rows[last]]) or not terminated,
-            )
-            episodes.append(episode)
+            logs = agent.log_prob(RawRows(raw[:-1]), actions)
+            end = steps.rewards[rows[last]], steps.discounts[rows[last]]
+            rewards = steps.rewards[rows[first:last]]
+            episodes.append(episode_of(model.observations, raw, actions, logs, rewards, *end))
             first = last + 1
         with _undone_on_error(model), agent.at_rates(self.alpha, self.alpha_w):
             agent.update(episodes)
