@@ -12,9 +12,9 @@ from pg_agents.loop.actor import EXPLORE, PREPARE
 from pg_agents.nn.step_rules import Adam
 from pg_agents.training import demonstrations, experience
 
-RATE, BATCH, LAMBDA, RUN = 5e-3, 128, 0.95, 32  # An LSTM's rows stay together in runs.
+RATE, BATCH, LAMBDA, RUN = 3e-3, 128, 0.95, 32  # An LSTM's rows stay together in runs.
 ROUND, ENOUGH_ROWS, PATIENCE = 16_384, 400_000, 5  # The held-out rows are tried after each round.
-SPREAD, EDGE, FLOOR = 0.9, 0.98, 0.1  # Of the first deviation, a Box's radius and an even chance.
+LEAST, EDGE, FLOOR = 0.2, 0.98, 0.1  # Of the first deviation, a Box's radius and an even chance.
 AGE, SETTLED = 100_000, 8  # A clone counts as this old, plus so many times `settling_steps`.
 
 
@@ -77,8 +77,8 @@ class Fit(Struct):
             scores.append(sweep(rows[held], held.sum(), 0.0))
             if done - np.argmax(scores) >= PATIENCE:
                 break
-        for share in np.linspace(1, 0, done // 2 + 4)[1:-1]:
-            sweep(rows, size, rate * share**2)
+        for share in np.geomspace(0.5, 0.002, done // 2 + 3):
+            sweep(rows, size, rate * share)
 
 
 def pretrain(trainer: Any, episodes: Any) -> None:
@@ -97,24 +97,24 @@ def pretrain(trainer: Any, episodes: Any) -> None:
     steps.ends[[lasts - 1, lasts]], steps.closed[0] = True, n
     steps.finals[lasts - 1] = np.array(terminated) | (not algorithm.bootstraps)
 
+    most, bounded = np.exp(model.options["log_std_init"]), model.kind.BOUNDED
+    spread = steps.actions[acted].std(0).clip(LEAST * most, most)  # As wide as the teacher's range.
+    spread[model.actions.reals :] = 0.0
+    middle = np.arctanh(steps.actions[:n].clip(-EDGE, EDGE)) if bounded else steps.actions[:n]
+    fit.below, fit.above = (np.tanh if bounded else np.array)([middle - spread, middle + spread])
     fit.scaler.hooks *= paid  # Without rewards, only the other scalers are fitted.
     act, call = compiled(stream.actor.act), compiled(algorithm.mechanisms.call)
     columns, features, obs = steps.features.columns(), latest.features.columns(), stream.buffer.obs
-    for t, obs[0] in enumerate(row for one in loaders for load in one for row in load()):
-        act(1, EXPLORE)  # The scalers see each step as they do in training.
-        latest.rewards[0], algorithm.context.final[0] = steps.rewards[t], steps.finals[t]
-        call(STEP if steps.discounts[t] else EPISODE_END, 0)
-    for t, obs[0] in enumerate(row for one in loaders for load in one for row in load()):
-        act(1, PREPARE)
-        for name, column in columns.items():
-            column[t] = steps.discounts[t - 1] if name == "follows" else features[name][0]
-
-    spread, bounded = SPREAD * np.exp(model.options["log_std_init"]), model.kind.BOUNDED
-    spread *= np.arange(steps.action_size) < model.actions.reals
-    middle = np.arctanh(steps.actions[:n].clip(-EDGE, EDGE)) if bounded else steps.actions[:n]
-    fit.below, fit.above = (np.tanh if bounded else np.array)([middle - spread, middle + spread])
     (fit.policy, others), fit.memory = model.new_networks(True), columns.get("memory", np.eye(0))
     try:
+        for t, obs[0] in enumerate(row for one in loaders for load in one for row in load()):
+            act(1, EXPLORE)  # The scalers see each step as they do in training.
+            latest.rewards[0], algorithm.context.final[0] = steps.rewards[t], steps.finals[t]
+            call(STEP if steps.discounts[t] else EPISODE_END, 0)
+        for t, obs[0] in enumerate(row for one in loaders for load in one for row in load()):
+            act(1, PREPARE)
+            for name, column in columns.items():
+                column[t] = steps.discounts[t - 1] if name == "follows" else features[name][0]
         fit.run(model.theta, fit.policy.network, config, rng := trainer.random["weights"].generator)
         if paid and (take := getattr(trainer.algorithm, "take_demonstrations", None)):
             raw = (np.concatenate([load() for load in one]) for one in loaders)
@@ -125,5 +125,5 @@ def pretrain(trainer: Any, episodes: Any) -> None:
     except Diverged as fault:
         raise stream.explain(fault) from None
     # A new agent's large steps, wide exploring and quickly moving units would undo a clone.
-    model.scaler.count = max(model.scaler.count, age := AGE + SETTLED * config.settling_steps)
+    model.scaler.count, age = max(model.scaler.count, AGE), AGE + SETTLED * config.settling_steps
     trainer.counts.earlier_steps += max(age - trainer.counts.age(), 0)

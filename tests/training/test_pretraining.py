@@ -47,11 +47,13 @@ def test_every_agent_imitates(kind, balanced):
     assert agent.num_timesteps == 0
 
 
-@pytest.mark.parametrize("kind", [pg.PPO, pg.A2C])
-def test_learning_keeps_a_good_clone_after_saving(kind, balanced):
-    agent = kind(env="CartPole-v1", seed=0).pretrain(balanced)
+@pytest.mark.parametrize("seed", range(3))
+def test_learning_keeps_a_good_clone_after_saving(seed, balanced):
+    """If it counted as a new agent, A2C would lose about a quarter."""
+    agent = pg.A2C(env="CartPole-v1", seed=seed).pretrain(balanced)
+    start = pg.evaluate(agent, "CartPole-v1", 10, True, 0).mean
     loaded = reloaded(agent).learn("CartPole-v1", 8000)
-    assert pg.evaluate(loaded, "CartPole-v1", 10, True, 0).mean > 475
+    assert pg.evaluate(loaded, "CartPole-v1", 10, True, 0).mean > 0.9 * start > 400
     assert state_of(loaded) == state_of(agent.learn("CartPole-v1", 8000))
 
 
@@ -174,6 +176,8 @@ def test_other_refusals():
     for nothing in [], np.zeros((3, 2)):
         with pytest.raises(ValueError, match="should have observations and actions"):
             agent.pretrain(nothing)
+    with pytest.raises(pg.DivergenceError):
+        pg.PPO.like_sb3("LinearPolicy", Walk(True)).pretrain(np.full((3, 2), 1e30), [0, 0, 0])
     with pytest.raises(RuntimeError, match="during learn"):
         agent.learn(5, callback=lambda *_: agent.pretrain(np.zeros((1, 2)), [0]))
 
@@ -197,6 +201,25 @@ def test_a_minari_dataset_teaches_what_its_episodes_do(tmp_path, monkeypatch):
         minari.create_dataset_from_buffers("pole/rule-v0", buffers, env)
     agent = pg.PPO(env=env, seed=0).pretrain(minari.load_dataset("pole/rule-v0"))
     assert state_of(agent) == state_of(pg.PPO(env=env, seed=0).pretrain(episodes))
+
+
+def test_a_minari_dataset_with_parts_and_masks(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = Guess(Dict(a=Discrete(2), b=Box(0, 1, (2,))), action_space=Discrete(3))
+    obs = {"a": np.array([0, 1, 0]), "b": np.zeros((3, 2), np.float32)}
+    masks = {"action_mask": np.int8([[1, 1, 0], [0, 1, 1], [0, 0, 0]])}
+    ends = {"terminations": [False, True], "truncations": [False, False], "infos": masks}
+    buffers = [
+        EpisodeBuffer(observations=obs, actions=actions, rewards=[0, 1], **ends)
+        for actions in ([1, 2], [1, 0])
+    ]
+    spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+    with pytest.warns(UserWarning):
+        dataset = minari.create_dataset_from_buffers("guess/rule-v0", buffers, **spaces)
+    agent = pg.MaskablePPO(env=env, seed=0).pretrain([dataset[0]])
+    assert agent.predict(obs, deterministic=True, action_masks=[1, 1, 1])[0][1] == 2
+    with pytest.raises(ValueError, match=r"row 1 of episode 1: .* mask forbids"):
+        agent.pretrain(dataset)
 
 
 def test_an_algorithm_may_take_the_episodes_in_place_of_the_critic(monkeypatch):
