@@ -58,4 +58,4 @@ class Grid(BaseFeaturesExtractor):
         self.linear = nn.Sequential(nn.Linear(count, features_dim), nn.ReLU())
 
     def forward(self, obs):
-        return self.linear(self.cnn(obs).view(obs.shape[0], -1))
+        return self.linear(self.cnn(obs).flatten(1))

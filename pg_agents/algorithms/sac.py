@@ -25,9 +25,9 @@ class SACUpdate(OffPolicy):
 
     y = r + gamma V'(s')                  (V' uses the target critics)
     w += alpha_w (y - q(s, a)) grad q(s, a)
+    w' += tau (w - w')
     theta += alpha grad V(s)
     ln T += alpha (target entropy - entropy)
-    w' += tau (w - w')
     """
 
     target: Network
@@ -62,17 +62,18 @@ class SACUpdate(OffPolicy):
         self.soft.allocate(rows)
 
     def learn_from_batch(self, step: int) -> None:
+        self.evaluate_policy(step)
+        self._improve_policy()
+        if self.learns_temperature:
+            self.temperature.step(self.alpha, self.soft.mean(self.soft.shortfalls))
+
+    def evaluate_policy(self, step: int) -> None:
         soft, rows, chunk = self.soft, self.rows, self.critic.chunk
         soft.temperature = self._temperature()
         soft.begin(self.actor.random, self.context.remaining)
         for first in range(0, len(rows), chunk):
             soft.forward(self.target, self.next_batch, rows[first : first + chunk])
         self._fit_critics()
-        self.w.step(self.alpha_w, 1.0)
-        self._improve_policy()
-        self.theta.step(self.alpha, 1.0)
-        if self.learns_temperature:
-            self.temperature.step(self.alpha, soft.mean(soft.shortfalls))
         if step % self.target_update_interval == 0:
             self._move_targets()
 
@@ -98,6 +99,7 @@ class SACUpdate(OffPolicy):
                 critic.d_outputs[row, column] = share * error
                 self.critic_loss += 0.5 * share * error * error
             self.w.backward_row(rows, t)
+        self.w.step(self.alpha_w, 1.0)
 
     def _improve_policy(self) -> None:
         soft, rows, chunk = self.soft, self.rows, self.critic.chunk
@@ -106,6 +108,7 @@ class SACUpdate(OffPolicy):
             soft.forward(self.critic, self.batch, rows[first : first + chunk])
             soft.backward(self.critic, rows[first : first + chunk], 1.0 / len(rows))
             self.theta.backward()
+        self.theta.step(self.alpha, 1.0)
         self.actor_loss = -soft.mean(soft.values)
 
     def _move_targets(self) -> None:

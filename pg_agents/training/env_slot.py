@@ -31,9 +31,15 @@ class EnvSlot:
 
     def connect(self, source: Source, model: Model) -> None:
         self.check_fit(source, model, exactly=True)
+        normalizer = find_vec_normalize(source.env)
+        if "replay" in model.parts and normalizer is not None and normalizer.training:
+            raise ValueError(
+                "a replay buffer needs raw steps, and this env's VecNormalize changes its scaling "
+                "as it goes. Pass the env that it wraps: with normalize=True the agent scales"
+            )
         source.adopt(model.observations, model.actions)
         if model.scaler.count == 0 and not model.scaler.held:
-            model.choose_scaling(find_vec_normalize(source.env))
+            model.choose_scaling(normalizer)
         # Until it has trained here, the agent still needs what it was trained behind.
         lacking = self._lacks_normalizer(source, model)
         self.recipe = source.recipe.behind_vec_normalize() if lacking else source.recipe

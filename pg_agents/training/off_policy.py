@@ -1,12 +1,13 @@
 """What an algorithm needs to learn from a replay buffer: when to update, and batches of steps."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.jit.struct import in_python
+from pg_agents.jit.struct import compiled, in_python
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
@@ -123,6 +124,34 @@ class OffPolicy(Algorithm):
 
     def learn_from_batch(self, step: int) -> None:
         raise NotImplementedError
+
+    def evaluate_policy(self, step: int) -> None:
+        """The part of `learn_from_batch` that fits the critics."""
+        raise NotImplementedError
+
+    def take_demonstrations(self, episodes: Iterable[tuple[Any, ...]]) -> None:
+        """Store them, and let the critics learn alone, or their first guesses would undo a clone.
+
+        Each has its raw observations with the last, its actions, its rewards, and `terminated`.
+        """
+        observe, latest, buffer = compiled(self.observe), self.latest, self.buffer
+        for raw, actions, rewards, terminated in episodes:
+            self.replay.reserve(len(raw) + 2)
+            for t, reward in enumerate(rewards):
+                self.actor.raw[0], buffer.next_obs[0] = raw[t], raw[t + 1]
+                latest.actions[0], latest.rewards[0], latest.log_probs[0] = actions[t], reward, 0.0
+                buffer.terminated[0] = terminated and t == len(rewards) - 1
+                observe(0)
+            self.end_episode(0)
+        compiled(self._fit_critics_alone, long=True)()
+
+    def _fit_critics_alone(self) -> None:
+        self.begin_update()
+        self.set_training(True)
+        for step in range(self.learning_starts):
+            self.draw_batch()
+            self.evaluate_policy(step)
+        self.set_training(False)
 
     def draw_batch(self) -> None:
         for t in range(len(self.rows)):

@@ -116,9 +116,9 @@ def pretrain(trainer: Any, episodes: Any) -> None:
             for name, column in columns.items():
                 column[t] = steps.discounts[t - 1] if name == "follows" else features[name][0]
         fit.run(model.theta, fit.policy.network, config, rng := trainer.random["weights"].generator)
-        if paid and (take := getattr(trainer.algorithm, "take_demonstrations", None)):
+        if paid and (take := getattr(algorithm, "take_demonstrations", None)):
             raw = (np.concatenate([load() for load in one]) for one in loaders)
-            take(trainer, zip(raw, actions, rewards, terminated, strict=True))
+            take(zip(raw, actions, rewards, terminated, strict=True))
         elif paid and model.has_critic:
             fit, fit.outputs = copy.copy(fit), model.critic_outputs
             fit.run(model.w, others["critic"], config, rng)

@@ -11,7 +11,9 @@ import torch
 from gymnasium import spaces
 from reference import RandomTask
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
+from torch_parts import Attention, Normed
 
 import pg_agents as pg
 
@@ -146,6 +148,34 @@ RELU = {"net_arch": {"pi": [20], "vf": [33, 7]}, "activation_fn": torch.nn.ReLU}
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 def test_each_keyword(monkeypatch, name, settings):
     assert_same_updates(monkeypatch, name, VECTOR, REALS, **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+@pytest.mark.parametrize(
+    "observations, options",
+    [
+        (VECTOR, {"features_extractor_class": Normed}),
+        (VECTOR, {"features_extractor_class": Normed, "share_features_extractor": False}),
+        (spaces.Box(-1, 1, (3, 4)), {"features_extractor_class": Attention}),
+        (spaces.Box(0, 255, (36, 40, 3), np.uint8), {"features_extractor_class": NatureCNN}),
+        (
+            spaces.Dict(
+                a=spaces.MultiDiscrete([2, 3]),
+                b=VECTOR,
+                c=spaces.Box(0, 255, (1, 36, 36), np.uint8),
+            ),
+            {"features_extractor_class": CombinedExtractor},
+        ),
+    ],
+    ids=["batch norm", "unshared", "attention", "NatureCNN", "CombinedExtractor"],
+)
+def test_torch_extractors(monkeypatch, observations, options, device):
+    settings = {"n_steps": 50, "batch_size": 100, "n_epochs": 2, "device": device}
+    options = options | {"net_arch": [8]}
+    assert_same_updates(
+        monkeypatch, "PPO", observations, REALS, tolerance=3e-5, policy_kwargs=options, **settings
+    )
 
 
 @pytest.mark.parametrize(
