@@ -9,7 +9,7 @@ from benchmarks import learning, report
 from benchmarks.options import ROOT, SIDES, Options
 from benchmarks.timing import Timer
 
-SECTIONS = ("targets", "features", "threads", "wide", "learning")
+SECTIONS = ("targets", "features", "networks", "gpu", "threads", "wide", "learning")
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 

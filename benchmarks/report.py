@@ -47,7 +47,7 @@ def _measure(section: str, options: Options) -> str:
 
 
 def measure_section(section: str, options: Options) -> str:
-    if section in ("targets", "features"):
+    if section in ("targets", "features", "networks"):
         return on_one_core(_measure, section, options)
     return _measure(section, options)
 

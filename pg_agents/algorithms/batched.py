@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pg_agents import checks
-from pg_agents.jit.struct import in_python
+from pg_agents.jit.struct import compiled, in_python
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
@@ -20,6 +20,7 @@ class Batched(Algorithm):
     experience: Experience
     n_steps: int
     max_grad_norm: float
+    stays_on_device: bool
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
@@ -59,11 +60,24 @@ class Batched(Algorithm):
 
     def update(self) -> None:
         self.begin_update()
-        rows = self.experience.rows[: self.gather()]
-        self.set_training(True)
-        self.learn_from(rows)
-        self.set_training(False)
+        if self.stays_on_device:
+            self._learn_on_device(self.gather())
+        else:
+            self._learn_from_first(self.gather())
         self.experience.discard_closed()
+
+    def _learn_from_first(self, count: int) -> None:
+        self.set_training(True)
+        self.learn_from(self.experience.rows[:count])
+        self.set_training(False)
+
+    @in_python
+    def _learn_on_device(self, count: int) -> None:
+        from pg_agents.nn.device_steps import on_device  # Only now is torch needed.
+
+        features = self.experience.features
+        with on_device(self.theta, features), on_device(self.w, features):
+            compiled(self._learn_from_first, long=True)(count)
 
     def gather(self) -> int:
         """List the rows that are to be learnt from, and count them."""

@@ -107,6 +107,7 @@ class PPOUpdate(RolloutAlgorithm):
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
         self.clip_range, self.clip_range_vf, self.tally = Schedule(), Schedule(), Tally()
+        self.stays_on_device = model.blueprint.has_device  # It takes many steps on the same rows.
 
     def configure(self, config: Any) -> None:
         super().configure(config)

@@ -1,7 +1,7 @@
 """Soft actor-critic: Haarnoja et al. (2018), and Christodoulou (2019) for discrete actions."""
 
 import math
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pg_agents.algorithms.all_actions import ValuesActions
 from pg_agents.algorithms.rollout import as_in_sb3
@@ -42,10 +42,8 @@ class SACUpdate(OffPolicy):
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
-        self.target, self.temperature = (
-            model.optimisers["critic_target"].network,
-            model.parts["temperature"],
-        )  # type: ignore[assignment]
+        self.target = model.optimisers["critic_target"].network
+        self.temperature = cast(Temperature, model.parts["temperature"])
         self.soft = (Sampled if model.actions.reals else Summed)(model)
 
     def configure(self, config: SACConfig) -> None:

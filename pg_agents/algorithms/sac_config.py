@@ -93,7 +93,7 @@ class SACConfig(Config):
     train_freq: Annotated[int | tuple[int, str], _frequency] = 1
     gradient_steps: Automatic[Annotated[int, checks.whole(-1)]] = None
     n_steps: kinds.Count = 3
-    recent_share: Annotated[float | None, checks.optional(checks.number(0, 1))] = 1.0
+    recent_share: Annotated[float | None, checks.optional(checks.number(0, 1))] = 0.3
     ent_coef: Annotated[float | str, _coefficient] = "auto_0.01"
     target_entropy: Annotated[float | str, checks.auto_or(checks.number())] = "auto"
     target_update_interval: kinds.Count = 1

@@ -8,6 +8,7 @@ from pg_agents.jit.random import Random
 from pg_agents.loop.loop import Chooser
 from pg_agents.model.model import Model
 from pg_agents.nn.network import Network
+from pg_agents.nn.rows import copy_row
 from pg_agents.sources.step_buffer import StepBuffer
 from pg_agents.spaces.action_scaler import ActionScaler
 from pg_agents.spaces.checking import ObservationCheck
@@ -74,8 +75,8 @@ class Actor(Chooser):
                         scaler.add(buffer.obs, env)
                     else:
                         scaler.count += 1.0
-                    for k in range(buffer.obs.shape[1] if len(self.raw) else 0):
-                        self.raw[env, k] = buffer.obs[env, k]
+                    if len(self.raw) > 0:
+                        copy_row(self.raw, buffer.obs, env)
             if self.standardises:
                 scaler.refresh()
         for env in range(rows):

@@ -7,6 +7,7 @@ import numpy as np
 from pg_agents.errors import LARGEST_INPUT, BadReward
 from pg_agents.jit.struct import Struct, in_python, virtual
 from pg_agents.loop.history import Counts
+from pg_agents.nn.rows import copy_row
 from pg_agents.sources.step_buffer import NO_LIMIT, StepBuffer, Stepper
 from pg_agents.spaces.checking import ObservationCheck
 
@@ -151,8 +152,7 @@ class Loop(Struct):
     def _count(self, env: int) -> None:
         buffer = self.buffer
         if not buffer.ended(env):
-            for k in range(buffer.obs.shape[1]):
-                buffer.obs[env, k] = buffer.next_obs[env, k]
+            copy_row(buffer.obs, buffer.next_obs, env)
         if buffer.ended(env) | (not buffer.live[env]):
             for k in range(buffer.first_memory, buffer.obs.shape[1]):
                 buffer.obs[env, k] = 0.0

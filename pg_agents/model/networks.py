@@ -34,6 +34,8 @@ def lstm_widths(config: Config, of_policy: bool) -> list[int]:
 class Blueprint:
     """A network is a trunk, which reads the observation, then any memory, and then its heads."""
 
+    has_device = False  # Some of its layers are on one other than the CPU.
+
     def __init__(self, encoders: Encoders, actions: Actions) -> None:
         self.encoders, self.actions, self.layout = encoders, actions, encoders.layout
         self.config, self.options = encoders.config, encoders.options
@@ -63,7 +65,10 @@ class Blueprint:
             trains = config.ONE_OBJECTIVE and not (shares or self.options["shared_lstm"])
             chain = Chain(self.layout, Tap(policy.fork, trains))
         chain.add(*[] if self.options["shared_lstm"] else self._memory(False))
-        arguments = self.heads(chain, names, outputs), *self._arguments(config.dtype, (0,), shares)
+        arguments: Any = (
+            self.heads(chain, names, outputs),
+            *self._arguments(config.dtype, (0,), shares),
+        )
         return Network(*arguments) if policy.fork is None else Branch(*arguments, source=policy)
 
     def _arguments(self, dtype: Any, free: Shape, shares: Network | None) -> tuple[Any, ...]:

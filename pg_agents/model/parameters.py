@@ -108,7 +108,7 @@ def set_parameters(model: Model, given: Mapping[str, Any], exact_match: bool) ->
         state.write(fields[group])
 
 
-def freeze(model: Model, starts: list[str]) -> None:
+def freeze(model: Model, starts: Any) -> None:
     """Have learning leave alone the weights whose names start with one of these, and no others."""
     flags = {one: np.zeros(one.network.size) for one in model.optimisers.values()}
     named = [pair for one in flags for pair in named_weights(one.network, flags[one]).items()]

@@ -33,9 +33,9 @@ class TorchBlueprint(Blueprint):
         automatic = "cuda" if torch.cuda.is_available() else "cpu"
         name = automatic if self.config.device == "auto" else self.config.device
         self.device, self.modules = torch.zeros(0, device=name).device, dict[str, Module]()
-        self.is_whole = self.kind is self.config.policy
+        self.is_whole, self.has_device = self.kind is self.config.policy, name != "cpu"
         if self.kind is None:
-            encoders.image = self._convolutions
+            encoders.image = self._convolutions  # type: ignore[method-assign]
         elif self.is_whole and self.options["share_features_extractor"] > self.config.ONE_OBJECTIVE:
             raise ValueError(
                 "only PPO and A2C can share a module between the policy and the critic"
@@ -93,7 +93,7 @@ class TorchBlueprint(Blueprint):
         return self.kind(*arguments, **more | copy.deepcopy(self.options.get(key, {})))
 
     def _call(self, module: Any, *given: Any) -> torch.Tensor:
-        result, rows = module(self._observation(*given, as_in_sb3=False)), _rows(*given)
+        result, rows = module(self._observation(False, *given)), _rows(*given)
         if not (
             isinstance(result, tuple | list) and [*map(torch.is_tensor, result)] == [True, True]
         ):
@@ -129,7 +129,7 @@ class TorchBlueprint(Blueprint):
         return self._construct((space,), "features_extractor_kwargs", **flag)
 
     def _extract(self, module: Any, *given: Any) -> torch.Tensor:
-        features = module(self._observation(*given, as_in_sb3=True))
+        features = module(self._observation(True, *given))
         shape = _rows(*given), getattr(module, "features_dim", features.shape[-1])
         if features.shape != shape:
             raise ValueError(
@@ -138,7 +138,7 @@ class TorchBlueprint(Blueprint):
             )
         return features.float()
 
-    def _observation(self, dense: Any, indices: Any, images: list[Any], as_in_sb3: bool) -> Any:
+    def _observation(self, as_in_sb3: bool, dense: Any, indices: Any, images: list[Any]) -> Any:
         """SB3's extractors take discrete parts as one-hot vectors."""
         layout, scaler, parts = self.layout, self.observations, []
         waiting = iter(images)
@@ -173,7 +173,7 @@ class TorchBlueprint(Blueprint):
         )
 
         def make() -> torch.nn.Module:
-            nn, channels, cnn = torch.nn, own[0].width, []
+            nn, channels, cnn = torch.nn, own[0].width, list[Any]()
             for outputs, kernel, stride in self.encoders.convolutions(leaf):
                 cnn += nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)
                 channels = outputs
@@ -181,9 +181,12 @@ class TorchBlueprint(Blueprint):
             linear = nn.Sequential(nn.Linear(fan_in, width), *norm, nn.ReLU())
             return nn.ModuleDict({"cnn": nn.Sequential(*cnn, nn.Flatten()), "linear": linear})
 
-        return self._layer(
-            name, make, lambda net, _, __, images: net.linear(net.cnn(images[0])), [leaf]
-        )
+        def read(net: Any, dense: Any, indices: Any, images: list[Any]) -> torch.Tensor:
+            return net.linear(net.cnn(images[0]))
+
+        chain = self._layer(name, make, read, [leaf])
+        self.modules[name].memory_format = torch.channels_last  # As the images are stored.
+        return chain
 
 
 def _rows(dense: Any, indices: Any, images: list[Any]) -> Any:

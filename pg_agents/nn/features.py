@@ -138,11 +138,15 @@ class RichFeatures(Features):
 
     Attributes:
         pixels: Each image in turn, by row, column and channel.
+        leaves_pixels: `gather` copies no images, but notes its rows in `sources`.
         memory: The state of the recurrent layers before they read this row.
     """
 
     pixels: np.ndarray
     pixel_columns: np.ndarray
+    in_order: bool
+    leaves_pixels: bool
+    sources: np.ndarray
     masks: np.ndarray
     memory: np.ndarray
     follows: np.ndarray
@@ -157,7 +161,8 @@ class RichFeatures(Features):
         for image in layout.images:
             columns.append(first + image.order.ravel())
             first += image.order.size
-        self.pixel_columns = np.concatenate(columns)
+        self.pixel_columns, self.sources = np.concatenate(columns), np.zeros(rows, np.int64)
+        self.in_order = bool((np.diff(self.pixel_columns) == 1).all())
 
     def columns(self) -> dict[str, np.ndarray]:
         pixels, masks = self.pixels[:, : self.layout.pixels], self.masks[:, : self.layout.masks]
@@ -166,7 +171,9 @@ class RichFeatures(Features):
 
     def copy_row(self, row: int, source: Any, source_row: int) -> None:
         self._copy_vector(row, source, source_row)
-        self._copy_lanes(lanes(self.pixels), row, lanes(source.pixels), source_row)
+        self.sources[row] = source_row
+        if not self.leaves_pixels:
+            self._copy_lanes(lanes(self.pixels), row, lanes(source.pixels), source_row)
         self._copy_lanes(lanes(self.masks), row, lanes(source.masks), source_row)
         self._copy_lanes(lanes(self.memory), row, lanes(source.memory), source_row)
         self.follows[row] = source.follows[source_row]
@@ -192,7 +199,11 @@ class RichFeatures(Features):
                 and self.follows[i] == self._follows(source, rows, i)
                 and self._same_row(self.masks, i, source.masks, rows[i])
                 and self._same_row(self.memory, i, source.memory, rows[i])
-                and self._same_row(self.pixels, i, source.pixels, rows[i])
+                and (
+                    self.sources[i] == rows[i]
+                    if self.leaves_pixels
+                    else self._same_row(self.pixels, i, source.pixels, rows[i])
+                )
             )
             if not same:
                 return False
@@ -207,9 +218,12 @@ class RichFeatures(Features):
 
     @vectorised
     def take_rest(self, raw: np.ndarray, row: int) -> None:
-        for k in range(len(self.pixel_columns)):
-            self.pixels[row, k] = raw[row, self.pixel_columns[k]]
-        first_mask = self.width + self.indices.shape[1] + len(self.pixel_columns)
+        first, pixels, columns = self.width + self.indices.shape[1], self.pixels, self.pixel_columns
+        for k in range(len(columns) if self.in_order else 0):  # Several times quicker.
+            pixels[row, k] = raw[row, first + k]
+        for k in range(0 if self.in_order else len(columns)):
+            pixels[row, k] = raw[row, columns[k]]
+        first_mask = first + len(columns)
         first_memory = raw.shape[1] - self.memory.shape[1]
         for k in range(first_memory - first_mask):
             self.masks[row, k] = raw[row, first_mask + k] != 0.0

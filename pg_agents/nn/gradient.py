@@ -19,6 +19,7 @@ class Gradient(Struct):
     Attributes:
         spans: The (start, stop) of each run of groups in use. The first is always in use.
         unwanted: Only the derivative by the inputs is needed, so layers need not add to it.
+        elsewhere: The squared length of a part that is on a GPU, and not in `spans`.
         marked: Whether a row of the table is in `spans` already.
     """
 
@@ -29,6 +30,7 @@ class Gradient(Struct):
     marked: np.ndarray
     row_groups: int
     unwanted: bool
+    elsewhere: float
 
     def __init__(self, size: int, sparse_rows: int, row_size: int, dtype: Any) -> None:
         group = padded(1, dtype)
@@ -67,7 +69,7 @@ class Gradient(Struct):
                 values[i] = zero
             if span > 0:
                 self.marked[self.span_rows[span]] = False
-        self.n_spans = 1
+        self.n_spans, self.elsewhere = 1, 0.0
 
     def squared_norm(self) -> float:
         values = lanes(self.values)
@@ -75,7 +77,7 @@ class Gradient(Struct):
         for span in range(self.n_spans):
             for i in range(self.spans[span, 0], self.spans[span, 1]):
                 a, b, c = b, c, a + values[i] * values[i]
-        result = np.float64(total(a + b + c))
+        result = np.float64(total(a + b + c)) + self.elsewhere
         if not result < math.inf:
             raise Diverged("the gradient is not finite")
         return result

@@ -1,13 +1,14 @@
 """Steps of a network's weights along a gradient."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pg_agents.errors import Diverged
 from pg_agents.jit.compiler import kernel
 from pg_agents.jit.lanes import flush_tiny, lanes, spread, total, where_less, zeros
-from pg_agents.jit.struct import Struct
+from pg_agents.jit.struct import Struct, in_python
 from pg_agents.jit.views import same_place
 from pg_agents.nn.gradient import Gradient
 from pg_agents.nn.network import Network
@@ -22,6 +23,7 @@ class Optimiser(Struct):
     Attributes:
         free_rate_factor: How many times further a step moves a free parameter than a weight.
         frozen: 1 for each weight that steps leave alone. It is empty if there is none.
+        has_device: Some of the weights are on a GPU for now, where `step_on_device` moves them.
         previous: Each weight as it was before its last step, for when training diverges.
     """
 
@@ -32,11 +34,13 @@ class Optimiser(Struct):
     previous: np.ndarray
     frozen: np.ndarray
     diverged: bool
+    has_device: bool
 
     def __init__(self, network: Network, rule: PlainAscent) -> None:
         self.network, self.gradient, self.rule = network, network.new_gradient(), rule
         self.previous = zeros(len(network.weights), network.weights.dtype)
         self.free_rate_factor, self.frozen = 1.0, self.previous[:0]
+        self.step_on_device: Any = None
         rule.allocate(len(network.weights), network.weights.dtype)
 
     def backward(self) -> None:
@@ -73,6 +77,8 @@ class Optimiser(Struct):
                 previous[i] = weight = weights[i]
                 weights[i] = weight = weight + rate * self.rule.direction(i, gradient, epsilon)
                 squares += weight * weight + gradient * gradient
+        if self.has_device:
+            self._step_elsewhere(rate, scale, epsilon)
         if len(network.free) > 0 and self.free_rate_factor != 1.0:
             self._extend_free_step()
         for i in range(len(lanes(self.frozen))):
@@ -83,6 +89,11 @@ class Optimiser(Struct):
         if not total(squares) < LARGEST_SQUARED_NORM:
             self.diverged = True
             raise Diverged("weights or their gradient passed 1e15")
+
+    @in_python
+    def _step_elsewhere(self, rate: float, scale: float, epsilon: float) -> None:
+        self.step_on_device(rate, scale, epsilon)
+        self.gradient.elsewhere = 0.0
 
     def _extend_free_step(self) -> None:
         free = lanes(self.network.free)

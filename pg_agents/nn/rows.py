@@ -1,8 +1,8 @@
-"""Adding and clearing padded rows."""
+"""Adding, clearing and copying rows."""
 
 import numpy as np
 
-from pg_agents.jit.compiler import kernel
+from pg_agents.jit.compiler import kernel, vectorised
 from pg_agents.jit.lanes import lanes, spread
 
 
@@ -30,3 +30,11 @@ def zero_rows(values: np.ndarray, rows: int) -> None:
     for i in range(rows):
         for j in range(groups.shape[1]):
             groups[i, j] = spread(values, 0.0)
+
+
+@kernel
+@vectorised
+def copy_row(target: np.ndarray, source: np.ndarray, row: int) -> None:
+    """The rows need no padding."""
+    for k in range(target.shape[1]):
+        target[row, k] = source[row, k]

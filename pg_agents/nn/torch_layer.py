@@ -1,6 +1,7 @@
 """A torch module as a layer. Torch does its passes, and the weights are the network's as ever."""
 
 import contextlib
+import functools
 import io
 import math
 import threading
@@ -42,14 +43,16 @@ class Module(torch.nn.Module):
 
     Attributes:
         flat: All its parameters are views of this, and their gradients of `flat_gradient`.
-        loaded: The weights and their version that `flat` is a copy of.
+        loaded: The weights and their version that `flat` is a copy of, unless it `is_lent`: then
+            it is stepped where it is.
     """
 
     def __init__(self, inner: torch.nn.Module, read: Reader, device: torch.device) -> None:
         super().__init__()
         self.inner, self.read, self.device = inner.to(device, torch.float32), read, device
         self.lock, self.width, self.memory_format = threading.RLock(), 0, torch.contiguous_format
-        self.loaded: tuple[Any, int] = lambda: None, 0
+        self.loaded: tuple[Any, int] | None = None
+        self.is_lent = False
         self.eval()
 
     def forward(self, dense: Any, indices: Any, *images: Any) -> torch.Tensor:
@@ -87,6 +90,8 @@ class TorchLayer(Layer):
 
     Attributes:
         result: The latest pass's outputs, while their graph is kept for `backward`.
+        keeps: A gradient whose share stays on the device, or None.
+        stored_pixels: All the images that rows are taken from, while they are on the device.
         draws: The seed of the latest pass in training, and how many passes have had it.
     """
 
@@ -96,7 +101,12 @@ class TorchLayer(Layer):
         super().__init__(name=name)
         self.module, self.scales, self.resets, self.reads_features = module, scales, resets, True
         self.result: Any = None
+        self.keeps: Gradient | None = None
+        self.stored_pixels: Any = None
         self.draws = 0, 0
+        self._range = functools.lru_cache(4)(
+            lambda *both: torch.tensor(both, device=module.device)[..., None, None].unbind()
+        )
 
     def fit(self, below: Any, dtype: Any) -> None:
         if not self.module.width:
@@ -120,13 +130,10 @@ class TorchLayer(Layer):
         for name, one in self.module.inner.named_parameters():
             public[name][...] = one.numpy(force=True)
         for place, part in self.module.inner.named_modules() if orthogonal and self.resets else ():
-            arrays = {
-                kind: public.get(f"{place}.{kind}".lstrip(".")) for kind in ("weight", "bias")
-            }
-            if isinstance(part, torch.nn.Linear | torch.nn.Conv2d) and part.weight.requires_grad:
-                arrays = {kind: one for kind, one in arrays.items() if one is not None}
-                arrays.get("bias", np.zeros(0))[...] = 0
-                super().initialise(arrays, rng, True, gain)
+            is_usual = isinstance(part, torch.nn.Linear | torch.nn.Conv2d)
+            if is_usual and f"{place}.weight" in public and part.weight.requires_grad:
+                public.get(f"{place}.bias", np.zeros(0))[...] = 0
+                super().initialise({"weight": public[f"{place}.weight"]}, rng, True, gain)
 
     def buffers(self) -> Named:
         return {
@@ -138,36 +145,45 @@ class TorchLayer(Layer):
         for name, one in self.module.state().items():
             one.copy_(torch.tensor(arrays[self.name + name]))
 
-    def _on_device(self, array: np.ndarray, dtype: Any = None) -> torch.Tensor:
+    def on_device(self, array: np.ndarray, dtype: Any = None) -> torch.Tensor:
         return torch.from_numpy(array).to(self.module.device, dtype, copy=True)
 
     def _tensors(self, features: Any, rows: int) -> list[Any]:
-        layout, tensors = features.layout, [None, None]
+        layout, tensors = features.layout, list[Any]([None, None])
         if layout.dense:
-            tensors[0] = self._on_device(features.dense[:rows, : layout.dense], torch.float32)
+            tensors[0] = self.on_device(features.dense[:rows, : layout.dense], torch.float32)
         if layout.categories:
-            tensors[1] = self._on_device(features.indices[:rows])
+            tensors[1] = self.on_device(features.indices[:rows])
+        if self.stored_pixels is not None:
+            pixels = self.stored_pixels[self.on_device(features.sources[:rows])]
+        elif self.scales:
+            pixels = torch.from_numpy(features.pixels[:rows]).to(self.module.device)
         for shape, scale in self.scales:
-            stored = torch.from_numpy(features.pixels[:rows, scale.first :][:, : math.prod(shape)])
-            image = stored.to(self.module.device).view(rows, *shape).permute(0, 3, 1, 2)
-            image = image.to(torch.float32, memory_format=self.module.memory_format, copy=True)
-            both = np.stack([scale.zero_points[: shape[2]], scale.factors[: shape[2]]])
-            zero_points, factors = self._on_device(both[..., None, None], torch.float32)
+            image = pixels[:, scale.first :][:, : math.prod(shape)].view(rows, *shape)
+            layout = self.module.memory_format
+            image = image.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout, copy=True)
+            zero_points, factors = self._range(
+                *(tuple(one[: shape[2]].tolist()) for one in (scale.zero_points, scale.factors))
+            )
             tensors.append(image.sub_(zero_points).mul_(factors))
         return tensors
 
-    def _load(self, training: bool) -> Module:
-        module, (weights, version) = self.module, self.module.loaded
-        if weights() is not self.weights or version != self.version[0]:
+    def load(self, training: bool) -> Module:
+        """The module, with the network's weights and in this mode."""
+        module, wanted = self.module, (weakref.ref(self.weights), int(self.version[0]))
+        is_same = (
+            module.loaded and module.loaded[0]() is self.weights and module.loaded[1] == wanted[1]
+        )
+        if not (is_same or module.is_lent):
             module.flat.copy_(torch.from_numpy(self.weights[self.span]))
-            module.loaded = weakref.ref(self.weights), int(self.version[0])
+            module.loaded = wanted
         if module.training != training:
             module.train(training)
         return module
 
     def _run(self, rows: int, keeps_graph: bool) -> torch.Tensor:
         seed = self.features.training * (rows > 1)  # Batch norm has no use for one row.
-        module, inputs = self._load(bool(seed)), self._tensors(self.features, rows)
+        module, inputs = self.load(bool(seed)), self._tensors(self.features, rows)
         self.draws = seed, self.draws[1] + 1 if seed == self.draws[0] else 0
         drawing = seeded(module.device, hash(self.draws)) if seed else contextlib.nullcontext()
         with torch.set_grad_enabled(keeps_graph), drawing:
@@ -187,9 +203,13 @@ class TorchLayer(Layer):
         with module.lock:
             result = self._run(rows, True) if result is None else result
             if result.requires_grad and not gradient.unwanted:
-                module.flat_gradient.zero_()
-                result.backward(self._on_device(self.d_outputs[:rows, : self.width], result.dtype))
-                gradient.values[self.span] += module.flat_gradient.numpy(force=True)
+                if not (gradient is self.keeps and gradient.elsewhere):
+                    module.flat_gradient.zero_()
+                result.backward(self.on_device(self.d_outputs[:rows, : self.width], result.dtype))
+                if gradient is self.keeps:
+                    gradient.elsewhere = (module.flat_gradient @ module.flat_gradient).item()
+                else:
+                    gradient.values[self.span] += module.flat_gradient.numpy(force=True)
 
     @in_python
     def jvp(self, rows: int, direction: Gradient) -> None:
@@ -209,8 +229,8 @@ class TorchLayer(Layer):
                 parts = torch.autograd.grad(
                     result, [*learnt.values()], slopes, create_graph=True, materialize_grads=True
                 )
-                along = sum(
-                    part.ravel() @ self._on_device(views[name], part.dtype)
+                along: Any = sum(
+                    part.ravel() @ self.on_device(views[name], part.dtype)
                     for name, part in zip(learnt, parts, strict=True)
                 )
                 self.d_outputs[:rows, : self.width] += torch.autograd.grad(along, slopes)[0].numpy(
@@ -227,8 +247,9 @@ class TorchLayer(Layer):
             warnings.catch_warnings(category=DeprecationWarning, action="ignore"),
         ):
             options: Any = {"opset_version": opset, "dynamic_axes": axes, "dynamo": False}
-            file, module = io.BytesIO(), self._load(False)
+            file: Any = io.BytesIO()
+            module = self.load(False)
             torch.onnx.export(
                 module, tuple(inputs), file, input_names=names, output_names=["outputs"], **options
-            )  # type: ignore[arg-type]
+            )
         return file.getvalue()

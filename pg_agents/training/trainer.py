@@ -50,6 +50,7 @@ class Trainer:
         self.thread: int | None = None
         self.turn = threading.RLock()  # Held by whoever is training, or is copying the whole state.
         self.updates, self.sizes = 0, Sizes()
+        self.config: Config = config
         self.missing_class: str | None = None
         self.owner: Any = None
         self.thread_chooser = ThreadChooser()

@@ -106,9 +106,9 @@ class Table(gym.Env):
 
     observation_space, action_space = Box(-50, 150, (4,)), Discrete(3)
     rng = np.random.default_rng(5)
-    chances, rewards = rng.dirichlet(np.full(4, 0.5), (4, 3)), rng.normal(20, 10, (4, 3))
+    chances, rewards = rng.dirichlet(np.full(4, 0.5), (4, 3)), rng.normal(20, 5, (4, 3))
     ends, masks = (
-        np.array([0, 0, 0.2]),
+        np.array([0, 0, 0.1]),
         np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]], bool),
     )
     sights = np.float32(100 * np.eye(4) + 7)
