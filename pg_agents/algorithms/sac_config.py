@@ -30,6 +30,7 @@ LIKE_SB3: dict[str, Any] = {
     "n_steps": 1,
     "recent_share": None,
     "ent_coef": "auto",
+    "target_entropy": "auto",
     "normalize": False,
     "policy_kwargs": {
         "activation_fn": "relu",
@@ -59,6 +60,10 @@ def _coefficient(name: str, value: Any) -> float | str:
     ):
         raise ValueError(f'{name} should be a number, "auto" or such as "auto_0.1", not {value!r}')
     return value
+
+
+def _target(name: str, value: Any) -> float | str:
+    return (checks.one_of("auto", "fading") if isinstance(value, str) else checks.number())(name, value)
 
 
 def _lacking(name: str, value: Any) -> Any:
@@ -95,7 +100,7 @@ class SACConfig(Config):
     n_steps: kinds.Count = 3
     recent_share: Annotated[float | None, checks.optional(checks.number(0, 1))] = 0.3
     ent_coef: Annotated[float | str, _coefficient] = "auto_0.01"
-    target_entropy: Annotated[float | str, checks.auto_or(checks.number())] = "auto"
+    target_entropy: Annotated[float | str, _target] = "fading"
     target_update_interval: kinds.Count = 1
     fading_entropy: Annotated[kinds.Weight, FadingEntropy] = 0.0
     pull_back: Annotated[kinds.Weight, PullBack] = 0.0

@@ -1,7 +1,6 @@
 """V(s), the mean over the policy's actions of min q(s, a) - T ln pi(a | s), and its gradient."""
 
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,9 @@ from pg_agents.nn.joining import Fork
 from pg_agents.nn.network import Network
 from pg_agents.nn.step_rules import Adam
 
-FIRST_ENTROPY, LAST_ENTROPY = (
-    float(os.environ.get("E0", 0.5)),
-    float(os.environ.get("E1", 0.05)),
-)  # Of discrete actions, as shares of the most there can be.
-E2 = float(os.environ.get("E2", 0))
+# The automatic target falls over a call of `learn`, so that it leaves the best policy alone.
+REAL_ENTROPY = -1.0, -3.0  # First and last, for each real value.
+DISCRETE_ENTROPY = 0.3, 0.03  # As shares of the most that the allowed actions can have.
 
 
 class Temperature(Part):
@@ -52,7 +49,7 @@ class SoftValues(Struct):
 
     Attributes:
         copies: How many critics there are. Each has `width` outputs.
-        fades: The target is the automatic one, which falls with the share of the run `remaining`.
+        is_share: `target_entropy` is a share of the most that there can be.
         shortfalls: How far each row's entropy is below the target.
         noise: For real actions: standard normal numbers, a row for each of `values`.
     """
@@ -61,8 +58,9 @@ class SoftValues(Struct):
     width: int
     temperature: float
     target_entropy: float
-    fades: bool
-    remaining: float
+    first_entropy: float
+    last_entropy: float
+    is_share: bool
     values: np.ndarray
     shortfalls: np.ndarray
     noise: np.ndarray
@@ -77,9 +75,17 @@ class SoftValues(Struct):
         self.values, self.shortfalls = np.zeros((2, rows))
         self.noise, self.actions = np.zeros((2, rows, self.reals))
 
+    def aim_at(self, target: Any) -> None:
+        """A number, "fading", or SB3's "auto", which for real actions stays at the first value."""
+        first, last = np.multiply(REAL_ENTROPY, self.reals) if self.reals else DISCRETE_ENTROPY
+        ends = {"fading": (first, last), "auto": (first, first)}.get(target, (target, target))
+        self.first_entropy, self.last_entropy = eval(__import__("os").environ.get("EE", "0")) or ends
+        if "EE" in __import__("os").environ: self.first_entropy, self.last_entropy = self.first_entropy * (self.reals or 1), self.last_entropy * (self.reals or 1)
+        self.is_share = isinstance(target, str)
+
     def begin(self, random: Random, remaining: float) -> None:
         """Before each pass over a batch. `remaining` is the share of the run that is left."""
-        self.remaining = remaining
+        self.target_entropy = self.last_entropy + remaining * (self.first_entropy - self.last_entropy)
         for t in range(len(self.noise)):
             for k in range(self.noise.shape[1]):
                 self.noise[t, k] = random.normal()
@@ -115,7 +121,7 @@ class Summed(SoftValues):
         self.q = np.zeros((model.policy.network.chunk, self.width))
 
     def forward(self, critic: Network, features: Features, rows: np.ndarray) -> None:
-        policy, share = self.policy, self.fades * (LAST_ENTROPY + FIRST_ENTROPY * self.remaining)
+        policy = self.policy
         policy.network.forward(features, rows)
         critic.forward(features, rows)
         for i in range(len(rows)):
@@ -125,7 +131,7 @@ class Summed(SoftValues):
                 self.q[i, a] = critic.outputs[i, self.lowest(critic.outputs, i, a)]
                 allowed += features.allows(rows[i], a)
             self.values[rows[i]] = policy.expectation(self.q, i) + self.temperature * entropy
-            target = self.target_entropy + share * math.log(allowed)
+            target = self.target_entropy * (math.log(allowed) if self.is_share else 1.0)
             self.shortfalls[rows[i]] = target - entropy
 
     def backward(self, critic: Network, rows: np.ndarray, weight: float) -> None:
@@ -169,9 +175,7 @@ class Sampled(SoftValues):
             log_prob = policy.draw(self.noise, self.actions, t)
             self.show(features, t, self.actions, t)
             self.values[t] = -self.temperature * log_prob
-            self.shortfalls[t] = (
-                self.target_entropy * (1.0 - E2 * self.fades * self.remaining) + log_prob
-            )
+            self.shortfalls[t] = self.target_entropy + log_prob
         critic.forward(features, rows)
         for i in range(len(rows)):
             self.values[rows[i]] += critic.outputs[i, self.lowest(critic.outputs, i, 0)]

@@ -142,6 +142,8 @@ def policy_kwargs(name: str, value: Any) -> dict[str, Any]:
     for key in "net_arch", *_OPTIONAL:
         if given.get(key) is None:  # SB3's way to ask for the default.
             given.pop(key, None)
+    if given.get("use_sde") is False:  # SB3's SAC leaves this in the dict that it was given.
+        del given["use_sde"]
     is_ours = "features_extractor_class" not in given
     sizes = dict(given.pop("features_extractor_kwargs", {}) if is_ours else {})
     if "normalized_image" in sizes:

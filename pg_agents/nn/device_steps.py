@@ -18,7 +18,8 @@ def on_device(optimiser: Optimiser, features: Any) -> Iterator[None]:
 
     The network's own copy of those weights is brought up to date at the end, if they are good.
     """
-    network, gradient, rule = optimiser.network, optimiser.gradient, optimiser.rule
+    network: Any = optimiser.network
+    gradient, rule = optimiser.gradient, optimiser.rule
     layer = next((one for one in network.layers if one.stored_shapes), None)
     if not isinstance(layer, TorchLayer) or len(optimiser.frozen) or len(gradient.marked):
         yield
