@@ -182,6 +182,14 @@ class PPOUpdate(RolloutAlgorithm):
             self.w.gradient.clear()
         return too_far
 
+    def work_apart(self) -> None:
+        self.tally = Tally()
+
+    def take_tallies(self, worker: Any) -> None:
+        self.tally.batch_kl += worker.tally.batch_kl
+        self.tally.batch_clipped += worker.tally.batch_clipped
+        worker.tally.begin_epoch()
+
     def statistics(self) -> dict[str, float]:
         loss = self.policy_loss + self.ent_coef * self.entropy_loss + self.vf_coef * self.value_loss
         report = {"loss": loss, "explained_variance": self.explained_variance}

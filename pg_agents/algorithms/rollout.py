@@ -1,7 +1,6 @@
 """What A2C and PPO share: fixed-length rollouts, GAE, and one objective with three terms."""
 
 import math
-import weakref
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -9,12 +8,22 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.algorithms.batched import Batched
+from pg_agents.algorithms.sharing import (
+    ADD_GRADIENT,
+    ESTIMATE_VALUES,
+    STEP,
+    SUM_GRADIENTS,
+    Blocks,
+    SideBySide,
+    blocks_in,
+)
 from pg_agents.config.base import Config, Sizes
 from pg_agents.config.keywords import Result, construct
 from pg_agents.config.kinds import Automatic, Count, Fixed, Flag, Limit, Number, Weight
 from pg_agents.config.policy import spelling
 from pg_agents.interop.sb3 import NATURE_CNN
 from pg_agents.jit.compiler import kernel
+from pg_agents.jit.struct import in_python
 from pg_agents.jit.threads import Job, ThreadPool
 from pg_agents.loop.actor import Actor
 from pg_agents.loop.history import Counts
@@ -23,7 +32,6 @@ from pg_agents.nn.network import Branch
 from pg_agents.nn.optimiser import clip_factor
 from pg_agents.spaces.actions import Actions
 
-ADD_GRADIENT, STEP = range(2)
 LARGEST_LOG_RATIO = 20.0  # Past this the gradient is all one sample's anyway, and could overflow.
 SDE_LOG_STD_INIT = -2.0  # gSDE's noise adds up over the hidden units, so each starts small.
 
@@ -122,7 +130,8 @@ class RolloutAlgorithm(Batched):
 
     Attributes:
         entropy_unit: The advantage that `ent_coef` is a share of.
-        pair: Two threads, which run the job `side_by_side`.
+        pool: The threads that run the jobs `side_by_side` and `blocks`, which has `n_workers`.
+        share: The weight of each row of the latest batch.
         theta_norm: The squared length of its gradient; likewise `w_norm`.
         centre: With `spread`, what standardises the advantages of the latest batch.
         policy_loss: With `value_loss` and `entropy_loss`, the terms of the latest batch as SB3
@@ -135,8 +144,11 @@ class RolloutAlgorithm(Batched):
     vf_coef: float
     normalize_advantage: bool
     clip_together: bool
-    pair: ThreadPool
+    pool: ThreadPool
     side_by_side: Job
+    blocks: Job
+    n_workers: int
+    share: float
     theta_norm: float
     w_norm: float
     centre: float
@@ -149,13 +161,15 @@ class RolloutAlgorithm(Batched):
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
         self.entropy_unit = 1.0
-        self.pair, self.side_by_side = ThreadPool(), SideBySide(self)
+        self.pool, self.side_by_side, self.blocks = ThreadPool(), SideBySide(self), Job()
+        self.model = model
 
     def configure(self, config: Any) -> None:
         super().configure(config)
         self.gae_lambda, self.normalize_advantage = config.gae_lambda, config.normalize_advantage
         self.ent_coef, self.vf_coef = config.ent_coef, config.vf_coef
         self.clip_together, self.policy.noise_period = config.clip_together, config.sde_sample_freq
+        self.largest_batch, self.cramped = getattr(config, "batch_size", math.inf), True
 
     def policy_objective(self, t: int, advantage: float) -> tuple[float, float]:
         """For the selected distribution and row t: the objective, and its derivative by ln pi."""
@@ -176,12 +190,14 @@ class RolloutAlgorithm(Batched):
         return max(min(self.n_steps, 4096), int(1.25 * self.experience.filled.max()))
 
     def estimate_advantages(self, rows: np.ndarray) -> None:
-        steps, critic = self.experience, self.critic
         self.set_training(False)
-        for i in range(len(rows)):
-            steps.values[rows[i]] = critic.outputs[critic.forward_row(steps.features, rows, i), 0]
+        self._take_batch(rows)
+        if self.pool.size > 1 and self.n_workers > 0:
+            self.pool.share(self.blocks, ESTIMATE_VALUES, len(rows))
+        else:
+            self.do_block(ESTIMATE_VALUES, 0, len(rows))
         self.set_training(True)
-        steps.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
+        self.experience.compute_returns(self.gamma, self.gae_lambda, self.reward_scaler)
 
     def explain_variance(self, rows: np.ndarray) -> None:
         spread = mean_and_std(self.experience.returns, rows)[1]
@@ -191,21 +207,58 @@ class RolloutAlgorithm(Batched):
     def ratio(self, log_ratio: float) -> float:
         return math.exp(log_ratio if log_ratio < LARGEST_LOG_RATIO else LARGEST_LOG_RATIO)
 
+    @in_python
+    def make_room(self) -> None:
+        super().make_room()
+        count = blocks_in(int(min(self.largest_batch, 2 * self.n_steps * len(self.actor.envs))))
+        self._have_workers(count if count > 1 else 0)
+
+    def _have_workers(self, count: int) -> None:
+        """Large layers share out their own work, and a user's code may keep sums that we cannot."""
+        if count <= self.n_workers or self.has_modes or self.latest.layout.memory:
+            return
+        optimisers, parts = (self.theta, self.w), (self, self.policy, *self.mechanisms.members)
+        is_large = any(
+            one.network.gains_from_threads or len(one.gradient.marked) for one in optimisers
+        )
+        is_ours = all(type(one).__module__.startswith("pg_agents.") for one in parts)
+        if is_ours and not (is_large or isinstance(self.critic, Branch)):
+            self.blocks, self.n_workers = Blocks(self, count), count
+
+    def work_apart(self) -> None:
+        """Called on a worker's copy, which must share nothing that `policy_objective` writes."""
+
+    def take_tallies(self, worker: Any) -> None:
+        """Add what a worker's `policy_objective` has counted, and clear that."""
+
     def thread_pools(self, n_threads: int) -> dict[ThreadPool, int]:
-        """Unless they share layers, the policy and the critic each take half of the threads."""
+        """Unless there are blocks or shared layers, each network takes half of the threads."""
         if isinstance(self.critic, Branch) or self.has_modes:
             return super().thread_pools(n_threads)
+        self._have_workers(2)
         sizes: dict[ThreadPool, int] = {}
         for optimiser, size in (self.theta, n_threads - n_threads // 2), (self.w, n_threads // 2):
             optimiser.network.work_with(pool := ThreadPool(), optimiser.gradient)
             sizes |= {pool: size} if size > 1 and optimiser.network.gains_from_threads else {}
-        return sizes | {self.pair: 2}  # Last, so that it ends before the pools that it leads.
+        # Last, so that it ends before the pools that it leads.
+        return sizes | {self.pool: min(n_threads, max(self.n_workers, 2))}
 
     def add_gradients(self, batch: np.ndarray) -> None:
         self.begin_batch(batch)
+        self._take_batch(batch)
+        if 1 < blocks_in(len(batch)) <= self.n_workers:
+            self.pool.share(self.blocks, ADD_GRADIENT, len(batch))
+            self.policy_loss = self.value_loss = self.entropy_loss = 0.0
+            self.pool.share(self.blocks, SUM_GRADIENTS, len(batch))
+            self.theta.mask_gradient()
+            self.w.mask_gradient()
+            self._measure_gradients(True, True)
+        else:
+            self._for_both(ADD_GRADIENT, len(batch))
+
+    def _take_batch(self, batch: np.ndarray) -> None:
         for i in range(len(batch)):
             self.experience.batch[i] = batch[i]
-        self._for_both(ADD_GRADIENT, len(batch))
 
     def step(self) -> None:
         if self.clip_together:
@@ -213,23 +266,30 @@ class RolloutAlgorithm(Batched):
         self._for_both(STEP, 0)
 
     def _for_both(self, task: int, rows: int) -> None:
-        if self.pair.size > 1:
-            self.pair.share(self.side_by_side, task, rows)
+        if self.pool.size > 1:
+            self.pool.share(self.side_by_side, task, rows)
         else:
             self.do(task, rows, True, True)
 
     def do(self, task: int, rows: int, of_policy: bool, of_critic: bool) -> None:
         if task == ADD_GRADIENT:
             self._add_terms(self.experience.batch[:rows], of_policy, of_critic)
+            self._measure_gradients(of_policy, of_critic)
         if task == STEP and of_policy:
             self.theta.step(self.alpha, clip_factor(self.theta_norm, self.max_grad_norm))
         if task == STEP and of_critic:
             self.w.step(self.alpha_w, clip_factor(self.w_norm, self.max_grad_norm))
 
+    def do_block(self, task: int, first: int, stop: int) -> None:
+        steps, critic, rows = self.experience, self.critic, self.experience.batch[first:stop]
+        if task == ADD_GRADIENT:
+            self._add_terms(rows, True, True)
+        for i in range(len(rows) if task == ESTIMATE_VALUES else 0):
+            steps.values[rows[i]] = critic.outputs[critic.forward_row(steps.features, rows, i), 0]
+
     def _add_terms(self, batch: np.ndarray, of_policy: bool, of_critic: bool) -> None:
         """The critic goes first, so that its gradient can reach any layers that it shares."""
         objectives = entropies = value_loss = 0.0
-        clips = self.max_grad_norm < math.inf
         for i in range(len(batch)):
             if of_critic:
                 value_loss += self.add_critic_term(batch, i)
@@ -239,20 +299,25 @@ class RolloutAlgorithm(Batched):
                 self.theta.backward_row(batch, i)
         if of_critic:
             self.value_loss = value_loss
+        if of_policy:
+            self.policy_loss, self.entropy_loss = -self.share * objectives, -self.share * entropies
+
+    def _measure_gradients(self, of_policy: bool, of_critic: bool) -> None:
+        clips = self.max_grad_norm < math.inf
+        if of_critic:
             self.w_norm = self.w.gradient.squared_norm() if clips else 0.0
         if of_policy:
-            self.policy_loss, self.entropy_loss = -objectives / len(batch), -entropies / len(batch)
             self.theta_norm = self.theta.gradient.squared_norm() if clips else 0.0
 
     def begin_batch(self, batch: np.ndarray) -> None:
-        self.centre, self.spread = 0.0, 1.0
+        self.centre, self.spread, self.share = 0.0, 1.0, 1.0 / len(batch)
         if self.normalize_advantage and len(batch) > 1:
             self.centre, self.spread = mean_and_std(self.experience.advantages, batch)
             self.spread += 1e-8
 
     def add_policy_term(self, batch: np.ndarray, i: int) -> float:
         """Returns the row's policy objective, and leaves its distribution selected."""
-        steps, policy, t, share = self.experience, self.policy, batch[i], 1.0 / len(batch)
+        steps, policy, t, share = self.experience, self.policy, batch[i], self.share
         policy.select(policy.network.forward_row(steps.features, batch, i))
         advantage = (steps.advantages[t] - self.centre) / self.spread
         objective, d_log_prob = self.policy_objective(t, advantage)
@@ -264,24 +329,12 @@ class RolloutAlgorithm(Batched):
 
     def add_critic_term(self, batch: np.ndarray, i: int) -> float:
         """Returns the row's share of the value loss."""
-        critic, share = self.critic, 1.0 / len(batch)
+        critic, share = self.critic, self.share
         row = critic.forward_row(self.experience.features, batch, i)
         error, slope = self.value_error(batch[i], np.float64(critic.outputs[row, 0]))
         critic.d_outputs[row, 0] = share * self.vf_coef * 2.0 * error * slope
         self.w.backward_row(batch, i)
         return share * error * error
-
-
-class SideBySide(Job):
-    """One thread does the policy's half of an algorithm's task, and another the critic's."""
-
-    algorithm: RolloutAlgorithm
-
-    def __init__(self, algorithm: RolloutAlgorithm) -> None:
-        self.algorithm = weakref.proxy(algorithm)  # Or a cycle would keep its buffers alive.
-
-    def work(self, task: int, rows: int, part: int, parts: int) -> None:
-        self.algorithm.do(task, rows, part == 0, part == 1)
 
 
 @kernel

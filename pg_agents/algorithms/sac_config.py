@@ -63,7 +63,9 @@ def _coefficient(name: str, value: Any) -> float | str:
 
 
 def _target(name: str, value: Any) -> float | str:
-    return (checks.one_of("auto", "fading") if isinstance(value, str) else checks.number())(name, value)
+    return (checks.one_of("auto", "fading") if isinstance(value, str) else checks.number())(
+        name, value
+    )
 
 
 def _lacking(name: str, value: Any) -> Any:

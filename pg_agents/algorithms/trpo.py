@@ -88,6 +88,7 @@ class TRPOUpdate(RolloutAlgorithm):
 
     def configure(self, config: TRPOConfig) -> None:
         super().configure(config)
+        self.largest_batch = 0  # It takes its own passes, which are not split by rows.
         self.config, self.sub_sampling_factor = config, config.sub_sampling_factor
         self.n_critic_updates, self.batch_size = config.n_critic_updates, config.batch_size
 
@@ -173,6 +174,7 @@ class TRPOUpdate(RolloutAlgorithm):
             self.actor.random.shuffle(rows)
             for first in range(0, len(rows), batch_size):
                 batch, batches = rows[first : first + batch_size], batches + 1
+                self.share = 1.0 / len(batch)
                 for i in range(len(batch)):
                     losses += self.add_critic_term(batch, i)
                 self.w.clipped_step(self.alpha_w, 1.0, self.max_grad_norm)

@@ -162,6 +162,10 @@ class Struct:
         for name, value in fields.items():
             setattr(self, name, value)
 
+    def number_words(self) -> np.ndarray:
+        """Where its numbers are in its memory."""
+        return np.array([one.word for one in self._fields.values() if one.kind in NUMBERS], int)
+
     @functools.cached_property
     def address(self) -> int:
         return self._memory.ctypes.data  # type: ignore[attr-defined]

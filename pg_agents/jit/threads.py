@@ -22,7 +22,7 @@ from pg_agents.jit.lanes import zeros
 from pg_agents.jit.machine import WORD
 from pg_agents.jit.struct import Struct, compiled, in_python, virtual
 
-MAX_THREADS = 8
+MAX_THREADS = 16
 SPINS = 20_000  # Some microseconds. After these, a thread offers its core to others.
 _IDLE, _OFFERED, _DONE, _FAILED, _DISMISSED = range(5)
 _STATE, _JOB, _TASK, _ROWS = range(4)

@@ -19,6 +19,7 @@ from pg_agents.nn.layer import BACKWARD, FORWARD, Layer, Named, Shape
 from pg_agents.nn.products import WHOLE, panel_of, product, product_with_transpose, span
 from pg_agents.nn.rows import add_row, add_rows, zero_rows
 
+MOST_GROUPS = 8
 BLOCK = 256  # The patches in one product. That many stay in the cache.
 
 
@@ -50,7 +51,7 @@ class Scratch(Struct):
 class Convolution(Layer):
     """Along rows or over an image, with no padding. Its matrix is stored as (patch, channels).
 
-    Images go in up to `MAX_THREADS` groups, whatever the number of threads, so that their gradients
+    Images go in up to `MOST_GROUPS` groups, whatever the number of threads, so that their gradients
     are always added in the same order.
 
     Attributes:
@@ -138,7 +139,7 @@ class Convolution(Layer):
         """A power of two, so that they divide among threads. Each fills a quarter of a block."""
         groups = 1
         while (
-            2 * groups <= min(rows, MAX_THREADS) and 2 * rows * len(self.corners) >= groups * BLOCK
+            2 * groups <= min(rows, MOST_GROUPS) and 2 * rows * len(self.corners) >= groups * BLOCK
         ):
             groups *= 2
         return groups

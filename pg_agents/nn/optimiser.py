@@ -45,6 +45,9 @@ class Optimiser(Struct):
 
     def backward(self) -> None:
         self.network.backward(self.gradient)
+        self.mask_gradient()
+
+    def mask_gradient(self) -> None:
         values, frozen = lanes(self.gradient.values), lanes(self.frozen)
         for i in range(len(frozen)):
             values[i] = where_less(0.0, frozen[i], 0.0, values[i])
