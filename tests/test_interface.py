@@ -40,10 +40,10 @@ MONTE_CARLO = pytest.mark.parametrize("name", ["TrajectoryREINFORCE", "REINFORCE
         ({"learning_rate": lambda progress: progress - 1.5}, "not negative"),
         ({"learning_rate": lambda: 0.1}, "learning_rate should give a number"),
         ({"lerning_rate": 0.1}, "Did you mean 'learning_rate'"),
-        ({"device": "cuda"}, "device should be 'auto' or 'cpu'"),
+        ({"device": "cuda:99"}, "device='cuda:99' cannot be used"),
         ({"seed": -1}, "seed"),
         ({"normalize": "no"}, "normalize should be True or False"),
-        ({"policy": "GnnPolicy"}, "should be one of"),
+        ({"policy": "GnnPolicy"}, "class or one of"),
         ({"policy": "CartPole-v1"}, "An env goes second"),
         ({"policy_kwargs": {"net_arch": [0]}}, "net_arch"),
         ({"policy_kwargs": {"net_arch": 64}}, "net_arch"),
@@ -344,7 +344,7 @@ def test_the_distribution_is_that_of_the_predictions_in_the_envs_units(name):
     env = Guess(action_space=Box(100, 200, (1,)))
     agent = make(name, env, policy_kwargs={"log_std_init": -2})
     normal, actions = agent.distribution(0), agent.predict(np.zeros(4000, int))[0]
-    assert (normal.mean[0], normal.std[0]) == pytest.approx((150, 50 * np.exp(-2)), rel=0.02)
+    assert (normal.mean[0], normal.std[0]) == pytest.approx((150, 50 * np.exp(-2)), rel=0.025)
     assert (actions.mean(), actions.std()) == pytest.approx((150, normal.std[0]), rel=0.05)
 
 

@@ -17,6 +17,8 @@ assert whole.total_variance > to_go.total_variance > with_baseline.total_varianc
 assert own.total_variance < to_go.total_variance
 assert (abs(estimates.mean(axis=0) - [4, -2]) < 4 * error).all()
 assert pg.exact.expected_return(agent, CORRIDOR) > -12
+assert swung.mean > -220
+assert swinger.value([1, 0, 0]) > swinger.value([-1, 0, 0]) + 100
 """
 
 
@@ -31,4 +33,4 @@ def test_it_runs_and_its_claims_hold(tmp_path, monkeypatch):
     notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS))
     nbclient.NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     outputs = [one for cell in notebook.cells for one in cell.get("outputs", [])]
-    assert sum("image/png" in one.get("data", {}) for one in outputs) == 5
+    assert sum("image/png" in one.get("data", {}) for one in outputs) == 6

@@ -5,6 +5,7 @@ import os
 import threading
 import types
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
@@ -13,11 +14,14 @@ from toys import Walk, finish, make, start_python, state_of
 
 import pg_agents as pg
 from benchmarks.envs import Replay
+from pg_agents.algorithms.rollout import RolloutAlgorithm
 from pg_agents.inference import workspaces
 from pg_agents.jit import thread_count
+from pg_agents.jit.struct import in_python
 from pg_agents.jit.threads import ThreadPool
 
 WIDE = {"policy_kwargs": {"net_arch": [250, 200]}}
+BIG = {"n_steps": 12, "fading_entropy": 0.1, "pull_back": 1, "max_grad_norm": 0.1, "frozen": "log"}
 IMAGES = Box(0, 255, (20, 20, 2), np.uint8, seed=0)
 CASES = {
     "small": lambda **more: make("PPO", Walk(), target_kl=0.003, **more),
@@ -25,6 +29,9 @@ CASES = {
     "wide, in turn": lambda **more: make(
         "REINFORCE", Walk(), n_steps=60, batch_size=50, **WIDE, **more
     ),
+    "blocks of rows": lambda **more: make(
+        "PPO", gym.make_vec("pg_agents/Pendulum-v1", 200, "sync"), batch_size=1100, **BIG | more
+    ).learn(2400),
     "LSTM": lambda **more: make("A2C", Walk(), policy="MlpLstmPolicy", **more),
     "images": lambda **more: make("PPO", Replay(IMAGES, 7), policy="CnnPolicy", **more),
 }
@@ -38,10 +45,20 @@ def always_worth_it(monkeypatch):
 @pytest.mark.parametrize("case", CASES)
 def test_any_number_of_threads_gives_the_same_weights(case):
     threads = threading.active_count()
-    one, *others = (CASES[case](n_threads=count).learn(200) for count in (1, 2, 3, 8))
+    one, *others = (CASES[case](n_threads=count).learn(200) for count in (1, 2, 3, 16))
     for agent in others:
         assert agent._trainer.thread_chooser.shared and state_of(agent) == state_of(one)
     assert not one._trainer.thread_chooser.shared and threading.active_count() == threads
+
+
+def test_blocks_of_rows_add_up_to_the_whole_batch(monkeypatch):
+    split = CASES["blocks of rows"](dtype="float64")
+    monkeypatch.setattr(RolloutAlgorithm, "thread_pools", in_python(lambda *_: {}))
+    monkeypatch.setattr(RolloutAlgorithm, "_have_workers", in_python(lambda *_: None))
+    whole = CASES["blocks of rows"](dtype="float64")
+    assert [one._trainer.stream.algorithm.n_workers for one in (split, whole)] == [4, 0]
+    np.testing.assert_allclose(np.r_[split.theta, split.w], np.r_[whole.theta, whole.w], atol=1e-9)
+    assert split.logger.name_to_value == pytest.approx(whole.logger.name_to_value)
 
 
 def test_an_error_in_a_helper_thread_reaches_the_caller():

@@ -16,6 +16,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 import pg_agents as pg
 
 CONTINUOUS = [name for name in pg.AGENTS if name != "AllActionsActorCritic"]
+ANY_ACTIONS = [name for name in CONTINUOUS if name != "SAC"]
 # Their versions differ between the releases of Gymnasium that we support.
 TAXI, CLIFF = (f"{name}-v{find_highest_version(None, name)}" for name in ("Taxi", "CliffWalking"))
 TANH = {"activation_fn": "tanh", "layer_norm": False}  # For a network that a test works out.
@@ -24,6 +25,7 @@ every_agent = pytest.mark.parametrize("name", pg.AGENTS)
 # TRPO's learning rate is only its critic's.
 agents_with_a_rate = pytest.mark.parametrize("name", [one for one in pg.AGENTS if one != "TRPO"])
 continuous_agents = pytest.mark.parametrize("name", CONTINUOUS)
+agents_for_any_actions = pytest.mark.parametrize("name", ANY_ACTIONS)
 
 
 NESTED = Dict(z=Tuple([Discrete(3, start=4), Box(0, 1, (2,))]), a=Dict(b=MultiBinary(2)))
@@ -35,7 +37,11 @@ def nested(number):
 
 def reloaded(agent):
     agent.save(file := io.BytesIO())
-    return pg.load(file)
+    twin = pg.load(file)
+    if isinstance(agent, pg.SAC) and hasattr(agent, "theta"):
+        agent.save_replay_buffer(file := io.BytesIO())
+        twin.load_replay_buffer(file)
+    return twin
 
 
 def make(name, env=None, **settings):
@@ -50,7 +56,7 @@ def make(name, env=None, **settings):
         "REINFORCE": {"n_steps": 16, "batch_size": 16},
         "ActorCritic": {"learning_rate": 5e-4},  # These two take a step for every sample.
         "AllActionsActorCritic": {"learning_rate": 5e-4},
-        "SAC": {"learning_starts": 16, "batch_size": 8},
+        "SAC": {"learning_starts": 4, "batch_size": 16, "train_freq": 1, "target_entropy": "auto"},
         "A2C": {"n_steps": 16},
         "TRPO": {"n_steps": 64, "batch_size": 32, "n_critic_updates": 3, "cg_max_steps": 5},
         "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},

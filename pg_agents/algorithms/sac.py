@@ -58,25 +58,25 @@ class SACUpdate(OffPolicy):
         self.soft.allocate(rows)
 
     def learn_from_batch(self, step: int) -> None:
-        self.evaluate_policy(step)
-        self._improve_policy()
-        if self.learns_temperature:
-            self.temperature.step(self.alpha, self.soft.mean(self.soft.shortfalls))
-
-    def evaluate_policy(self, step: int) -> None:
-        soft, rows, chunk = self.soft, self.rows, self.critic.chunk
-        soft.temperature = self._temperature()
-        soft.begin(self.actor.random, self.context.remaining)
-        for first in range(0, len(rows), chunk):
-            soft.forward(self.target, self.next_batch, rows[first : first + chunk])
+        self.soft.temperature = self._temperature()
+        self._value_next_states()
         self._fit_critics()
         if step % self.target_update_interval == 0:
             self._move_targets()
+        self._improve_policy()
+        if self.learns_temperature:
+            self.temperature.step(self.alpha, self.soft.mean(self.soft.shortfalls))
 
     def _temperature(self) -> float:
         """One that was given is in the env's units, so scaling changes nothing about it."""
         given = self.ent_coef / self.reward_scaler.unit()
         return math.exp(self.temperature.log) if self.learns_temperature else given
+
+    def _value_next_states(self) -> None:
+        rows, chunk = self.rows, self.critic.chunk
+        self.soft.begin(self.actor.random, self.context.remaining)
+        for first in range(0, len(rows), chunk):
+            self.soft.forward(self.target, self.next_batch, rows[first : first + chunk])
 
     def _fit_critics(self) -> None:
         soft, critic, rows, share = self.soft, self.critic, self.rows, 1.0 / len(self.rows)
@@ -99,10 +99,14 @@ class SACUpdate(OffPolicy):
 
     def _improve_policy(self) -> None:
         soft, rows, chunk = self.soft, self.rows, self.critic.chunk
+        pull = self.replay.imitation**5.0 / len(rows)  # It must let go slowly at the end.
         soft.begin(self.actor.random, self.context.remaining)
         for first in range(0, len(rows), chunk):
             soft.forward(self.critic, self.batch, rows[first : first + chunk])
             soft.backward(self.critic, rows[first : first + chunk], 1.0 / len(rows))
+            for t in range(first, min(first + chunk, len(rows)) if pull else 0):
+                self.policy.select(t - first)
+                soft.imitate(t, self.replay.actions, self.drawn[t], pull)
             self.theta.backward()
         self.theta.step(self.alpha, 1.0)
         self.actor_loss = -soft.mean(soft.values)

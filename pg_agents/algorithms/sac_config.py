@@ -126,6 +126,7 @@ class SACConfig(Config):
         options = self.policy_kwargs
         refused = {name: getattr(self, name) for name in ("fading_entropy", "pull_back")}
         refused |= {name: options[name] for name in ("distribution", "share_features_extractor")}
+        refused["distribution"] = {"squashed": None}.get(own := refused["distribution"], own)
         for name, value in (refused | {str(self.policy): self.linear and self.policy}).items():
             _lacking(name, value)
 

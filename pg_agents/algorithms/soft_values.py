@@ -148,6 +148,9 @@ class Summed(SoftValues):
             self.policy.add_expectation_gradient(self.q, i, weight)
             self.policy.add_entropy_gradient(weight * self.temperature)
 
+    def imitate(self, t: int, actions: np.ndarray, row: int, weight: float) -> None:
+        self.policy.add_score(actions, row, weight)
+
 
 class Sampled(SoftValues):
     """For real actions it is one sample, whose gradient flows through q.
@@ -198,3 +201,9 @@ class Sampled(SoftValues):
                 noise, action = self.noise[rows[i], k], self.actions[rows[i], k]
                 d_action, d_log_prob = self.d_actions[i, self.cells[k]], -weight * self.temperature
                 self.policy.add_path_gradient(k, noise, action, d_action, d_log_prob)
+
+    def imitate(self, t: int, actions: np.ndarray, row: int, weight: float) -> None:
+        """Pull the action that was drawn for row `t` towards this one."""
+        for k in range(len(self.cells)):
+            pull = weight * (actions[row, k] - self.actions[t, k])
+            self.policy.add_path_gradient(k, self.noise[t, k], self.actions[t, k], pull, 0.0)

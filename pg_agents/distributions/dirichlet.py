@@ -83,6 +83,13 @@ class Dirichlet(Policy):
         by_share = gammaln(b) - gammaln(a) + (a - b) * (psi(a) - psi(a_totals))
         return by_share.sum(axis=(1, 2)) + (gammaln(a_totals) - gammaln(b_totals)).sum(axis=(1, 2))
 
+    def either_side(self, actions: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        if self.BOUNDED:
+            return super().either_side(actions, spread)
+        factors = np.exp(np.outer([-1, 1], np.resize([-1, 1], len(spread)) * spread))
+        shares = (actions + 0.02 / len(spread)) * factors[:, None]
+        return shares / shares.sum(axis=2, keepdims=True)
+
     def _excess(self, h: float) -> tuple[float, float]:
         """a - 1 for an output, and its derivative."""
         value = math.exp(h if h < LARGEST_OUTPUT else LARGEST_OUTPUT)

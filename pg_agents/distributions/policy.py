@@ -82,6 +82,13 @@ class Policy(Part):
         """KL(new || old) for rows that `describe` wrote. Only TRPO needs it."""
         raise NotImplementedError(f"TRPO needs a divergence method in {type(self).__name__}")
 
+    def either_side(self, actions: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """Two batches of actions about these, to which the best fit has about this deviation."""
+        if not self.BOUNDED:
+            return np.array([actions - spread, actions + spread])
+        middle = np.arctanh(actions.clip(-0.98, 0.98))  # A bound itself is infinitely far.
+        return np.tanh([middle - spread, middle + spread])
+
     def restart(self, n_envs: int) -> None:
         self.noise = np.zeros((n_envs, self.noise_size))
         self.noise_age, self.correlations = np.zeros(n_envs, np.int64), np.zeros(n_envs)

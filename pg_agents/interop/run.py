@@ -56,6 +56,7 @@ class Run:
         self.agent, self.trainer, self.slot, self.logs = agent, trainer, slot, logs
         self.source, self.counts, self.callbacks = slot.source, trainer.counts, callbacks
         self.log_interval, self.afresh, self.shows_bar = log_interval, afresh, bar
+        self._replays = "replay" in trainer.model.parts
         logged = log_interval is not None and self.logs.writes_anywhere()
         self.watched, self.iteration = callbacks.sees_rollouts or logged, 0
 
@@ -92,6 +93,8 @@ class Run:
         counts, n_envs, (step, episode, update) = self.counts, self.source.n_envs, self._first
         steps, advice = counts.steps - step, "pg.diagnose(env, agent) may find the cause"
         if steps > 0 and self.trainer.count_updates() == update:
+            if self._replays:
+                return f"nothing was learnt: {steps:,} steps are too few for learning_starts"
             return (
                 f"nothing was learnt: no episode ended in {steps:,} steps, and this agent learns "
                 "only from whole episodes. Give it more steps, or the env a time limit"
@@ -133,6 +136,7 @@ class Run:
         self.source.successes = logs.successes
         self.source.in_use = True
         self._logged_at = self._rollout_began = counts.steps
+        self._logged_episodes = counts.episodes
 
     def _leave(self) -> None:
         counts, self.source.in_use = self.counts, False
@@ -213,10 +217,12 @@ class Run:
         last = self.stream.loop.stopped
         if self.log_interval == "auto":
             due = steps - self._logged_at >= AUTO_LOG_STEPS
+        elif self._replays:  # As in SB3, it counts episodes, since each step is a rollout.
+            due = self.counts.episodes - self._logged_episodes >= (self.log_interval or math.inf)
         else:
             due = self.log_interval is not None and self.iteration % self.log_interval == 0
         if due or (last and self.log_interval is not None):
-            self._logged_at = steps
+            self._logged_at, self._logged_episodes = steps, self.counts.episodes
             self.agent.dump_logs(self.iteration)
         self._learn(leftovers)
         if self.callbacks.reads_locals:  # Such a callback may read the logger at any time.

@@ -126,7 +126,7 @@ class Encoders:
             layers.add_all(specs, chain, name)
         except ValueError as error:
             raise ValueError(
-                f"the layers do not fit {leaf.name}, of shape {leaf.space.shape}: {error}"
+                f"a layer does not fit {leaf.name}, of shape {leaf.space.shape}: {error}"
             ) from None
         return chain
 
@@ -185,7 +185,7 @@ class Encoders:
             )
         width = chain.shape[-1]
         if context:
-            chain.add(fork := Fork(), *join(self.layout, context))
+            chain.add(fork := Fork(goes_on=False), *join(self.layout, context))
             chain.add(Dense(width, f"{name}context."), Add(fork, repeats=True))
         _, *after = hidden(chain[-1], self.options)
         chain.add(*after, *hidden(Dense(width, f"{name}rows."), self.options))

@@ -10,7 +10,7 @@ import numpy as np
 
 from pg_agents.jit.lanes import LANE_BYTES, lanes, padded, spread, where_less, zeros
 from pg_agents.jit.struct import Struct
-from pg_agents.jit.threads import MAX_THREADS, NO_HELPERS, ThreadPool
+from pg_agents.jit.threads import NO_HELPERS, ThreadPool
 from pg_agents.jit.views import same_place
 from pg_agents.nn.dense import Dense
 from pg_agents.nn.gradient import Gradient
@@ -97,7 +97,7 @@ class Convolution(Layer):
         firsts = np.indices(self.grid).reshape(len(self.grid), -1) * np.c_[list(self.stride)]
         self.corners = below.depth * np.ravel_multi_index(tuple(firsts), below.grid)
         self.no_helpers = NO_HELPERS
-        self.scratch = tuple(Scratch(self.matrix) for _ in range(MAX_THREADS))
+        self.scratch = tuple(Scratch(self.matrix) for _ in range(MOST_GROUPS))
         self.zero_row = zeros((1, max(padded(len(self.matrix), dtype), self.depth)), dtype)
         self.flat_inputs, self.flat_d_inputs = self.inputs.ravel(), self.d_inputs.ravel()
 
@@ -150,13 +150,13 @@ class Convolution(Layer):
     def work(self, task: int, rows: int, part: int, parts: int) -> None:
         groups = self._groups(rows)
         first, stop = span(groups, (part, parts))
-        for group in range(first, stop):
+        for group in range(first, stop):  # The thread works in its first group's scratch.
             images = span(rows, (group, groups))
             if task == FORWARD:
                 result, matrix = self.outputs, self.matrix
-                self._convolve(result, self.flat_inputs, matrix, self.bias, images, part, False)
+                self._convolve(result, self.flat_inputs, matrix, self.bias, images, first, False)
             else:
-                self._go_back(images, self.scratch[group], part)
+                self._go_back(images, self.scratch[group], first)
 
     def _convolve(
         self, target: Any, source: Any, matrix: Any, bias: Any, images: Any, part: int, adds: bool

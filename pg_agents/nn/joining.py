@@ -24,9 +24,17 @@ class Passive(Layer):
 
 
 class Fork(Passive):
-    """Passes its input on, and keeps it for one `Tap` or `Add`, whose gradient is `d_tapped`."""
+    """Passes its input on, and keeps it for one `Tap` or `Add`, whose gradient is `d_tapped`.
+
+    Without `goes_on`, the next layer is the start of another branch, and takes nothing from it.
+    """
 
     d_tapped: np.ndarray
+    goes_on: bool
+
+    def __init__(self, goes_on: bool = True) -> None:
+        super().__init__()
+        self.goes_on = goes_on
 
     def attach(self, stored: list[np.ndarray], below: Any, panel: Any) -> None:
         self.outputs = self.inputs = below.outputs
@@ -38,11 +46,10 @@ class Fork(Passive):
         for i in range(rows):
             add_row(self.d_inputs, i, self.d_outputs, i)
             add_row(self.d_inputs, i, self.d_tapped, i)
-        zero_rows(self.d_outputs, rows)  # The next layer may be an `Input`, which never sets it.
         zero_rows(self.d_tapped, rows + TILE)  # A product fills whole tiles.
 
     def jvp(self, rows: int, direction: Gradient) -> None:
-        for i in range(rows):
+        for i in range(rows if self.goes_on else 0):
             add_row(self.d_outputs, i, self.d_inputs, i)
 
 

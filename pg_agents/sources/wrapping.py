@@ -30,8 +30,8 @@ ROLES = {
         Role.CHECKS: "OrderEnforcing PassiveEnvChecker",
         Role.LIMITS_TIME: "PatchedTimeLimit TimeLimit",
         Role.REPORTS_EPISODES: "Monitor RecordEpisodeStatistics TrainingMonitor VecMonitor",
-        Role.WATCHES: "DictInfoToList HumanRendering RawReturns RecordVideo RenderCollection "
-        "VecCheckNan VecVideoRecorder _Tally",
+        Role.WATCHES: "DictInfoToList HumanRendering RecordVideo RenderCollection "
+        "VecCheckNan VecVideoRecorder",
         Role.SCALES_REWARDS: "NormalizeReward",
     }.items()
     for name in names.split()

@@ -17,7 +17,7 @@ from pg_agents.errors import CheckpointError
 from pg_agents.model.parameters import set_parameters
 from pg_agents.sources.recipe import EnvRecipe
 from pg_agents.storage import file as checkpoint
-from pg_agents.storage import policies, state
+from pg_agents.storage import policies, replay_file, state
 from pg_agents.storage.envs import pickle_env, unpickle_env
 from pg_agents.storage.file import File
 from pg_agents.storage.migrations import Arrays, Header
@@ -258,7 +258,7 @@ def load_parameters(agent: Saveable, path: File, exact_match: bool) -> None:
 
 
 def _reduce(agent: Saveable, sampled: bool) -> tuple[Any, ...]:
-    """For `pickle` and `copy`: the checkpoint, the user's attributes, and the env if it pickles."""
+    """For `pickle` and `copy`: the checkpoint, the user's attributes, any buffer and the env."""
     config, ours = agent._trainer.config, _built_in(type(agent)).Config.settings()
     own = users_attributes(agent)
     settings = {
@@ -269,7 +269,10 @@ def _reduce(agent: Saveable, sampled: bool) -> tuple[Any, ...]:
     _save(agent, saved := io.BytesIO(), [*own, *settings], sampled, env_text=True)
     settings |= _code_of(config) | {"device": config.device}
     env = pickle_env(agent._env_slot.env, agent)
-    return _rebuild, (type(agent), saved.getvalue(), env, settings), own
+    steps, model = io.BytesIO(), agent._trainer.built
+    if model is not None and "replay" in model.parts:
+        replay_file.write(steps, model)
+    return _rebuild, (type(agent), saved.getvalue(), env, settings, steps.getvalue()), own
 
 
 def _code_of(config: Config) -> dict[str, Any]:
@@ -289,8 +292,12 @@ def _is_plain(value: Any) -> bool:
     return False
 
 
-def _rebuild(cls: type, saved: bytes, env: bytes | None, settings: dict[str, Any]) -> Any:
+def _rebuild(
+    cls: type, saved: bytes, env: bytes | None, settings: dict[str, Any], steps: bytes = b""
+) -> Any:
     agent = load_as(cls, io.BytesIO(saved), **settings)
+    if steps:
+        agent.load_replay_buffer(io.BytesIO(steps))
     if env is not None:
         agent.set_env(unpickle_env(env, agent))
     return agent

@@ -1,9 +1,10 @@
 """Episodes as users see them, and reading and checking those that they give back."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter, length_hint
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,15 +36,33 @@ class Episode:
         return len(self.rewards)
 
 
-def episode_of(layout: Any, raw: Any, actions: Any, logs: Any, *outcome: Any) -> Episode:
-    """`raw` has the last observation too. `outcome` is the rewards, terminated and truncated."""
-    (rewards, ended, cut), masks = outcome, raw[:-1, layout.mask_columns] != 0
+def episode_of(
+    layout: Any, raw: Any, actions: Any, logs: Any, rewards: Any, ended: Any, cut: Any
+) -> Episode:
+    """`raw` has the last observation too."""
+    masks = raw[:-1, layout.mask_columns] != 0
     rest = logs, masks if masks.size else None, bool(ended), bool(cut or not ended)
     return Episode(layout.read(raw[:-1]), actions, rewards, layout.read(raw[1:]), *rest)
 
 
-def read(trainer: Any, i: int, episode: Any) -> tuple[Any, ...]:
-    """Check one. Returns its T + 1 observations in pieces, actions, rewards and terminated."""
+class Demonstration(NamedTuple):
+    """A checked episode, with its actions in the policy's units.
+
+    Attributes:
+        loaders: Each gives some of the raw observations, so that images stay bytes until then.
+    """
+
+    loaders: tuple[Callable[[], np.ndarray], ...]
+    actions: np.ndarray
+    rewards: Any
+    terminated: bool
+
+    def observations(self) -> Iterator[np.ndarray]:
+        """A row for each action, and then the last."""
+        return (row for load in self.loaders for row in load())
+
+
+def read(trainer: Any, i: int, episode: Any) -> Demonstration:
     given, sizes = getattr(episode, "__dict__", episode), list[int]()
     if not (isinstance(given, dict) and given.keys() >= {"observations", "actions"}):
         raise ValueError(f"episode {i} should have observations and actions, not {episode!r:.200}")
@@ -70,11 +89,11 @@ def read(trainer: Any, i: int, episode: Any) -> tuple[Any, ...]:
     # What follows a termination may be anything, so the step before stands in for it.
     last = checked(steps, n - 1) if terminated else checked(after, n - 1 + extra)
     paid = None if steps["rewards"] is None else np.concatenate(rewards)
-    return (*loaders, last[0]), np.concatenate(actions), paid, terminated
+    return Demonstration((*loaders, last[0]), np.concatenate(actions), paid, terminated)
 
 
 def _checked(predictor: Any, step: dict[str, Any], count: int | None) -> tuple[Any, ...]:
-    """The observations come as a function that loads them, so that images stay bytes till then."""
+    """A loader of the observations and, if `step` has them, the actions and the rewards."""
     space, layout = predictor.model.actions, predictor.model.observations
     layout.arrays(seen := step["observations"], count)
     batch = predictor.batch(seen, step.get("masks") if layout.options else None, needs_masks=False)

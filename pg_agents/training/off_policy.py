@@ -1,5 +1,6 @@
 """What an algorithm needs to learn from a replay buffer: when to update, and batches of steps."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +14,10 @@ from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
 from pg_agents.nn.features import Features
 from pg_agents.training.algorithm import Algorithm
+from pg_agents.training.demonstrations import Demonstration
 from pg_agents.training.replay import NONE, ReplayBuffer
+
+IMITATION_UPDATES = 15_000
 
 
 class OffPolicy(Algorithm):
@@ -120,38 +124,25 @@ class OffPolicy(Algorithm):
                 self.draw_batch()
                 self.learn_from_batch(step)
                 self.updates += 1
+                replay.imitation = max(replay.imitation - 1.0 / IMITATION_UPDATES, 0.0)
             self.set_training(False)
 
     def learn_from_batch(self, step: int) -> None:
         raise NotImplementedError
 
-    def evaluate_policy(self, step: int) -> None:
-        """The part of `learn_from_batch` that fits the critics."""
-        raise NotImplementedError
-
-    def take_demonstrations(self, episodes: Iterable[tuple[Any, ...]]) -> None:
-        """Store them, and let the critics learn alone, or their first guesses would undo a clone.
-
-        Each has its raw observations with the last, its actions, its rewards, and `terminated`.
-        """
+    def take_demonstrations(self, episodes: Iterable[Demonstration]) -> None:
+        """Store them, and start the time of `imitation`."""
         observe, latest, buffer = compiled(self.observe), self.latest, self.buffer
-        for raw, actions, rewards, terminated in episodes:
-            self.replay.reserve(len(raw) + 2)
-            for t, reward in enumerate(rewards):
-                self.actor.raw[0], buffer.next_obs[0] = raw[t], raw[t + 1]
-                latest.actions[0], latest.rewards[0], latest.log_probs[0] = actions[t], reward, 0.0
-                buffer.terminated[0] = terminated and t == len(rewards) - 1
+        for episode in episodes:
+            self.replay.reserve(len(episode.actions) + 3)
+            for t, (obs, next_obs) in enumerate(itertools.pairwise(episode.observations())):
+                self.actor.raw[0], buffer.next_obs[0] = obs, next_obs
+                latest.actions[0], latest.rewards[0] = episode.actions[t], episode.rewards[t]
+                buffer.terminated[0] = episode.terminated and t == len(episode.rewards) - 1
+                latest.log_probs[0] = 0.0  # The teacher's is not known.
                 observe(0)
             self.end_episode(0)
-        compiled(self._fit_critics_alone, long=True)()
-
-    def _fit_critics_alone(self) -> None:
-        self.begin_update()
-        self.set_training(True)
-        for step in range(self.learning_starts):
-            self.draw_batch()
-            self.evaluate_policy(step)
-        self.set_training(False)
+        self.replay.imitation = 1.0
 
     def draw_batch(self) -> None:
         for t in range(len(self.rows)):

@@ -28,7 +28,11 @@ class ReplayBuffer(Part):
         open_rows: For each env, the row of the observation that it has reached.
         used: How many rows are in use, from `oldest` on. `steps` of them have a step.
         limit: The most rows.
+        imitation: From 1 after pretraining, down to 0. The policy is held near the stored actions
+            meanwhile, or the critics' first guesses about other actions would undo a clone.
     """
+
+    SAVED = NOT_NEGATIVE = ("imitation",)
 
     numbers: np.ndarray
     bytes: np.ndarray
@@ -43,6 +47,7 @@ class ReplayBuffer(Part):
     used: int
     steps: int
     limit: int
+    imitation: float
 
     def __init__(self, model: Any, limit: int) -> None:
         observations, layout = model.observations, model.observations.layout

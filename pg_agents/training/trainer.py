@@ -112,7 +112,7 @@ class Trainer:
     def count_updates(self) -> int:
         return self.updates if self.stream is None else self.stream.algorithm.updates
 
-    def _restart(self, n_envs: int) -> Stream:
+    def restart(self, n_envs: int) -> Stream:
         if self.missing_class:
             raise TypeError(
                 f"this agent learns by the update of {self.missing_class}, which is not in the "
@@ -137,7 +137,7 @@ class Trainer:
             except Fault as fault:
                 raise driver.stream.explain(fault) from None
         del stream, driver  # Their buffers can go before the new ones are made.
-        stream = self._restart(source.n_envs)
+        stream = self.restart(source.n_envs)
         seed = int(self.random["env_seeds"].generator.integers(2**30))
         source.start(stream.buffer, seed, insist=self.config.seed is not None)
         return stream
@@ -147,7 +147,7 @@ class Trainer:
             raise RuntimeError("act was called during learn: use predict there")
         with self.turn:  # A loop looks broken while another thread is amid its update.
             if not isinstance(self.driver, OwnLoop) or self.driver.broken:
-                self.driver = OwnLoop(self._restart(1))
+                self.driver = OwnLoop(self.restart(1))
             return self.driver
 
     def compile(self, source: Any) -> None:

@@ -77,7 +77,7 @@ def test_the_values_that_an_agent_shows_give_the_same_agent(name, env_id, n_envs
 def test_a_keyword_changes_only_what_it_names(name):
     kind = getattr(pg, name)
     usual = shown(kind(env="CartPole-v1"))
-    refused = ("fading_entropy", "pull_back") * (kind is pg.TrajectoryREINFORCE)
+    refused = ("fading_entropy", "pull_back") * (kind in (pg.TrajectoryREINFORCE, pg.SAC))
     for key, value in usual.items():
         if type(value) in (int, float) and key not in (
             *refused,

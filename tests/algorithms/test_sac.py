@@ -57,7 +57,7 @@ def test_like_sb3_makes_its_update(monkeypatch, policy, space, settings):
     env = RandomTask(space, REALS)
     model = sb3.SAC(policy, env, learning_starts=58, seed=0, device="cpu", **settings).learn(60)
     agent, steps = pg.from_sb3(model), []
-    trainer, stream = agent._trainer, agent._trainer._restart(1)
+    trainer, stream = agent._trainer, agent._trainer.restart(1)
     for t, step in enumerate(env.steps):
         for rows, obs in (stream.actor.raw, step.obs), (stream.buffer.next_obs, step.next_obs):
             trainer.model.observations.write(obs, rows, None)
@@ -168,7 +168,6 @@ def buffer_of(agent):
 def test_with_its_buffer_a_run_resumes_bit_for_bit(size, continuous):
     agent = make("SAC", Walk(continuous), buffer_size=size, train_freq=3).learn(133)
     twin = reloaded(agent)
-    twin.load_replay_buffer(buffer_of(agent))
     assert state_of(twin.learn(Walk(continuous), 400)) == state_of(
         agent.learn(Walk(continuous), 400)
     )
@@ -176,7 +175,6 @@ def test_with_its_buffer_a_run_resumes_bit_for_bit(size, continuous):
     env = Walk(continuous)
     obs = play(agent, env, 31, env.reset(seed=0)[0])
     twin, its_env = reloaded(agent), copy.deepcopy(env)
-    twin.load_replay_buffer(buffer_of(agent))
     play(twin, its_env, 60, obs), play(agent, env, 60, obs)
     assert state_of(twin) == state_of(agent)
 
@@ -276,7 +274,7 @@ def test_what_it_cannot_do_is_refused(keywords, words):
 @pytest.mark.parametrize(
     "settings, updates",
     [
-        ({}, 584),
+        ({}, 596),
         ({"train_freq": (1, "episode"), "gradient_steps": 5}, 15),
         ({"train_freq": 100, "gradient_steps": -1}, 600),
     ],
@@ -291,4 +289,4 @@ def test_it_solves_pendulum_and_takes_demonstrations():
     assert pg.evaluate(teacher, PENDULUM, 50, seed=0).mean > -200
     agent = pg.SAC(env=PENDULUM, seed=0).pretrain(pg.collect(teacher, PENDULUM, 20, seed=0))
     assert agent.replay_buffer.size() == 4000
-    assert pg.evaluate(agent.learn(1000), PENDULUM, 50, seed=0).mean > -300
+    assert pg.evaluate(agent.learn(3000), PENDULUM, 50, seed=0).mean > -200

@@ -8,7 +8,7 @@ from exported import run
 from gymnasium.spaces import Box, Dict, Discrete
 from reference import RandomTask
 from scipy import integrate, stats
-from toys import Guess, continuous_agents, make, play, reloaded, state_of
+from toys import Guess, agents_for_any_actions, make, play, reloaded, state_of
 
 import pg_agents as pg
 from pg_agents.cli import main
@@ -102,7 +102,7 @@ def guess():
 
 
 @both
-@continuous_agents
+@agents_for_any_actions
 def test_every_agent_learns_with_it_and_resumes_bit_for_bit(kind, name):
     options = {"net_arch": [16], "distribution": kind}
     agent = make(name, guess(), policy_kwargs=options, normalize=len(name) % 2 == 0).learn(4000)

@@ -13,7 +13,6 @@ from sb3_contrib import TRPO, MaskablePPO, RecurrentPPO
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
-from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 from toys import reloaded
 
@@ -229,10 +228,6 @@ def test_a_loaded_model_needs_its_vec_normalize_again(tmp_path):
         agent.export(tmp_path / "policy.onnx")
 
 
-class Extractor(FlattenExtractor):
-    pass
-
-
 class Policy(ActorCriticPolicy):
     def forward(self, obs, deterministic=False):
         return super().forward(2 * obs, deterministic)
@@ -247,9 +242,9 @@ def ppo(env="Pendulum-v1", use_sde=False, **options):
     return sb3.PPO("MlpPolicy", env, use_sde=use_sde, policy_kwargs=options)
 
 
-def frozen():
+def test_frozen_weights_stay_frozen():
     (model := ppo()).policy.log_std.requires_grad_(False)
-    return model
+    assert pg.from_sb3(model).frozen == ["log_std"]
 
 
 def normalised_pixels():
@@ -259,7 +254,6 @@ def normalised_pixels():
 
 STEEP = functools.partial(torch.nn.LeakyReLU, 0.2)
 REFUSED = {
-    "feature extractor Extractor": functools.partial(ppo, features_extractor_class=Extractor),
     "activation_fn=Mish": functools.partial(ppo, activation_fn=torch.nn.Mish),
     "negative_slope=0.2": functools.partial(ppo, activation_fn=STEEP),
     "approximate='tanh'": functools.partial(ppo, activation_fn=lambda: torch.nn.GELU("tanh")),
@@ -275,7 +269,6 @@ REFUSED = {
     ),
     "VecFrameStack outside": lambda: ppo(VecFrameStack(normalised(VECTOR), 2)),
     "ignores its start": lambda: ppo(Noise(VECTOR, Discrete(2, start=5))),
-    "frozen weights log_std": frozen,
     "each pixel": normalised_pixels,
 }
 

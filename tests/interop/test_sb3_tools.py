@@ -54,7 +54,7 @@ def test_subprocesses_give_the_same_and_survive_a_wrapper_that_does_not_pickle()
         env.close()
 
 
-@every_agent
+@pytest.mark.parametrize("name", [name for name in pg.AGENTS if name != "SAC"])  # It refuses one.
 @pytest.mark.parametrize("monitor", [Monitor, lambda env: env], ids=["Monitor", "bare"])
 def test_nothing_is_scaled_twice_behind_vec_normalize(name, monitor):
     def env():

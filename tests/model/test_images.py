@@ -6,7 +6,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from reference import RandomTask
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecTransposeImage
-from toys import continuous_agents, every_agent, make, reloaded, state_of
+from toys import agents_for_any_actions, every_agent, make, reloaded, state_of
 
 import pg_agents as pg
 
@@ -118,7 +118,7 @@ class Order(gym.Env):
         return 0, -float(misses), True, False, {}
 
 
-@continuous_agents
+@agents_for_any_actions
 @pytest.mark.slow
 def test_every_agent_learns_a_nested_action(name):
     agent = make(name, Order()).learn(5000)

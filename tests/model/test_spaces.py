@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.vector.utils import concatenate, create_empty_array
-from toys import CONTINUOUS, NESTED, Guess, Walk, every_agent, make, nested, reloaded, state_of
+from toys import ANY_ACTIONS, NESTED, Guess, Walk, every_agent, make, nested, reloaded, state_of
 
 from pg_agents.storage.spaces import discrete, rebuild_space
 
@@ -70,7 +70,8 @@ def test_learns_from_each_kind_of_observation(name, kind):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [(name, kind) for name in CONTINUOUS for kind in ACTIONS]
+    [(name, kind) for name in ANY_ACTIONS for kind in ACTIONS]
+    + [("SAC", kind) for kind in ACTIONS if kind not in ("multi", "bits", "unbounded", "one bound")]
     + [("AllActionsActorCritic", "start"), ("AllActionsActorCritic", "int32")],
 )
 @pytest.mark.slow

@@ -234,7 +234,7 @@ def test_minigrids_recipe_learns():
     env = ImgObsWrapper(gym.make("MiniGrid-Empty-5x5-v0"))
     options = {"features_extractor_class": Grid, "features_extractor_kwargs": {"features_dim": 32}}
     agent = pg.PPO("CnnPolicy", env, policy_kwargs=options, n_steps=256, n_epochs=4, seed=0)
-    assert pg.evaluate(agent.learn(6000), env, 10, seed=0, deterministic=False).mean > 0.8
+    assert pg.evaluate(agent.learn(4000), env, 10, seed=0, deterministic=True).mean > 0.9
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from toys import (
     TAXI,
     Guess,
     Walk,
-    continuous_agents,
+    agents_for_any_actions,
     every_agent,
     make,
     nested,
@@ -201,7 +201,7 @@ def test_learns_through_the_standard_wrappers(name):
     assert agent.history.returns[-100:].mean() > 1  # A coin gives 0.
 
 
-@continuous_agents
+@agents_for_any_actions
 def test_learns_behind_clip_action(name):
     env = wrappers.ClipAction(Guess(action_space=gym.spaces.Box(-1, 1), answers=([-0.5], [1.0])))
     agent = make(name).learn(env, 3000)  # An untrained one gets 0.25.

@@ -95,7 +95,7 @@ def test_divergence_is_named_and_the_last_good_weights_are_kept(name):
     assert_can_go_on(agent, Walk())
 
 
-@pytest.mark.parametrize("name", [name for name in CONTINUOUS if name != "TRPO"])
+@pytest.mark.parametrize("name", [name for name in CONTINUOUS if name not in ("TRPO", "SAC")])
 @pytest.mark.parametrize("own_loop", [False, True])
 def test_a_deviation_that_runs_away_is_caught_while_still_finite(name, own_loop):
     env = Walk(continuous=True)

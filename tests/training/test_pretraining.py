@@ -7,12 +7,12 @@ import gymnasium as gym
 import minari
 import numpy as np
 import pytest
+from exported import Noise
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from minari.data_collector import EpisodeBuffer
 from toys import NESTED, Guess, Walk, nested, reloaded, state_of
 
 import pg_agents as pg
-from pg_agents.algorithms.ppo import PPOUpdate
 
 pytestmark = pytest.mark.slow
 
@@ -222,16 +222,21 @@ def test_a_minari_dataset_with_parts_and_masks(tmp_path, monkeypatch):
         agent.pretrain(dataset)
 
 
-def test_an_algorithm_may_take_the_episodes_in_place_of_the_critic(monkeypatch):
-    taken = []
-    hook = classmethod(lambda cls, trainer, episodes: taken.extend(episodes))
+def test_sac_keeps_the_episodes_in_its_buffer():
     env = gym.wrappers.RescaleAction(Walk(continuous=True), np.float32(0), np.float32(4))
     (episode,) = pg.collect(Rule(lambda obs: np.float32([3])), env, 1, seed=0)
-    agent = pg.PPO(env=env, seed=0)
-    before = agent.w
-    monkeypatch.setattr(PPOUpdate, "take_demonstrations", hook, raising=False)
-    agent.pretrain([episode])
-    ((raw, actions, rewards, terminated),) = taken
-    assert (agent.w == before).all() and terminated == episode.terminated
-    assert (raw[:-1] == episode.observations).all() and len(raw) == len(episode) + 1
-    assert (actions == 0.5).all() and (rewards == episode.rewards).all()
+    stored, n = pg.SAC(env=env, seed=0).pretrain([episode]).replay_buffer.arrays(), len(episode)
+    assert (stored["numbers"][:n] == episode.observations).all()
+    assert (stored["actions"][:n] == 0.5).all() and (stored["rewards"][:n] == episode.rewards).all()
+    assert stored["following"][n - 1] == n - episode.terminated
+
+
+def test_a_dirichlet_policy_imitates_shares_that_reach_zero():
+    env = Noise(Box(0, 1, (3,)), Box(0, 1, (3,)))
+    obs = np.float32(np.random.default_rng(0).random((2000, 3)))
+    shares = (obs > obs.min(axis=1, keepdims=True)) * obs
+    shares /= shares.sum(axis=1, keepdims=True)
+    agent = pg.PPO(env=env, policy_kwargs={"distribution": "dirichlet"}, seed=0).pretrain(
+        obs, shares
+    )
+    assert np.abs(agent.predict(obs, deterministic=True)[0] - shares).mean() < 0.04
