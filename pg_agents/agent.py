@@ -54,8 +54,8 @@ class Agent(saving.Saveable):
     """A policy-gradient agent. Its settings are attributes, and assigning one takes effect.
 
     Args:
-        policy: "MlpPolicy" (or "MultiInputPolicy"), "CnnPolicy", "MlpLstmPolicy",
-            "CnnLstmPolicy", "LinearPolicy" or "LogisticPolicy".
+        policy: "MlpPolicy" (or "MultiInputPolicy"), "SetPolicy", "SequencePolicy", "CnnPolicy",
+            "MlpLstmPolicy", "CnnLstmPolicy", "LinearPolicy", "LogisticPolicy" or a torch class.
         env: An id, a `gym.Env`, a Gymnasium `VectorEnv` or an SB3 `VecEnv`. `learn` takes one too.
 
     Attributes:

@@ -92,12 +92,12 @@ class SACConfig(Config):
 
     learning_rate: kinds.Scheduled = DefaultRate(2e-3)
     _: KW_ONLY
-    gamma: kinds.Share = 0.99
+    gamma: Automatic[kinds.Share] = None
     buffer_size: Fixed[kinds.Count] = 1_000_000
     learning_starts: kinds.CountOrZero = 1000
     batch_size: kinds.Count = 128
-    tau: kinds.Share = 0.01
-    train_freq: Annotated[int | tuple[int, str], _frequency] = 1
+    tau: Automatic[kinds.Share] = None
+    train_freq: Annotated[int | tuple[int, str], _frequency] = 2
     gradient_steps: Automatic[Annotated[int, checks.whole(-1)]] = None
     n_steps: kinds.Count = 3
     recent_share: Annotated[float | None, checks.optional(checks.number(0, 1))] = 0.3
@@ -131,7 +131,9 @@ class SACConfig(Config):
             _lacking(name, value)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        return super().choose(sizes) | {"gradient_steps": sizes.n_envs}
+        """With many joints, values that reach far and spread quickly keep a robot standing."""
+        gamma, tau = (0.997, 0.1) if sizes.reals <= 2 else (0.99, 0.02)
+        return super().choose(sizes) | {"gradient_steps": sizes.n_envs, "gamma": gamma, "tau": tau}
 
     def step_rule(self) -> PlainAscent:
         return Adam(1e-8)

@@ -79,14 +79,7 @@ class SoftValues(Struct):
         """A number, "fading", or SB3's "auto", which for real actions stays at the first value."""
         first, last = np.multiply(REAL_ENTROPY, self.reals) if self.reals else DISCRETE_ENTROPY
         ends = {"fading": (first, last), "auto": (first, first)}.get(target, (target, target))
-        self.first_entropy, self.last_entropy = (
-            eval(__import__("os").environ.get("EE", "0")) or ends
-        )
-        if "EE" in __import__("os").environ:
-            self.first_entropy, self.last_entropy = (
-                self.first_entropy * (self.reals or 1),
-                self.last_entropy * (self.reals or 1),
-            )
+        self.first_entropy, self.last_entropy = ends
         self.is_share = isinstance(target, str)
 
     def begin(self, random: Random, remaining: float) -> None:
