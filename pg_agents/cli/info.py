@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-import pg_agents
+from pg_agents.cli.tasks import load_agent, load_options
+from pg_agents.cli.values import command
 
 
 def recent_return(agent: Any) -> str:
@@ -18,31 +19,32 @@ def check_free(path: Path, force: bool) -> None:
         raise click.ClickException(f"{path} exists. Choose another name, or add --force")
 
 
-@click.command(short_help="Write a saved agent's policy as an ONNX file.")
+@command("Write a saved agent's policy as an ONNX file.")
 @click.argument("file")
 @click.argument("out", required=False)
 @click.option("-f", "--force", "--overwrite", is_flag=True, help="Replace OUT if it exists.")
-def export(file: str, out: str | None, force: bool) -> None:
+@load_options
+def export(typed: Any) -> None:
     """Write the agent saved in FILE to OUT, an ONNX file that takes raw observations.
 
     By default OUT is FILE with the suffix .onnx.
     """
-    if out and out.endswith(("/", "\\")):
+    if (out := typed.out) and out.endswith(("/", "\\")):
         raise click.UsageError(f"OUT should name a file, such as {out}policy.onnx")
-    agent = pg_agents.load(file)
-    path = Path(out or f"{file.removesuffix('.zip')}.onnx").expanduser()
-    check_free(path, force)
-    agent.export(path)
+    path = Path(out or f"{typed.file.removesuffix('.zip')}.onnx").expanduser()
+    check_free(path, typed.force)
+    load_agent(typed).export(path)
     click.echo(f"Saved {path}")
 
 
-@click.command(short_help="Describe a saved agent.")
+@command("Describe a saved agent.")
 @click.argument("file")
-def info(file: str) -> None:
+@load_options
+def info(typed: Any) -> None:
     """Print what the agent saved in FILE is, what it was trained on, and its settings."""
     from pg_agents.agent import model_of, status_of
 
-    agent = pg_agents.load(file)
+    agent = load_agent(typed)
     name, status = type(agent).__name__, status_of(agent)
     kind = f"{status.missing_class} (a {name})" if status.missing_class else name
     facts = {"Agent": kind, "Policy": agent.policy, "Env": "none yet"}

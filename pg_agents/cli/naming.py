@@ -22,8 +22,8 @@ _PRESETS = {"likesb3": "like_sb3", "textbook": "textbook"}
 _SB3_ALGORITHMS = {"sb3ppo": "PPO", "sb3a2c": "A2C"}
 _COLON = re.compile(r":(?![\\/])")  # Not a drive's, as in C:\envs.
 _POLICY_KEYWORDS = (
-    *("net_arch", "activation_fn", "log_std_init", "ortho_init", "conv", "channels"),
-    *("lstm_hidden_size", "n_lstm_layers", "shared_lstm", "enable_critic_lstm"),
+    *("net_arch", "activation_fn", "log_std_init", "ortho_init", "features_extractor_class"),
+    *("conv", "channels", "lstm_hidden_size", "n_lstm_layers", "shared_lstm", "enable_critic_lstm"),
 )
 
 
@@ -41,6 +41,10 @@ def agent_settings(assignments: Iterable[str], policy: Any = None, masks: bool =
         raise UsageError("env is not a setting: it is the command's first argument")
     inner = {key: settings.pop(key) for key in _POLICY_KEYWORDS if key in settings}
     settings = merged(settings, {"policy_kwargs": inner}) if inner else settings
+    nested = settings.get("policy_kwargs")
+    for held, key in (settings, "policy"), (nested, "features_extractor_class"):
+        if isinstance(held, dict) and isinstance(name := held.get(key), str) and ":" in name:
+            held[key] = import_own(*name.rsplit(":", 1))
     match settings:
         case {"policy_kwargs": {"activation_fn": str(name)} as options}:
             options["activation_fn"] = name.rpartition("nn.")[2]  # SB3's users write nn.ReLU.

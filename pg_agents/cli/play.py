@@ -7,7 +7,7 @@ import click
 from click import option
 
 import pg_agents
-from pg_agents.cli.tasks import env_options, task_of
+from pg_agents.cli.tasks import env_options, load_agent, load_options, task_of
 from pg_agents.cli.values import Count, command, seed_option
 
 
@@ -16,6 +16,7 @@ def _play_options(function: Any) -> Any:
         option("--max-episode-steps", type=Count(), help="Cut longer episodes."),
         option("--deterministic", is_flag=True, help="Take the likeliest action, not a sample."),
         seed_option,
+        load_options,
         env_options,
         option("--env", "env_id", metavar="ENV", help="An id or module:id.  [default: as saved]"),
         click.argument("file"),
@@ -33,7 +34,7 @@ def _how(typed: Any) -> dict[str, Any]:
 @option("--episodes", type=Count(), default=100, help="How many to play.")
 def evaluate(typed: Any) -> None:
     """Play the agent saved in FILE, and print its mean return."""
-    with task_of(typed, agent := pg_agents.load(typed.file), "--env ").make() as env:
+    with task_of(typed, agent := load_agent(typed), "--env ").make() as env:
         result = pg_agents.evaluate(agent, env, typed.episodes, **_how(typed))
     click.echo(
         f"mean return {result.mean:.6g}, std {result.std:.4g}, "
@@ -45,9 +46,10 @@ def evaluate(typed: Any) -> None:
 @click.argument("env_id", metavar="[ENV]", required=False)
 @option("--agent", "file", metavar="FILE", help="A saved agent to check too.")
 @env_options
+@load_options
 def diagnose(typed: Any) -> None:
     """Look for the usual mistakes in ENV, which by default is the saved agent's."""
-    agent = pg_agents.load(typed.file) if typed.file else None
+    agent = load_agent(typed) if typed.file else None
     with task_of(typed, agent).make() as env:
         click.echo(pg_agents.diagnose(env, agent))
 
@@ -64,7 +66,7 @@ def watch(typed: Any) -> None:
     """
     from pg_agents.viz.stage import make_drawable
 
-    agent, how = pg_agents.load(typed.file), _how(typed) | {"fps": typed.fps}
+    agent, how = load_agent(typed), _how(typed) | {"fps": typed.fps}
     with make_drawable(task_of(typed, agent, "--env ").make) as env:
         if typed.record is None:
             returns = [f"{one:.6g}" for one in pg_agents.watch(agent, env, typed.episodes, **how)]

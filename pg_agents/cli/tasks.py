@@ -26,14 +26,26 @@ def env_options(command: Any) -> Any:
     return _repeatable("--env-arg", "env_args", help="A keyword for gym.make. Repeatable.")(command)
 
 
+def load_options(command: Any) -> Any:
+    command = _repeatable("--set", "assignments", help="Such as gamma=0.9. Repeatable.")(command)
+    return click.option("--policy", metavar="NAME", help="A name, or module:Class.")(command)
+
+
 def agent_options(command: Any) -> Any:
-    for option in (
-        _repeatable("--set", "assignments", help="A setting, such as gamma=0.9. Repeatable."),
-        click.option("--masks", "--use-masks", is_flag=True, help="Obey the env's action mask."),
-        click.option("--policy", metavar="NAME", help="Such as CnnPolicy or MlpLstmPolicy."),
-    ):
-        command = option(command)
-    return command
+    masks = click.option("--masks", "--use-masks", is_flag=True, help="Obey the env's action mask.")
+    return load_options(masks(command))
+
+
+def load_agent(typed: Any, kind: Any = pg_agents, masks: bool = False, **defaults: Any) -> Any:
+    """The agent saved in FILE. Its torch classes are imported only from what was typed."""
+    settings = naming.agent_settings(typed.assignments, typed.policy, masks)
+    try:
+        return kind.load(typed.file, **defaults | settings)
+    except pg_agents.CheckpointError as error:
+        if not (lack := re.search(r"no code, .*?(policy=|_class': )(\w+)", str(error))):
+            raise
+        option = "--policy " if lack[1] == "policy=" else "--set features_extractor_class="
+        raise UsageError(f"{typed.file} needs its class: add {option}module:{lack[2]}") from error
 
 
 class Task(NamedTuple):

@@ -15,7 +15,7 @@ from click import UsageError, option
 import pg_agents
 from pg_agents.cli import naming
 from pg_agents.cli.info import check_free, recent_return
-from pg_agents.cli.tasks import agent_options, env_options, task_of
+from pg_agents.cli.tasks import agent_options, env_options, load_agent, task_of
 from pg_agents.cli.values import Count, command, seed_option
 from pg_agents.files import unused_name
 
@@ -57,7 +57,7 @@ def train(typed: Any) -> None:
         raise UsageError(f"--out should name a file, such as {typed.out}agent.zip")
     path, file = checkpoint_path(typed.out), typed.file and checkpoint_path(typed.file)
     settings = naming.agent_settings(typed.assignments, typed.policy, typed.masks)
-    agent, n_envs = _resumed(typed, settings, file == path) if file else (None, 1)
+    agent, n_envs = _resumed(typed, file == path) if file else (None, 1)
     task, n_envs = task_of(typed, agent), typed.n_envs or (1 if typed.env_id else n_envs)
     agent = agent or naming.make_agent(typed.algo or "ppo", settings, None, typed.seed)
     task.note_in(agent)
@@ -82,7 +82,7 @@ def train(typed: Any) -> None:
         click.echo(f"Saved {best.path}: {best.best_return:.6g} at step {best.best_step:,}")
 
 
-def _resumed(typed: Any, settings: dict[str, Any], in_place: bool) -> tuple[Any, int]:
+def _resumed(typed: Any, in_place: bool) -> tuple[Any, int]:
     """The agent and its number of envs. A user's class is imported only if ``--algo`` names it."""
     from pg_agents.agent import status_of
     from pg_agents.interop.run import UNFINISHED
@@ -90,7 +90,7 @@ def _resumed(typed: Any, settings: dict[str, Any], in_place: bool) -> tuple[Any,
     kind, preset = naming.agent_class(typed.algo) if typed.algo else (pg_agents, None)
     if typed.algo and (preset or ":" not in typed.algo):
         raise UsageError("--resume keeps the saved algorithm: --algo can only be module:Class")
-    status = status_of(agent := kind.load(typed.file, **{"seed": typed.seed} | settings))
+    status = status_of(agent := load_agent(typed, kind, typed.masks, seed=typed.seed))
     if own := status.missing_class:
         raise UsageError(f"{typed.file} learns by its own update: add --algo module:{own}")
     if (stopped := vars(agent).get(UNFINISHED)) is not None:

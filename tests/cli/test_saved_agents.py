@@ -151,3 +151,41 @@ def test_leaving_out_a_wrapper_of_training_is_pointed_out():
         result = CliRunner().invoke(main, shlex.split(f"evaluate agent.zip {more}"))
         assert not result.exit_code and ("behind ClipReward" in result.stderr) == warned
     assert "should name a file" in run("export agent.zip folder/", 2)
+
+
+NETWORKS = """
+import torch
+
+class Extractor(torch.nn.Linear):
+    features_dim = 3
+
+    def __init__(self, observation_space):
+        super().__init__(4, 3)
+
+class Whole(torch.nn.Linear):
+    def __init__(self, observation_space, action_space):
+        super().__init__(4, 3)
+
+    def forward(self, obs):
+        return super().forward(obs).split([2, 1], dim=1)
+"""
+
+
+@pytest.mark.parametrize(
+    "given", ["--policy module:Whole", "--set features_extractor_class=module:Extractor"]
+)
+def test_a_torch_class_is_named_to_train_and_again_to_open(given):
+    pytest.importorskip("torch")
+    Path("reinforce.py").write_text(NETWORKS)
+    typed = given.replace("module:", "reinforce:")
+    run(f"train {SHORT} {typed}")
+    for line in (
+        "train --resume agent.zip --steps 3 -o longer",
+        "evaluate agent.zip --episodes 1",
+        "info agent.zip",
+        "export agent.zip",
+    ):
+        assert f"add {given}" in run(line, 2)
+        run(f"{line} {typed}")
+    for line in "watch agent.zip", "diagnose --agent agent.zip":
+        assert f"add {given}" in run(line, 2)
