@@ -51,6 +51,7 @@ class SACUpdate(OffPolicy):
         self.tau, self.target_update_interval = config.tau, config.target_update_interval
         self.learns_temperature = isinstance(config.ent_coef, str)
         self.ent_coef = 0.0 if isinstance(config.ent_coef, str) else config.ent_coef
+        self.temperature.follow(config.ent_coef)
         self.soft.aim_at(config.target_entropy)
 
     def allocate(self, rows: int) -> None:

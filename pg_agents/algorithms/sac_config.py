@@ -1,11 +1,13 @@
 """Soft actor-critic's keywords, which are SB3's."""
 
+import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
 from gymnasium.spaces import Discrete
 
 from pg_agents import checks
+from pg_agents.adapt.correlated_noise import CorrelatedNoise
 from pg_agents.adapt.fading_entropy import FadingEntropy
 from pg_agents.adapt.pull_back import PullBack
 from pg_agents.algorithms.soft_values import Temperature
@@ -52,12 +54,7 @@ def _frequency(name: str, value: Any) -> int | list[Any]:
 def _coefficient(name: str, value: Any) -> float | str:
     if not isinstance(value, str):
         return checks.number(0)(name, value)
-    word, _, first = value.partition("_")
-    if (
-        word != "auto"
-        or not (first or "1").replace(".", "", 1).replace("e-", "", 1).isdigit()
-        or not float(first or 1)
-    ):
+    if not re.fullmatch(r"auto(_(?=[0.]*[1-9])\d*\.?\d+(e-?\d\d?)?)?", value):
         raise ValueError(f'{name} should be a number, "auto" or such as "auto_0.1", not {value!r}')
     return value
 
@@ -92,11 +89,11 @@ class SACConfig(Config):
 
     learning_rate: kinds.Scheduled = DefaultRate(2e-3)
     _: KW_ONLY
-    gamma: Automatic[kinds.Share] = None
+    gamma: Automatic[kinds.Share] = None  # type: ignore[assignment]
     buffer_size: Fixed[kinds.Count] = 1_000_000
     learning_starts: kinds.CountOrZero = 1000
     batch_size: kinds.Count = 128
-    tau: Automatic[kinds.Share] = None
+    tau: kinds.Share = 0.08
     train_freq: Annotated[int | tuple[int, str], _frequency] = 2
     gradient_steps: Automatic[Annotated[int, checks.whole(-1)]] = None
     n_steps: kinds.Count = 3
@@ -106,6 +103,7 @@ class SACConfig(Config):
     target_update_interval: kinds.Count = 1
     fading_entropy: Annotated[kinds.Weight, FadingEntropy] = 0.0
     pull_back: Annotated[kinds.Weight, PullBack] = 0.0
+    noise_correlation: Annotated[kinds.Share, CorrelatedNoise] = 0.0
     std_rate_factor: kinds.Weight = 1.0
     optimize_memory_usage: kinds.Flag = False  # Each observation is stored once either way.
     use_sde: Lacking = None
@@ -131,9 +129,9 @@ class SACConfig(Config):
             _lacking(name, value)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        """With many joints, values that reach far and spread quickly keep a robot standing."""
-        gamma, tau = (0.997, 0.1) if sizes.reals <= 2 else (0.99, 0.02)
-        return super().choose(sizes) | {"gradient_steps": sizes.n_envs, "gamma": gamma, "tau": tau}
+        """With many joints, a long horizon makes falling so costly that a robot stays standing."""
+        gamma = 0.997 if sizes.reals <= 2 else 0.99
+        return super().choose(sizes) | {"gradient_steps": sizes.n_envs, "gamma": gamma}
 
     def step_rule(self) -> PlainAscent:
         return Adam(1e-8)
@@ -149,5 +147,5 @@ class SACConfig(Config):
         return dict.fromkeys(["critic", "critic_target"], actions.sizes[0] if actions.sizes else 1)
 
     def parts(self, model: Any) -> dict[str, Part]:
-        first = float(str(self.ent_coef).partition("_")[2] or 1)
-        return {"temperature": Temperature(first), "replay": ReplayBuffer(model, self.buffer_size)}
+        temperature, replay = Temperature(self.ent_coef), ReplayBuffer(model, self.buffer_size)
+        return {"temperature": temperature, "replay": replay}

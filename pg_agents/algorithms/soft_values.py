@@ -32,10 +32,16 @@ class Temperature(Part):
     log: float
     adam: Adam
 
-    def __init__(self, first: float) -> None:
-        self.log, self.adam = math.log(first), Adam(1e-8)
+    def __init__(self, setting: float | str) -> None:
+        self.adam, self.setting = Adam(1e-8), None
+        self.follow(setting)
         self.adam.allocate(8, np.float64)  # It works on whole groups.
         self.mean, self.mean_square = self.adam.mean, self.adam.mean_square
+
+    def follow(self, setting: Any) -> None:
+        """Start again whenever `ent_coef` has become such as "auto_0.1"."""
+        if setting != self.setting:
+            self.setting, self.log = setting, math.log(float(str(setting).partition("_")[2] or 1))
 
     def step(self, rate: float, gradient: float) -> None:
         rate, epsilon = self.adam.begin(rate)

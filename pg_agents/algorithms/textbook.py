@@ -22,7 +22,6 @@ TEXTBOOK: dict[str, Any] = {
         "activation_fn": "tanh",
         "layer_norm": False,
         "log_std_init": 0.0,
-        "state_dependent_std": True,
         "min_std": 0.0,
         "zero_init": True,
     },
@@ -43,6 +42,8 @@ def as_in_the_book(cls: type[Result], keywords: dict[str, Any]) -> Result:
     if keywords.get("baseline", True) and "critic_learning_rate" not in keywords:
         raise TypeError(f"{cls.__name__}.textbook needs a critic_learning_rate for its critic")
     # Scaling turns a constant feature into 0, so a scaled model needs a bias of its own.
-    linear = policy_name("policy", keywords["policy"]) in ("LinearPolicy", "LogisticPolicy")
+    policy = policy_name("policy", keywords["policy"])
+    linear = policy in ("LinearPolicy", "LogisticPolicy")
+    keywords["policy_kwargs"].setdefault("state_dependent_std", isinstance(policy, str))
     keywords["policy_kwargs"].setdefault("bias", keywords["normalize"] or not linear)
     return construct(cls, keywords)

@@ -35,7 +35,7 @@ TABLE, CURVES = "results.csv", "curves.png"
 def compare(typed: Any) -> None:
     """Train each agent on ENV with the same seeds and budget, and print a table.
 
-    sb3-ppo and sb3-a2c are Stable-Baselines3's own, with its defaults. LABEL=NAME lets an
+    sb3-ppo, sb3-a2c and sb3-sac are Stable-Baselines3's own, with its defaults. LABEL=NAME lets an
     algorithm appear twice, and --set LABEL.KEY=VALUE is for one agent alone.
 
     \b

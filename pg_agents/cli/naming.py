@@ -19,7 +19,7 @@ _CLASSES = *pg_agents.AGENTS, "MaskablePPO", "RecurrentPPO"
 ALGORITHMS = {re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower(): name for name in _CLASSES}
 ALGORITHMS["all-actions"] = ALGORITHMS.pop("all-actions-actor-critic")
 _PRESETS = {"likesb3": "like_sb3", "textbook": "textbook"}
-_SB3_ALGORITHMS = {"sb3ppo": "PPO", "sb3a2c": "A2C"}
+_SB3_ALGORITHMS = {"sb3ppo": "PPO", "sb3a2c": "A2C", "sb3sac": "SAC"}
 _COLON = re.compile(r":(?![\\/])")  # Not a drive's, as in C:\envs.
 _POLICY_KEYWORDS = (
     *("net_arch", "activation_fn", "log_std_init", "ortho_init", "features_extractor_class"),

@@ -135,6 +135,7 @@ class Config:
             options["net_arch"] = {"pi": [], "vf": []}
         elif self.named("Set") or self.named("Sequence"):
             options["net_arch"] = {"pi": [32], "vf": [64]}
+        options["state_dependent_std"] &= isinstance(self.policy, str)
         return options | {"share_features_extractor": self.ONE_OBJECTIVE}
 
     def _check_policy(self, options: Any) -> None:
@@ -153,7 +154,10 @@ class Config:
             raise ValueError("n_critics is for SAC")
         if "module_kwargs" in options and not whole:
             raise ValueError(f"module_kwargs needs a torch module as the policy, not {self.policy}")
-        options["state_dependent_std"] &= not whole  # A module gives only the mean.
+        if whole and options["state_dependent_std"]:
+            raise ValueError(
+                "state_dependent_std needs an extractor: a whole module gives only means"
+            )
         if self.recurrent and not self.ONE_OBJECTIVE:
             raise ValueError(f"{self.policy} needs PPO or A2C, which learn through time")
         if options["shared_lstm"] and options["enable_critic_lstm"]:

@@ -83,6 +83,11 @@ class Dirichlet(Policy):
         by_share = gammaln(b) - gammaln(a) + (a - b) * (psi(a) - psi(a_totals))
         return by_share.sum(axis=(1, 2)) + (gammaln(a_totals) - gammaln(b_totals)).sum(axis=(1, 2))
 
+    def check_actions(self, actions: np.ndarray) -> None:
+        sums = actions.sum(axis=1)  # A row of zeros is one that has no action yet.
+        if not self.BOUNDED and (sums * np.abs(sums - 1) > 1e-3).any():
+            raise ValueError(f"an action's shares should sum to 1, not {sums[0]:.4g}")
+
     def either_side(self, actions: np.ndarray, spread: np.ndarray) -> np.ndarray:
         if self.BOUNDED:
             return super().either_side(actions, spread)

@@ -82,6 +82,8 @@ def measure_estimator(
     n_episodes = checks.whole(1)("n_episodes", n_episodes)
     seed = checks.optional(checks.whole(0, 2**128))("seed", seed)
     objective = Objective(agent, env, checks.optional(checks.whole(1))("horizon", horizon))
+    if hasattr(agent, "replay_buffer"):
+        raise ValueError("SAC's update is no estimate from episodes, so it cannot be measured")
     truth = objective.gradient(agent.gamma if gamma is None else gamma)
     try:
         length = objective.chain(1.0).visits().sum()

@@ -7,7 +7,7 @@ import numpy as np
 
 from pg_agents import checks
 from pg_agents.jit.part import State
-from pg_agents.model.model import Model
+from pg_agents.model.model import TARGET, Model
 from pg_agents.nn.layer import Named
 from pg_agents.nn.network import Network
 
@@ -110,8 +110,11 @@ def set_parameters(model: Model, given: Mapping[str, Any], exact_match: bool) ->
 
 def freeze(model: Model, starts: Any) -> None:
     """Have learning leave alone the weights whose names start with one of these, and no others."""
-    flags = {one: np.zeros(one.network.size) for one in model.optimisers.values()}
+    learning = [one for name, one in model.optimisers.items() if not name.endswith(TARGET)]
+    flags = {one: np.zeros(one.network.size) for one in learning}
+    layers = [layer for one in learning for layer in one.network.layers]
     named = [pair for one in flags for pair in named_weights(one.network, flags[one]).items()]
+    named += [pair for layer in layers for pair in layer.buffers().items()]
     for start in starts:
         if not (arrays := [array for name, array in named if name.startswith(start)]):
             names = ", ".join(name for name, _ in named)
@@ -120,6 +123,8 @@ def freeze(model: Model, starts: Any) -> None:
             array[...] = 1
     for optimiser, values in flags.items():
         optimiser.freeze(values)
+    for layer in layers:
+        layer.freeze_buffers(tuple(starts))
 
 
 def _check_meaning(given: Mapping[str, Any], own: Mapping[str, Any], exact_match: bool) -> None:

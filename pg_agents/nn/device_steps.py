@@ -8,6 +8,7 @@ import torch
 
 from pg_agents.errors import Diverged
 from pg_agents.jit.lanes import padded
+from pg_agents.nn.inputs import Pixels
 from pg_agents.nn.optimiser import LARGEST_SQUARED_NORM, Optimiser
 from pg_agents.nn.torch_layer import TorchLayer
 
@@ -34,7 +35,7 @@ def on_device(optimiser: Optimiser, features: Any) -> Iterator[None]:
         mean_square.mul_(0.999).addcmul_(slope, slope, value=0.001)
         module.flat.addcdiv_(mean, mean_square.sqrt().add_(epsilon), value=rate)
 
-    readers = [one for one in network.layers if isinstance(one, TorchLayer)]
+    readers = [one for one in network.layers if isinstance(one, TorchLayer | Pixels)]
     if len(readers) == 1 and layer.scales:
         layer.stored_pixels, network.input.leaves_pixels = layer.on_device(features.pixels), True
     gradient.spans[0, 0] = padded(len(module.flat), dtype) // padded(1, dtype)

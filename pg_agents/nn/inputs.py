@@ -76,7 +76,8 @@ class Gather(Input):
 
     def forward(self, rows: int) -> None:
         flat, numbers, hot, n = self.flat, self.numbers, self.hot, rows // self.positions
-        zero_rows(self.outputs, rows if len(hot) > 0 else 0)
+        if len(hot) > 0:
+            zero_rows(self.outputs, rows)
         for i in range(n):
             for k in range(len(numbers)):
                 flat[i, numbers[k, 1]] = self.inputs[i, numbers[k, 0]]

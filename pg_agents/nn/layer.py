@@ -128,6 +128,9 @@ class Layer(Job):
     def take_buffers(self, arrays: Named) -> None:
         pass
 
+    def freeze_buffers(self, starts: tuple[str, ...]) -> None:
+        pass
+
     def read(self, stored: list[np.ndarray], public: Named) -> None:
         for name, view in self.views(stored).items():
             _copy(public[name].reshape(view.shape), view)

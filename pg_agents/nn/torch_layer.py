@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pg_agents.errors import Diverged
 from pg_agents.jit.lanes import padded
 from pg_agents.jit.struct import in_python
 from pg_agents.nn.gradient import Gradient
@@ -43,6 +44,7 @@ class Module(torch.nn.Module):
 
     Attributes:
         flat: All its parameters are views of this, and their gradients of `flat_gradient`.
+        frozen: The names of those `statistics` that are to stay as they are.
         loaded: The weights and their version that `flat` is a copy of, unless it `is_lent`: then
             it is stepped where it is.
     """
@@ -52,7 +54,7 @@ class Module(torch.nn.Module):
         self.inner, self.read, self.device = inner.to(device, torch.float32), read, device
         self.lock, self.width, self.memory_format = threading.RLock(), 0, torch.contiguous_format
         self.loaded: tuple[Any, int] | None = None
-        self.is_lent = False
+        self.is_lent, self.frozen = False, set[str]()
         self.eval()
 
     def forward(self, dense: Any, indices: Any, *images: Any) -> torch.Tensor:
@@ -74,11 +76,18 @@ class Module(torch.nn.Module):
         ):
             one.data = values.view(one.shape)
             one.grad = gradient.view(one.shape)
-
-    def state(self) -> dict[str, torch.Tensor]:
-        """Its buffers, such as a batch norm's statistics."""
         saved = self.inner.state_dict(keep_vars=True)
-        return {name: one for name, one in self.inner.named_buffers() if name in saved}
+        self.has_statistics = any(name in saved for name, _ in self.inner.named_buffers())
+
+    @property
+    def statistics(self) -> dict[str, torch.Tensor]:
+        """Its buffers that are saved, such as a batch norm's. A pass may replace any of them."""
+        saved = self.inner.state_dict(keep_vars=True) if self.has_statistics else {}
+        return (
+            {name: one for name, one in self.inner.named_buffers() if name in saved}
+            if saved
+            else {}
+        )
 
 
 class TorchLayer(Layer):
@@ -138,12 +147,17 @@ class TorchLayer(Layer):
     def buffers(self) -> Named:
         return {
             self.name + name: one.numpy(force=True).copy()
-            for name, one in self.module.state().items()
+            for name, one in self.module.statistics.items()
         }
 
     def take_buffers(self, arrays: Named) -> None:
-        for name, one in self.module.state().items():
+        for name, one in self.module.statistics.items():
             one.copy_(torch.tensor(arrays[self.name + name]))
+
+    def freeze_buffers(self, starts: tuple[str, ...]) -> None:
+        self.module.frozen = {
+            one for one in self.module.statistics if (self.name + one).startswith(starts)
+        }
 
     def on_device(self, array: np.ndarray, dtype: Any = None) -> torch.Tensor:
         return torch.from_numpy(array).to(self.module.device, dtype, copy=True)
@@ -192,9 +206,16 @@ class TorchLayer(Layer):
     @in_python
     def forward(self, rows: int) -> None:
         with self.module.lock:
-            self.result = None
+            self.result, module = None, self.module
+            statistics = module.statistics if self.features.training else {}
+            before = {name: one.clone() for name, one in statistics.items()}
             result = self._run(rows, bool(self.features.training))
-            self.outputs[:rows, : self.width] = result.numpy(force=True)
+            self.outputs[:rows, : self.width] = outputs = result.numpy(force=True)
+            is_finite = np.isfinite(outputs).all()
+            for name in before.keys() & module.frozen if is_finite else before:
+                module.statistics[name].data.copy_(before[name])
+            if not is_finite:
+                raise Diverged(f"{type(module.inner).__name__} gave an infinity or a NaN")
             self.result = result if self.features.training else None
 
     @in_python
@@ -244,7 +265,7 @@ class TorchLayer(Layer):
         axes = {name: {0: "batch"} for name in [*names, "outputs"]}
         with (
             self.module.lock,
-            warnings.catch_warnings(category=DeprecationWarning, action="ignore"),
+            warnings.catch_warnings(action="ignore"),
         ):
             options: Any = {"opset_version": opset, "dynamic_axes": axes, "dynamo": False}
             file: Any = io.BytesIO()

@@ -215,6 +215,7 @@ def load_as(
     """
     with checkpoint.opened(path) as file:
         name = getattr(file, "name", "the file")
+        header: Header = {}
         changes = {**(custom_objects or {}), **overrides, "device": device}
         try:
             header, arrays = checkpoint.read(file)
@@ -222,6 +223,8 @@ def load_as(
         except (ValueError, MemoryError) as error:
             raise CheckpointError(f"cannot load {name}: {error}") from error
         except Exception as error:  # zipfile, zlib and NumPy each report damage in several ways.
+            if header.get("supplied"):  # The file was sound, so this is from the user's class.
+                raise
             raise CheckpointError(f"cannot load {name}: it is damaged ({error!r:.200})") from error
     if print_system_info:
         print(

@@ -50,12 +50,14 @@ class Demonstration(NamedTuple):
 
     Attributes:
         loaders: Each gives some of the raw observations, so that images stay bytes until then.
+        is_whole: What followed the last step is known. Otherwise the row before stands in for it.
     """
 
     loaders: tuple[Callable[[], np.ndarray], ...]
     actions: np.ndarray
     rewards: Any
     terminated: bool
+    is_whole: bool
 
     def observations(self) -> Iterator[np.ndarray]:
         """A row for each action, and then the last."""
@@ -84,12 +86,20 @@ def read(trainer: Any, i: int, episode: Any) -> Demonstration:
     except ValueError:  # Row by row, which finds the one to blame, and reads lists of dicts.
         pieces = [checked(steps, row) for row in range(n)]
     loaders, actions, rewards = zip(*pieces, strict=True)
-    terminated = bool(np.any(given.get("terminated", given.get("terminations"))))
+    endings: Any = given.get("terminated", given.get("terminations", False))
+    *earlier, terminated = np.ravel(endings).astype(bool)
+    if any(earlier):
+        raise ValueError(
+            f"row {earlier.index(True)} of episode {i} ends it: split the steps into episodes"
+        )
     after = {"observations": given.get("next_observations", steps["observations"])}
     # What follows a termination may be anything, so the step before stands in for it.
     last = checked(steps, n - 1) if terminated else checked(after, n - 1 + extra)
+    is_whole = bool(terminated or extra or "next_observations" in given)
     paid = None if steps["rewards"] is None else np.concatenate(rewards)
-    return Demonstration((*loaders, last[0]), np.concatenate(actions), paid, terminated)
+    return Demonstration(
+        (*loaders, last[0]), np.concatenate(actions), paid, bool(terminated), is_whole
+    )
 
 
 def _checked(predictor: Any, step: dict[str, Any], count: int | None) -> tuple[Any, ...]:
@@ -104,6 +114,7 @@ def _checked(predictor: Any, step: dict[str, Any], count: int | None) -> tuple[A
     actions = space.rows(step["actions"], count)
     if not np.allclose(actions, actions.clip(space.low, space.high), 1e-6, 0):  # Allow rounding.
         raise ValueError(f"the action {actions[0]} is outside the action space {space.space}")
+    predictor.model.policy.check_actions(predictor.model.action_scaler.from_env(actions))
     firsts = layout.mask_columns.start + np.cumsum([0, *layout.options[:-1]])
     taken = (actions - space.low)[:, space.reals :] + firsts
     if layout.options and not np.take_along_axis(load(), taken.astype(int), 1).all():

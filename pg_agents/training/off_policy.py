@@ -135,7 +135,10 @@ class OffPolicy(Algorithm):
         observe, latest, buffer = compiled(self.observe), self.latest, self.buffer
         for episode in episodes:
             self.replay.reserve(len(episode.actions) + 3)
-            for t, (obs, next_obs) in enumerate(itertools.pairwise(episode.observations())):
+            known = range(len(episode.actions) - (not episode.is_whole))
+            for t, (obs, next_obs) in zip(
+                known, itertools.pairwise(episode.observations()), strict=False
+            ):
                 self.actor.raw[0], buffer.next_obs[0] = obs, next_obs
                 latest.actions[0], latest.rewards[0] = episode.actions[t], episode.rewards[t]
                 buffer.terminated[0] = episode.terminated and t == len(episode.rewards) - 1

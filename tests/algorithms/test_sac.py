@@ -57,6 +57,7 @@ def test_like_sb3_makes_its_update(monkeypatch, policy, space, settings):
     env = RandomTask(space, REALS)
     model = sb3.SAC(policy, env, learning_starts=58, seed=0, device="cpu", **settings).learn(60)
     agent, steps = pg.from_sb3(model), []
+    assert agent.env_wrappers == []
     trainer, stream = agent._trainer, agent._trainer.restart(1)
     for t, step in enumerate(env.steps):
         for rows, obs in (stream.actor.raw, step.obs), (stream.buffer.next_obs, step.next_obs):
@@ -216,6 +217,12 @@ def test_a_file_that_does_not_fit_changes_nothing(tmp_path):
     assert len(buffer_of(agent).read()) == len(before) and agent.replay_buffer.size() == 50
     with pytest.raises(pg.CheckpointError, match="load_replay_buffer"):
         pg.load(buffer_of(agent))
+
+
+def test_a_temperature_that_is_assigned_takes_effect():
+    agent = make("SAC", PENDULUM, ent_coef=0.01, normalize=False).learn(20)
+    agent.ent_coef = "auto_1e-3"
+    assert agent.learn(3).logger.name_to_value["train/ent_coef"] == pytest.approx(1e-3, rel=0.02)
 
 
 def test_sb3s_checkpoints_hold_the_buffer(tmp_path):

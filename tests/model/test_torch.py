@@ -19,6 +19,7 @@ from torch_parts import Attention, Grid, Normed, Scorer
 from toys import TANH, make, state_of
 
 import pg_agents as pg
+from pg_agents.layers import Conv2d
 
 ROWS, PICTURE = Box(-3, 5, (6, 4)), Box(0, 255, (36, 40, 3), np.uint8)
 CARTPOLE = "pg_agents/CartPole-v1"
@@ -161,6 +162,33 @@ def test_a_mistake_gives_its_own_traceback_and_leaves_good_weights(device):
     assert (agent.learn(64).theta != before).any()
 
 
+def test_a_nan_in_training_spoils_no_statistics():
+    class Spoilt(Normed):
+        def forward(self, obs):
+            return super().forward(obs * np.nan if self.training else obs)
+
+    agent = make("PPO", CARTPOLE, policy_kwargs=extracting(Spoilt))
+    with pytest.raises(pg.DivergenceError, match="Spoilt gave an infinity or a NaN"):
+        agent.learn(64)
+    assert all(np.isfinite(one).all() for one in agent.get_parameters()["policy"].values())
+
+
+def test_frozen_holds_an_extractors_statistics_too():
+    agent = make("PPO", CARTPOLE, policy_kwargs=extracting(Normed), frozen="features_extractor")
+    before, after = (agent.learn(steps).get_parameters()["policy"] for steps in (0, 128))
+    for key in before:
+        assert (before[key] == after[key]).all() == key.startswith("features_extractor"), key
+
+
+def test_a_mistake_in_the_constructor_is_not_blamed_on_the_file():
+    class Broken(Scorer):
+        def __init__(self, *spaces):
+            raise NameError("mine")
+
+    with pytest.raises(NameError, match="mine"):
+        pg.load(saved(pg.PPO(Scorer, Noise(ROWS, Discrete(6)))), policy=Broken)
+
+
 def test_a_checkpoint_names_what_it_needs():
     agent = pg.PPO(Scorer, Noise(ROWS, Discrete(6)), policy_kwargs={"module_kwargs": {"width": 5}})
     with pytest.raises(pg.CheckpointError, match="policy=Scorer"):
@@ -180,6 +208,7 @@ def test_a_checkpoint_names_what_it_needs():
         ({"policy": Scorer}, r"Scorer gives 6 outputs.*Discrete\(2\) needs 2"),
         ({"policy": Scorer(ROWS, None)}, "Pass the module's class"),
         ({"policy": Scorer, "use_sde": True}, "use_sde"),
+        ({"policy": Scorer, "policy_kwargs": {"state_dependent_std": True}}, "state_dependent_std"),
         ({"policy": "SetPolicy", "policy_kwargs": extracting(Attention)}, "alternatives"),
         ({"policy_kwargs": extracting(dict)}, "subclass of torch.nn.Module"),
         ({"policy_kwargs": {"module_kwargs": {}}}, "needs a torch module"),
@@ -192,11 +221,12 @@ def test_what_cannot_work_is_refused(keywords, words):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["PPO", "A2C", "SAC"])
-def test_convolutions_on_a_device_are_our_own(name):
+@pytest.mark.parametrize("name, listed", [("PPO", False), ("PPO", True), ("SAC", False)])
+def test_convolutions_on_a_device_are_our_own(name, listed):
     """They start from the same weights and learn the same, and each opens the other's file."""
-    env = Noise(Dict(a=PICTURE, b=ROWS), Discrete(3))
+    env = Noise(Dict(a=PICTURE, b=ROWS, c=PICTURE), Discrete(3))
     options = {"conv": [(4, 8, 4), (3, 3, 2)], "features_dim": 6, "net_arch": [8]}
+    options["encoder"] = {"c": [Conv2d(2, 8, 8)]} if listed else {}
     settings = {"policy": "MultiInputPolicy", "policy_kwargs": options, "learning_rate": 1e-4}
     settings |= {"critic_learning_rate": None} | ({} if name == "SAC" else {"max_grad_norm": 0.01})
     ours, theirs = (

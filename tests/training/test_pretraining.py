@@ -240,3 +240,18 @@ def test_a_dirichlet_policy_imitates_shares_that_reach_zero():
         obs, shares
     )
     assert np.abs(agent.predict(obs, deterministic=True)[0] - shares).mean() < 0.04
+
+
+def test_no_step_is_made_up():
+    env, episode = (
+        Walk(),
+        {"observations": np.eye(3, 2), "actions": [0, 1, 0], "rewards": [1, 2, 3]},
+    )
+    assert pg.SAC(env=env).pretrain([episode]).replay_buffer.size() == 2
+    with pytest.raises(ValueError, match="row 1 of episode 0 ends it"):
+        pg.SAC(env=env).pretrain([episode | {"terminated": [0, 1, 0]}])
+    agent = pg.PPO(
+        env=Noise(Box(0, 1, (2,)), Box(0, 1, (2,))), policy_kwargs={"distribution": "dirichlet"}
+    )
+    with pytest.raises(ValueError, match=r"row 2 .* sum to 1, not 0"):
+        agent.pretrain(np.eye(3, 2), [[0, 1], [0.5, 0.5], [0.1, 0.2]])

@@ -46,7 +46,7 @@ def take_weights(model: Model, policy: Any, transposed: bool) -> None:
 
 def frozen_names(model: Model, policy: Any) -> list[str]:
     still = {name: one for name, one in policy.named_parameters() if not one.requires_grad}
-    return list(as_ours(still, model, False))
+    return [name for name in as_ours(still, model, False) if "critic_target" not in name]
 
 
 def take_temperature(model: Model, sac: Any) -> None:

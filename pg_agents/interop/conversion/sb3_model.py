@@ -65,7 +65,9 @@ class Conversion:
             take_statistics(trainer.model, self.normalizer)
 
     def note_missing_normalizer(self, slot: EnvSlot) -> None:
-        if self.normalizer is None and self.model._last_original_obs is not None:
+        # SAC keeps that observation either way, so there it shows nothing.
+        had_one = self.model._last_original_obs is not None and not hasattr(self.model, "tau")
+        if self.normalizer is None and had_one:
             slot.recipe = slot.recipe.behind_vec_normalize()
             warnings.warn(
                 "the model was trained behind a VecNormalize that it no longer has, so the agent "
