@@ -64,12 +64,12 @@ class Trial:
     train: Callable[[Any, int], None] = in_one_call
     episodes: int = 20
     cut: int | None = None
+    deterministic: bool = False
 
     def result(self, agent: Any) -> float:
         env = make(self.test_env or self.env)
-        return pg.evaluate(
-            agent, env, self.episodes, seed=EVALUATION_SEED, max_episode_steps=self.cut
-        ).mean
+        how: dict[str, Any] = {"max_episode_steps": self.cut, "deterministic": self.deterministic}
+        return pg.evaluate(agent, env, self.episodes, seed=EVALUATION_SEED, **how).mean
 
     def run(self, seed: int, agent_name: str | None, settings: dict[str, Any]) -> float:
         kind = getattr(pg, agent_name or self.agent)
@@ -232,6 +232,24 @@ TEXTBOOK = [
 ]
 TEXTBOOK_LARGE = [*_for_agents("HalfCheetah", MILLION, 3000), *_for_agents("Hopper", MILLION, 2000)]
 
+
+def _for_sac(name: str, steps: int, floor: float) -> Trial:
+    task = next(one for one in (*SMALL, *LARGE, *HELD_OUT) if one.name == name)
+    name = f"SAC on {name} for {steps // 1000}k"
+    return replace(task, name=name, agent="SAC", steps=steps, floor=floor, deterministic=True)
+
+
+SAC = [
+    _for_sac("Pendulum", 8000, -180),
+    _for_sac("LunarLanderContinuous", 60_000, 240),
+    _for_sac("LunarLander", 60_000, 200),
+    _for_sac("HalfCheetah", 100_000, 5500),
+    _for_sac("Hopper", 100_000, 2800),
+    _for_sac("Walker2d", 100_000, 3500),
+    _for_sac("BipedalWalker", 150_000, 280),
+]
+SAC_LARGE = [_for_sac("HalfCheetah", 500_000, 9000), _for_sac("Ant", 500_000, 3500)]
+
 GROUPS = {
     "small": SMALL,
     "changed": CHANGED,
@@ -240,4 +258,6 @@ GROUPS = {
     "held_out": HELD_OUT,
     "textbook": TEXTBOOK,
     "textbook_large": TEXTBOOK_LARGE,
+    "sac": SAC,
+    "sac_large": SAC_LARGE,
 }

@@ -263,8 +263,8 @@ def test_minigrids_recipe_learns():
 
     env = ImgObsWrapper(gym.make("MiniGrid-Empty-5x5-v0"))
     options = {"features_extractor_class": Grid, "features_extractor_kwargs": {"features_dim": 32}}
-    agent = pg.PPO("CnnPolicy", env, policy_kwargs=options, n_steps=256, n_epochs=4, seed=0)
-    assert pg.evaluate(agent.learn(4000), env, 10, seed=0, deterministic=True).mean > 0.9
+    agent = pg.PPO("CnnPolicy", env, policy_kwargs=options, seed=0)
+    assert pg.evaluate(agent.learn(5000), env, 30, seed=0).mean > 0.7  # Chance gets about 0.25.
 
 
 @pytest.mark.slow

@@ -195,7 +195,7 @@ def test_learns_through_the_standard_wrappers(name):
     env = wrappers.RecordEpisodeStatistics(walk := Walk(edge=6.0))  # So that each step counts.
     env = wrappers.ClipReward(wrappers.NormalizeReward(env), -5, 5)
     env = wrappers.FrameStackObservation(wrappers.NormalizeObservation(env), 3)
-    agent = make(name).learn(env, 3000)
+    agent = make(name, gamma=0.8).learn(env, 3000)
     assert agent.observation_space.shape == (3, 2)
     assert agent.history.returns.tolist() == [total for total, _ in walk.episodes]
     assert agent.history.returns[-100:].mean() > 1  # A coin gives 0.
