@@ -1,12 +1,15 @@
 """Listed layers, torch modules and SAC, beside SB3 with the same network, on one core."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
+from statistics import median
 from typing import Any
 
 import gymnasium as gym
 import stable_baselines3 as sb3
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
@@ -15,8 +18,10 @@ import pg_agents as pg
 from benchmarks.envs import Replay
 from benchmarks.features import both_sides, learning, table
 from benchmarks.options import Options
+from benchmarks.processes import peer
 from benchmarks.targets import Row
-from benchmarks.timing import training
+from benchmarks.timing import Timer, training
+from benchmarks.zoo import make_tuned
 from pg_agents.layers import Activation, Conv1d, Dense, Pool
 
 WINDOW, ITEMS = (64, 3), (20, 4)
@@ -76,6 +81,34 @@ def soft_actor_critic(options: Options, **settings: Any) -> list[float]:
     return options.timer.rates(*(training(one.learn(101), 100) for one in sides))
 
 
+def beside_rltools(options: Options) -> list[float]:
+    with peer(options, "rltools sac") as theirs:
+        ours = training(pg.SAC.like_sb3(env="Pendulum-v1", **_SMALL), 1000)
+        return options.timer.medians(options.timer.sampler(ours), theirs)
+
+
+def time_to_reach(
+    env_id: str, level: float, budget: int, seeds: int, options: Options
+) -> list[float]:
+    """Until the last five training episodes average `level`: ours, and the better of SB3's two."""
+
+    class Stop(BaseCallback):
+        def _on_step(self) -> bool:
+            returns = [episode["r"] for episode in self.model.ep_info_buffer][-5:]
+            self.reached = len(returns) == 5 and sum(returns) >= 5 * level
+            return not self.reached
+
+    def seconds(make: Callable[..., Any], seed: int) -> float:
+        agent, stop = make(env=gym.make(env_id), seed=seed), Stop()
+        rate = Timer(options.timer.clock, seconds=0).rate(training(agent, budget, callback=stop))
+        return agent.num_timesteps / rate if stop.reached else math.inf
+
+    pg.SAC(env=env_id).learn(1010, Stop())  # It compiles.
+    sides = [pg.SAC, partial(sb3.SAC, "MlpPolicy", device="cpu"), partial(make_tuned, "SAC")]
+    ours, *theirs = (median(seconds(side, seed) for seed in range(seeds)) for side in sides)
+    return [ours, min(theirs)]
+
+
 def _row(work: str, *arguments: Any) -> Row:
     return Row(
         f"PPO.like_sb3, {work}", partial(learning, partial(extracting, *arguments)), other="SB3"
@@ -90,6 +123,13 @@ ROWS = [
     _row("a transformer block as a torch extractor", Transformer, ITEMS, False),
     Row("SAC.like_sb3, Pendulum-v1", soft_actor_critic, other="SB3"),
     Row("SAC.like_sb3, 64 x 64, batches of 100", partial(soft_actor_critic, **_SMALL), other="SB3"),
+    Row("SAC.like_sb3, 64 x 64, batches of 100", beside_rltools, other="RLtools"),
+    Row(
+        "SAC, time to -200 on Pendulum-v1",
+        partial(time_to_reach, "Pendulum-v1", -200, 20_000, 3),
+        "s",
+        "SB3 or Zoo",
+    ),
 ]
 
 

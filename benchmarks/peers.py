@@ -81,6 +81,22 @@ def rltools() -> Work:
     return lambda: ROLLOUT * (not state.step())
 
 
+def rltools_sac() -> Work:
+    """Its defaults, which are 64 x 64 and batches of 100, with an update for each step."""
+    os.environ["RL_TOOLS_FORCE_MKL"] = "1"
+    import gymnasium as gym
+    from rltools import SAC
+
+    module = SAC(
+        lambda: gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), -1, 1),
+        enable_evaluation=False,
+        interface_name="sac",
+        STEP_LIMIT=10**6,
+    )
+    state = module.State(0)
+    return lambda: sum(not state.step() for _ in range(1000))
+
+
 def puffer() -> Work:
     """Its own PPO and default policy, with Adam, on Gymnasium's NumPy CartPoles."""
     os.chdir(tempfile.gettempdir())  # Its import leaves a link in the working folder.
@@ -125,6 +141,7 @@ PEERS = {
     "rejax": rejax,
     "rejax seeds": partial(rejax, SEEDS),
     "rltools": rltools,
+    "rltools sac": rltools_sac,
     "puffer": puffer,
 }
 

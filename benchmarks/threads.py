@@ -56,6 +56,11 @@ ROWS = {
         64,
     ),
     "A2C, compiled CartPole": (partial(pg.A2C, env=CARTPOLE), 40_960),
+    "PPO, 1,024 compiled CartPoles, batches of 4,096": (
+        lambda **more: pg.PPO(env=gym.make_vec(CARTPOLE, 1024, "sync"), batch_size=4096, **more),
+        65_536,
+    ),
+    "SAC, compiled Pendulum": (partial(pg.SAC, env="pg_agents/Pendulum-v1"), 2000),
 }
 
 

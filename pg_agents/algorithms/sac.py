@@ -139,6 +139,7 @@ class SAC(ValuesActions):
 
     Args:
         gradient_steps: After every `train_freq` steps of each env. By default, one for each env.
+        growing_horizon: The age by which the discount has risen from 0.98 to `gamma`. 0 is off.
         n_steps: How many rewards a target has before it relies on the critics.
         recent_share: Only this newest share of the buffer gets more than one, since older steps
             show what an older policy did next. None is SB3's rule: all do, without their entropy.

@@ -9,6 +9,7 @@ from gymnasium.spaces import Discrete
 from pg_agents import checks
 from pg_agents.adapt.correlated_noise import CorrelatedNoise
 from pg_agents.adapt.fading_entropy import FadingEntropy
+from pg_agents.adapt.growing_horizon import GrowingHorizon
 from pg_agents.adapt.pull_back import PullBack
 from pg_agents.algorithms.soft_values import Temperature
 from pg_agents.config import kinds
@@ -27,6 +28,7 @@ LIKE_SB3: dict[str, Any] = {
     "batch_size": 256,
     "tau": 0.005,
     "gamma": 0.99,
+    "growing_horizon": 0,
     "train_freq": 1,
     "gradient_steps": 1,
     "n_steps": 1,
@@ -89,11 +91,12 @@ class SACConfig(Config):
 
     learning_rate: kinds.Scheduled = DefaultRate(2e-3)
     _: KW_ONLY
-    gamma: Automatic[kinds.Share] = None  # type: ignore[assignment]
+    gamma: kinds.Share = 0.995
+    growing_horizon: Annotated[kinds.CountOrZero, GrowingHorizon] = 300_000
     buffer_size: Fixed[kinds.Count] = 1_000_000
     learning_starts: kinds.CountOrZero = 1000
     batch_size: kinds.Count = 128
-    tau: kinds.Share = 0.08
+    tau: kinds.Share = 0.05
     train_freq: Annotated[int | tuple[int, str], _frequency] = 2
     gradient_steps: Automatic[Annotated[int, checks.whole(-1)]] = None
     n_steps: kinds.Count = 3
@@ -129,9 +132,7 @@ class SACConfig(Config):
             _lacking(name, value)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        """With many joints, a long horizon makes falling so costly that a robot stays standing."""
-        gamma = 0.997 if sizes.reals <= 2 else 0.99
-        return super().choose(sizes) | {"gradient_steps": sizes.n_envs, "gamma": gamma}
+        return super().choose(sizes) | {"gradient_steps": sizes.n_envs}
 
     def step_rule(self) -> PlainAscent:
         return Adam(1e-8)

@@ -171,7 +171,7 @@ class OffPolicy(Algorithm):
             rewards += discount * replay.rewards[row]
             surprises -= discount * replay.log_probs[row] * (self.counts_entropy and step > 0)
             ends, row = replay.following[row] == row, replay.following[row]
-            discount = 0.0 if ends else discount * self.gamma
+            discount = 0.0 if ends else discount * self.context.gamma
             if ends:
                 break
         self.returns[t] = (rewards - (1.0 - discount) * scaler.offset()) / scaler.unit()

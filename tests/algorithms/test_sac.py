@@ -297,3 +297,16 @@ def test_it_solves_pendulum_and_takes_demonstrations():
     agent = pg.SAC(env=PENDULUM, seed=0).pretrain(pg.collect(teacher, PENDULUM, 20, seed=0))
     assert agent.replay_buffer.size() == 4000
     assert pg.evaluate(agent.learn(3000), PENDULUM, 50, seed=0).mean > -200
+
+
+@pytest.mark.parametrize("gamma, first", [(0.995, 0.98), (0.9, 0.9)])
+def test_the_horizon_grows_to_gamma_within_a_call_and_with_age(gamma, first):
+    def discounts(agent):
+        seen = []
+        agent.learn(100, lambda *_: seen.append(agent._trainer.stream.algorithm.context.gamma) or 1)
+        return seen[6:]
+
+    agent = make("SAC", PENDULUM, gamma=gamma, growing_horizon=200)
+    young, _, old = (discounts(agent) for _ in range(3))
+    assert young[0] == pytest.approx(first, abs=0.003) and young == sorted(young)
+    assert set(young[-25:]) == set(old) == {gamma}
