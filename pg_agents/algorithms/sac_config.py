@@ -99,9 +99,9 @@ class SACConfig(Config):
     tau: kinds.Share = 0.05
     train_freq: Annotated[int | tuple[int, str], _frequency] = 2
     gradient_steps: Automatic[Annotated[int, checks.whole(-1)]] = None
-    n_steps: kinds.Count = 3
+    n_steps: Automatic[kinds.Count] = None
     recent_share: Annotated[float | None, checks.optional(checks.number(0, 1))] = 0.3
-    ent_coef: Annotated[float | str, _coefficient] = "auto_0.01"
+    ent_coef: Annotated[float | str, _coefficient] = "auto_0.3"
     target_entropy: Annotated[float | str, _target] = "fading"
     target_update_interval: kinds.Count = 1
     fading_entropy: Annotated[kinds.Weight, FadingEntropy] = 0.0
@@ -132,7 +132,9 @@ class SACConfig(Config):
             _lacking(name, value)
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
-        return super().choose(sizes) | {"gradient_steps": sizes.n_envs}
+        """Real actions all have noise in them, which a long run of rewards would add up."""
+        chosen = {"gradient_steps": sizes.n_envs, "n_steps": 3 if sizes.reals else 8}
+        return super().choose(sizes) | chosen
 
     def step_rule(self) -> PlainAscent:
         return Adam(1e-8)
