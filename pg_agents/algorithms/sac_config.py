@@ -133,7 +133,7 @@ class SACConfig(Config):
 
     def choose(self, sizes: Sizes) -> dict[str, Any]:
         """Real actions all have noise in them, which a long run of rewards would add up."""
-        chosen = {"gradient_steps": sizes.n_envs, "n_steps": 3 if sizes.reals else 8}
+        chosen = {"gradient_steps": sizes.n_envs, "n_steps": 3 if sizes.reals else 16}
         return super().choose(sizes) | chosen
 
     def step_rule(self) -> PlainAscent:
