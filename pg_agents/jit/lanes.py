@@ -16,8 +16,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pg_agents.jit.compiler import primitive
 from pg_agents.jit.hooks import cgutils
-from pg_agents.jit.machine import CPU_FEATURES
-from pg_agents.jit.views import ViewType, check_index, make_view, open_view
+from pg_agents.jit.machine import CPU_FEATURES, WORD
+from pg_agents.jit.views import ViewType, address, check_index, make_view, open_view
 
 LANE_BYTES = 64
 # AVX-512 holds a group in one register, and has registers to spare for wider sums.
@@ -145,24 +145,33 @@ def spread(typing_context: Any, array: Any, value: Any) -> Any:
     return kind(array, value), generate
 
 
-@primitive(lambda matrix, group, index, like: matrix[:, index].reshape(-1, like.shape[-1])[group])
-def column(typing_context: Any, matrix: Any, group: Any, index: Any, like: Any) -> Any:
-    """``lanes(matrix.T)[index, group]``, with groups as wide as those of `like`."""
-    kind = like.dtype
+def _transpose_in_python(source: Any, row: int, group: int, target: Any, step: int) -> None:
+    side = source.shape[2]
+    target[: side * step : step] = source[row : row + side, group].T
+
+
+@primitive(_transpose_in_python)
+def transpose_square(
+    typing_context: Any, source: Any, row: Any, group: Any, target: Any, step: Any
+) -> Any:
+    """The columns of the square from ``source[row, group]`` down go to each `step`-th `target`."""
+    side = source.dtype.count
+    mask = ir.VectorType(_INDEX, side)
+    zips = [mask([(half + k) // 2 + k % 2 * side for k in range(side)]) for half in (0, side)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, height, width = open_view(builder, arguments[0])
-        check_index(context, builder, arguments[1], builder.udiv(height, width.type(kind.count)))
-        check_index(context, builder, arguments[2], width)
-        first_row = builder.mul(arguments[1], width.type(kind.count))
-        first = builder.gep(data, [builder.add(builder.mul(first_row, width), arguments[2])])
-        result = context.get_value_type(kind)(ir.Undefined)
-        for lane in range(kind.count):
-            value = builder.load(builder.gep(first, [builder.mul(width, width.type(lane))]))
-            result = builder.insert_element(result, value, _INDEX(lane))
-        return result
+        matrix, first, column, result, stride = arguments
+        places = ([builder.add(first, WORD(k)), column] for k in range(side))
+        rows = [builder.load(address(context, builder, matrix, at), align=1) for at in places]
+        for _ in range(side.bit_length() - 1):  # Each round interleaves the two halves.
+            pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
+            rows = [builder.shuffle_vector(*pair, one) for pair in pairs for one in zips]
+        for k, one in enumerate(rows):
+            at = [builder.mul(stride, WORD(k))]
+            builder.store(one, address(context, builder, result, at), align=1)
+        return context.get_dummy_value()
 
-    return kind(matrix, types.int64, types.int64, like), generate
+    return types.none(source, types.int64, types.int64, target, types.int64), generate
 
 
 @primitive(lambda group: float(group.sum()))

@@ -115,17 +115,19 @@ def check_index(context: Any, builder: Any, index: Any, length: Any) -> None:
         cgutils.do_boundscheck(context, builder, index, length)
 
 
-def _address(context: Any, builder: Any, kind: ViewType, view: Any, index: Any) -> Any:
-    indices = [index] if kind.ndim == 1 else cgutils.unpack_tuple(builder, index)
-    if kind.transposed:
-        indices.reverse()
+def address(context: Any, builder: Any, view: Any, indices: list[Any]) -> Any:
     for axis, one in enumerate(indices if context.enable_boundscheck else ()):
         check_index(context, builder, one, builder.extract_value(view, 1 + axis))
     offset = indices[0]
-    for axis in range(1, kind.ndim):
+    for axis in range(1, len(indices)):
         offset = builder.mul(offset, builder.extract_value(view, 1 + axis), flags=["nsw"])
         offset = builder.add(offset, indices[axis], flags=["nsw"])
     return builder.gep(builder.extract_value(view, 0), [offset], inbounds=True)
+
+
+def _address(context: Any, builder: Any, kind: ViewType, view: Any, index: Any) -> Any:
+    indices = [index] if kind.ndim == 1 else cgutils.unpack_tuple(builder, index)
+    return address(context, builder, view, indices[::-1] if kind.transposed else indices)
 
 
 @lower_builtin(operator.getitem, ViewType, types.Integer)

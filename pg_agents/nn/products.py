@@ -14,7 +14,15 @@ from typing import Any
 from numpy import ndarray as Array
 
 from pg_agents.jit.compiler import kernel
-from pg_agents.jit.lanes import LANE_BYTES, WIDE_BYTES, column, lanes, spread, total, wide_lanes
+from pg_agents.jit.lanes import (
+    LANE_BYTES,
+    WIDE_BYTES,
+    lanes,
+    spread,
+    total,
+    transpose_square,
+    wide_lanes,
+)
 
 TILE = 4  # Enough independent sums to keep a core's multipliers busy.
 HOLDS_TWO_TILES = WIDE_BYTES > LANE_BYTES  # Whether the registers do.
@@ -45,9 +53,10 @@ def product_with_transpose(
     if rows < TILE:
         dot_products(c, start, a, b, rows if share[0] == 0 else 0)
     elif _is_wide(c):
-        _transposed_tiles(wide_lanes(c), wide_lanes(start), a, b, rows, wide_lanes(panel), share)
+        panels = wide_lanes(panel), lanes(panel)
+        _transposed_tiles(wide_lanes(c), wide_lanes(start), a, b, rows, panels, share)
     else:
-        _transposed_tiles(lanes(c), lanes(start), a, b, rows, lanes(panel), share)
+        _transposed_tiles(lanes(c), lanes(start), a, b, rows, (lanes(panel), lanes(panel)), share)
 
 
 @kernel
@@ -100,14 +109,18 @@ def _tiles(
 
 @kernel
 def _transposed_tiles(
-    c: Array, start: Array, a: Array, b: Array, rows: int, panel: Array, share: Any
+    c: Array, start: Array, a: Array, b: Array, rows: int, panels: Any, share: Any
 ) -> None:
-    left, right = span(c.shape[1], share)
+    """`panels` has the panel twice: cut like `c`, and cut into plain groups."""
+    (panel, plain), side = panels, LANE_BYTES // b.itemsize
+    (left, right), ratio = span(c.shape[1], share), len(plain) // len(panel)
     for first in range(0, b.shape[1], PANEL_DEPTH):
         part = panel[:PANEL_DEPTH][: b.shape[1] - first]
         for j in range(left, right):
-            for k in range(len(part)):
-                part[k] = column(b, j, first + k, panel)
+            for k in range(0, len(part), side):
+                for i in range(ratio):
+                    row, group = (j * ratio + i) * side, (first + k) // side
+                    transpose_square(lanes(b), row, group, plain[k * ratio + i :], ratio)
             _times_panel(c, c if first else start, a, first, j, rows, part)
 
 

@@ -10,15 +10,14 @@ from scipy import stats
 
 from pg_agents.jit.compiler import JIT_DISABLED
 from pg_agents.jit.lanes import (
-    column,
     flush_tiny,
     lanes,
     padded,
     spread,
     sqrt,
     total,
+    transpose_square,
     where_less,
-    wide_lanes,
     zeros,
 )
 from pg_agents.jit.random import Random
@@ -62,9 +61,8 @@ class Arrays(Struct):
             sums += a
         return total(sums)
 
-    def copy_column(self, group: int, index: int) -> None:
-        wide = wide_lanes(self.flat)
-        wide[0] = column(self.matrix, group, index, wide)
+    def turn_square(self, row: int, group: int, step: int) -> None:
+        transpose_square(lanes(self.matrix), row, group, lanes(self.out), step)
 
     def clear_group(self, i: int, j: int) -> None:
         lanes(self.matrix)[i, j] = spread(self.flat, 0.0)
@@ -129,11 +127,12 @@ def test_arithmetic_in_lanes(dtype):
 
 
 @both_precisions
-def test_a_column_in_wide_lanes(dtype):
-    flat, matrix = np.zeros(32, dtype), np.arange(192, dtype=dtype).reshape(64, 3)
-    compiled(Arrays(flat, matrix, matrix).copy_column)(1, 2)
-    width = np.count_nonzero(flat)
-    assert width >= padded(1, dtype) and np.array_equal(flat[:width], matrix[width : 2 * width, 2])
+def test_a_square_is_transposed(dtype):
+    side = padded(1, dtype)
+    matrix, out = np.arange(1280, dtype=dtype).reshape(40, 32), np.zeros((2 * side, side), dtype)
+    compiled(Arrays(out.ravel(), matrix, out.ravel()).turn_square)(3, 1, 2)
+    assert np.array_equal(out[::2], matrix[3 : 3 + side, side : 2 * side].T)
+    assert not out[1::2].any()
 
 
 def test_buffers_are_padded_and_aligned():
@@ -150,14 +149,15 @@ def test_buffers_are_padded_and_aligned():
         ("mirror", (2, 8), 32, (0, 8)),
         ("mirror", (2, 8), 32, (-1, 0)),
         ("mirror", (2, 8), 15, (0, 0)),
-        ("copy_column", (16, 2), 32, (0, 2)),
-        ("copy_column", (16, 2), 32, (2, 0)),
+        ("turn_square", (8, 8), 64, (1, 0, 1)),
+        ("turn_square", (8, 8), 64, (0, 1, 1)),
+        ("turn_square", (8, 8), 64, (0, 0, 2)),
         ("clear_group", (2, 8), 32, (0, 1)),
         ("clear_group", (2, 9), 32, (1, 0)),
     ],
 )
 def test_every_access_in_a_users_code_is_checked(name, shape, out, arguments):
-    flat = np.zeros(32)
+    flat = np.zeros(64 if name == "turn_square" else 32)
     arrays = Arrays(flat, flat[: np.prod(shape)].reshape(shape), np.zeros(out))
     with pytest.raises(IndexError):
         compiled(getattr(arrays, name))(*arguments)
