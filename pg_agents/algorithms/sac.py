@@ -19,6 +19,8 @@ from pg_agents.storage import replay_file
 from pg_agents.storage.file import File
 from pg_agents.training.off_policy import OffPolicy
 
+CLONES_TEMPERATURE = 0.01  # A new agent's is so high that it would undo what was imitated.
+
 
 class SACUpdate(OffPolicy):
     """For each batch from the buffer, with V(s) = E[min q(s, a) - T ln pi(a | s)]::
@@ -57,6 +59,10 @@ class SACUpdate(OffPolicy):
     def allocate(self, rows: int) -> None:
         super().allocate(rows)
         self.soft.allocate(rows)
+
+    def take_demonstrations(self, episodes: Any) -> None:
+        super().take_demonstrations(episodes)
+        self.temperature.log = min(self.temperature.log, math.log(CLONES_TEMPERATURE))
 
     def learn_from_batch(self, step: int) -> None:
         self.soft.temperature = self._temperature()
@@ -143,6 +149,7 @@ class SAC(ValuesActions):
         n_steps: How many rewards a target has before it relies on the critics.
         recent_share: Only this newest share of the buffer gets more than one, since older steps
             show what an older policy did next. None is SB3's rule: all do, without their entropy.
+        ends_by_clock: Count a time limit as a true end, if the observation shows it coming.
         ent_coef: The temperature, in the env's units, or "auto" to steer it by `target_entropy`.
     """
 

@@ -20,6 +20,7 @@ from pg_agents.distributions.squashed import Clamped
 from pg_agents.jit.part import Part
 from pg_agents.nn.step_rules import Adam, PlainAscent
 from pg_agents.spaces.actions import Actions
+from pg_agents.training.clock import Clock
 from pg_agents.training.replay import ReplayBuffer
 
 LIKE_SB3: dict[str, Any] = {
@@ -33,6 +34,7 @@ LIKE_SB3: dict[str, Any] = {
     "gradient_steps": 1,
     "n_steps": 1,
     "recent_share": None,
+    "ends_by_clock": False,
     "ent_coef": "auto",
     "target_entropy": "auto",
     "normalize": False,
@@ -101,6 +103,7 @@ class SACConfig(Config):
     gradient_steps: Automatic[Annotated[int, checks.whole(-1)]] = None
     n_steps: Automatic[kinds.Count] = None
     recent_share: Annotated[float | None, checks.optional(checks.number(0, 1))] = 0.3
+    ends_by_clock: kinds.Flag = True
     ent_coef: Annotated[float | str, _coefficient] = "auto_0.3"
     target_entropy: Annotated[float | str, _target] = "fading"
     target_update_interval: kinds.Count = 1
@@ -151,4 +154,5 @@ class SACConfig(Config):
 
     def parts(self, model: Any) -> dict[str, Part]:
         temperature, replay = Temperature(self.ent_coef), ReplayBuffer(model, self.buffer_size)
-        return {"temperature": temperature, "replay": replay}
+        clock = Clock(model.observations.layout.dense + len(model.observations.starts))
+        return {"temperature": temperature, "replay": replay, "clock": clock}

@@ -14,6 +14,7 @@ from pg_agents.loop.history import Counts
 from pg_agents.model.model import Model
 from pg_agents.nn.features import Features
 from pg_agents.training.algorithm import Algorithm
+from pg_agents.training.clock import Clock
 from pg_agents.training.demonstrations import Demonstration
 from pg_agents.training.replay import NONE, ReplayBuffer
 
@@ -32,6 +33,7 @@ class OffPolicy(Algorithm):
     """
 
     replay: ReplayBuffer
+    clock: Clock
     waiting: np.ndarray
     batch: Features
     next_batch: Features
@@ -51,10 +53,12 @@ class OffPolicy(Algorithm):
     n_steps: int
     recent_share: float
     counts_entropy: bool
+    ends_by_clock: bool
 
     def __init__(self, model: Model, actor: Actor, counts: Counts) -> None:
         super().__init__(model, actor, counts)
         self.replay, self.waiting = model.parts["replay"], np.zeros(2, np.int64)  # type: ignore[assignment]
+        self.clock = model.parts["clock"]  # type: ignore[assignment]
         self.replay.serve(len(actor.envs))
         actor.raw, self.rows = np.zeros_like(self.buffer.obs), actor.envs[:0]
 
@@ -69,7 +73,7 @@ class OffPolicy(Algorithm):
         self.gradient_steps, self.n_steps = config.gradient_steps, config.n_steps
         self.counts_entropy = config.recent_share is not None
         self.recent_share = config.recent_share if self.counts_entropy else 1.0
-        self.cramped = True
+        self.cramped, self.ends_by_clock = True, config.ends_by_clock
         self._choose_randomly()
 
     def begin_call(self) -> None:
@@ -98,7 +102,10 @@ class OffPolicy(Algorithm):
 
     def observe(self, env: int) -> None:
         replay, latest, buffer = self.replay, self.latest, self.buffer
-        row = replay.add(env, self.actor.raw, buffer.next_obs, buffer.terminated[env])
+        self.clock.note(self.actor.raw, env)
+        is_cut = self.ends_by_clock and buffer.truncated[env] and not buffer.terminated[env]
+        ends = self.clock.has_run_out(buffer.next_obs, env) if is_cut else buffer.terminated[env]
+        row = replay.add(env, self.actor.raw, buffer.next_obs, ends)
         for k in range(replay.actions.shape[1]):
             replay.actions[row, k] = latest.actions[env, k]
         replay.rewards[row], replay.log_probs[row] = latest.rewards[env], latest.log_probs[env]
@@ -141,7 +148,8 @@ class OffPolicy(Algorithm):
             ):
                 self.actor.raw[0], buffer.next_obs[0] = obs, next_obs
                 latest.actions[0], latest.rewards[0] = episode.actions[t], episode.rewards[t]
-                buffer.terminated[0] = episode.terminated and t == len(episode.rewards) - 1
+                buffer.truncated[0] = is_last = t == len(episode.rewards) - 1
+                buffer.terminated[0] = episode.terminated and is_last
                 latest.log_probs[0] = 0.0  # The teacher's is not known.
                 observe(0)
             self.end_episode(0)

@@ -158,6 +158,39 @@ def test_the_critic_finds_the_exact_soft_values(mode, n_steps):
     np.testing.assert_allclose(agent.distribution(Table.sights, Table.masks).probs, pi, atol=0.05)
 
 
+class Payout(gym.Env):
+    """Cut after three steps, of which the last pays 6. `sights` has what is seen at each time."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, space, sights):
+        self.observation_space, self.sights = space, np.array(sights, space.dtype)
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return self.sights[0], {}
+
+    def step(self, action):
+        self.t += 1
+        return self.sights[self.t], 6.0 * (self.t == 3), False, self.t == 3, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "space, sights, value",
+    [
+        (Box(0, 3, (1,)), [[0], [1], [2], [3]], 6),
+        (Box(0, 9, (2,)), [[9, 3], [9, 2], [9, 1], [9, 0]], 6),
+        (Discrete(4), [0, 1, 2, 3], 6),
+        (Box(0, 3, (1,)), [[0], [1], [2], [0]], 6 / (1 - 0.8**3)),  # No clock: it goes round.
+    ],
+)
+def test_nothing_follows_a_clock_that_has_run_out(space, sights, value):
+    env = Payout(space, sights)
+    agent = make("SAC", env, gamma=0.8, ent_coef=0.0, settling_steps=1000).learn(3000)
+    assert agent.value(env.sights[2]) == pytest.approx(value, abs=0.3)
+
+
 def buffer_of(agent):
     agent.save_replay_buffer(file := io.BytesIO())
     file.seek(0)
