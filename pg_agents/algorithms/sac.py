@@ -99,7 +99,7 @@ class SACUpdate(OffPolicy):
             row = critic.forward_row(self.batch, rows, t)
             for column in range(self.columns[t], soft.copies * soft.width, soft.width):
                 error = y - critic.outputs[row, column]
-                critic.d_outputs[row, column] = share * error
+                soft.take_error(critic, row, column, share * error)
                 self.critic_loss += 0.5 * share * error * error
             self.w.backward_row(rows, t)
         self.w.step(self.alpha_w, 1.0)

@@ -110,6 +110,12 @@ class SoftValues(Struct):
             column = other if q[row, other] < q[row, column] else column
         return column
 
+    def take_error(self, critic: Network, row: int, column: int, error: float) -> None:
+        """An error is mostly in the state's value, so the other actions' q take some of it too."""
+        first, some = column - column % self.width, 2.0 / self.width if self.width > 4 else 0.5
+        for other in range(first, first + self.width):
+            critic.d_outputs[row, other] = error if other == column else some * error
+
     def show(self, features: Features, t: int, actions: np.ndarray, row: int) -> int:
         """Put an action before the critics, and give the first of their outputs that are its q."""
         for k in range(self.actions.shape[1]):
