@@ -102,15 +102,15 @@ class Run:
         if steps < FEWEST_STEPS:
             return None
         # Each env's first episodes to end are its short ones, so many envs need more of them.
-        returns, few = counts.history.since(episode)[:, 0], max(FEWEST_EPISODES, 3 * n_envs)
-        enough = len(returns) >= few or steps >= 5 * FEWEST_STEPS * n_envs
+        ended, few = counts.episodes - episode, max(FEWEST_EPISODES, 3 * n_envs)
+        enough = ended >= few or steps >= 5 * FEWEST_STEPS * n_envs
         if enough and counts.repeats == counts.age() - 1:
             return (
                 f"every reward was the same ({counts.last_reward:g}) in {steps:,} steps, and no "
                 f"episode did better than another, so there was nothing to learn from. {advice}"
             )
-        if len(returns) >= 2 * few:
-            early, late = returns[:few], returns[-few:]
+        if ended >= 2 * few:
+            early, late = counts.history.since(episode, few)[:, 0], counts.history.table(few)[:, 0]
             fell = early.mean() - late.mean() > 0.2 * abs(early.mean())
             if fell and np.quantile(late, 0.9) < np.quantile(early, 0.25):
                 return (

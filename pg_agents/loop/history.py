@@ -27,10 +27,10 @@ class History:
         """Rows of (return, length, timestep), for all the episodes or for the `last` few."""
         return self.since(0 if last is None else -last)
 
-    def since(self, first: int) -> np.ndarray:
-        """The rows of `table` from the episode `first` on. A negative one counts from the end."""
+    def since(self, first: int, most: int = 2**60) -> np.ndarray:
+        """Up to `most` rows of `table` from `first` on. A negative one counts from the end."""
         with _LOCK:
-            return np.array(self._values[3 * first :]).reshape(-1, 3)
+            return np.array(self._values[3 * first : 3 * (first + most)]).reshape(-1, 3)
 
     def _column(self, index: int, dtype: type) -> np.ndarray:
         with _LOCK:
