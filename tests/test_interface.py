@@ -379,7 +379,8 @@ def test_calls_out_of_order_raise_and_can_be_put_right(name):
 
 @every_agent
 def test_an_episode_that_the_user_leaves_counts_as_cut_short(name):
-    left, told = make(name, Walk()), make(name, Walk())
+    plain = {"ends_by_clock": False} if name == "SAC" else {}  # Leaving is no time limit.
+    left, told = (make(name, Walk(), **plain) for _ in range(2))
     for agent in left, told:
         for start in range(20):
             agent.act(np.array([start, 0.0]))

@@ -49,6 +49,7 @@ def make(name, env=None, **settings):
     small = {"seed": 0, "learning_rate": 3e-3, "policy_kwargs": {"net_arch": [16]}}
     # So that nothing depends on the budget.
     small |= {"settling_steps": 0, "fading_entropy": 0, "pull_back": 0}
+    budgetless_sac = {"target_entropy": "auto", "growing_horizon": 0}
     if settings.get("baseline", True):
         small["critic_learning_rate"] = 3e-3
     small |= {
@@ -56,7 +57,7 @@ def make(name, env=None, **settings):
         "REINFORCE": {"n_steps": 16, "batch_size": 16},
         "ActorCritic": {"learning_rate": 5e-4},  # These two take a step for every sample.
         "AllActionsActorCritic": {"learning_rate": 5e-4},
-        "SAC": {"learning_starts": 4, "batch_size": 16, "train_freq": 1, "target_entropy": "auto"},
+        "SAC": {"learning_starts": 4, "batch_size": 16, "train_freq": 1} | budgetless_sac,
         "A2C": {"n_steps": 16},
         "TRPO": {"n_steps": 64, "batch_size": 32, "n_critic_updates": 3, "cg_max_steps": 5},
         "PPO": {"n_steps": 64, "batch_size": 32, "n_epochs": 3},
