@@ -240,6 +240,7 @@ def test_assigning_a_setting_takes_effect(name):
         agent.normalize = not agent.normalize
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["REINFORCE", "A2C", "PPO"])
 def test_a_callback_can_change_the_size_of_a_rollout(name):
     def grow(values, _):
@@ -389,6 +390,7 @@ def test_an_episode_that_the_user_leaves_counts_as_cut_short(name):
     assert state_of(left) == state_of(told)
 
 
+@pytest.mark.slow
 @every_agent
 @pytest.mark.parametrize(("reward", "obs"), [(np.nan, 1), (1.0, 10**9), ("1", 1), (1.0, np.nan)])
 def test_a_refused_outcome_leaves_no_trace(name, reward, obs):

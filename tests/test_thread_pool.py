@@ -42,6 +42,7 @@ def always_worth_it(monkeypatch):
     monkeypatch.setattr(thread_count, "WORTH_THREADS", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_any_number_of_threads_gives_the_same_weights(case):
     threads = threading.active_count()
@@ -147,11 +148,13 @@ def updates_with_threads(monkeypatch, seconds, n_threads="auto"):
     return shared
 
 
+@pytest.mark.slow
 def test_auto_keeps_threads_that_gain_however_little(monkeypatch):
     shared = updates_with_threads(monkeypatch, lambda _, threads: 0.004 - 0.0002 * threads)
     assert all(shared[1:17]) and sum(shared) == 195
 
 
+@pytest.mark.slow
 def test_auto_gives_up_threads_that_lose_and_a_given_number_does_not(monkeypatch):
     def busy(update, threads):
         return 5.0 if update == 0 else 0.004 * threads  # The first one compiles.

@@ -76,6 +76,7 @@ def test_a_mean_is_pulled_back_to_its_box(name):
     assert mean(10) < mean(0) - 1
 
 
+@pytest.mark.slow
 def test_no_action_is_given_up_early_but_it_is_in_the_end():
     def shares(**settings):
         agent = pg.PPO(env=envs.Questions(lambda x, action: action, Discrete(2)), **settings)

@@ -58,6 +58,7 @@ def shown(agent):
     return {name: getattr(agent, name) for name in agent.Config.settings()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id, n_envs", [("CartPole-v1", 1), ("Pendulum-v1", 200)])
 @pytest.mark.parametrize("name", pg.AGENTS)
 def test_the_values_that_an_agent_shows_give_the_same_agent(name, env_id, n_envs):

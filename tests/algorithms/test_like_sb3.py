@@ -195,6 +195,7 @@ def test_trpo(monkeypatch, actions, settings):
     assert_same_updates(monkeypatch, "TRPO", VECTOR, actions, tolerance=5e-5, **sizes, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "actions", [spaces.Discrete(4), spaces.MultiDiscrete([2, 4]), spaces.MultiBinary(3)], ids=str
 )

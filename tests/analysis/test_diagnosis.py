@@ -55,6 +55,7 @@ def codes(env, agent=None, n_steps=500):
     return [one.code for one in pg.diagnose(env, agent, n_steps).findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", [None, *MISTAKES])
 @pytest.mark.parametrize("spaces", SPACES)
 def test_each_mistake_is_found_and_no_other(spaces, mistake):

@@ -103,6 +103,7 @@ def test_every_agent_can_be_named(name):
     assert type(naming.make_agent(name, {}, None, 0)) is getattr(pg, name)
 
 
+@pytest.mark.slow
 def test_presets_and_real_sb3_models_can_be_named():
     book = naming.make_agent("reinforce:textbook", {"learning_rate": 0.5}, None, 0)
     assert (book.policy, book.baseline, book.learning_rate) == ("LinearPolicy", False, 0.5)

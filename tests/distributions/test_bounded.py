@@ -135,6 +135,7 @@ def test_callbacks_and_custom_updates_see_the_actions_of_the_env(kind, normalize
     assert len(kept) > 40 and set(map(tuple, kept)) <= taken == set(map(tuple, seen))
 
 
+@pytest.mark.slow
 @both
 def test_the_commands_and_compare_take_it(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -152,6 +152,7 @@ def test_an_agent_keeps_its_own_order_of_a_dict():
     assert train(True) == train(False)
 
 
+@pytest.mark.slow
 def test_evaluate_knows_of_its_time_limit():
     env = FunctionEnv(origin, wander, LINE, TWO, 10_050)
     assert pg.evaluate(pg.REINFORCE(env=env), env, 1).lengths.tolist() == [10_050]

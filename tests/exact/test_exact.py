@@ -328,6 +328,7 @@ def test_an_actor_critic_is_unbiased_only_with_the_true_values():
     assert_unbiased(measure_estimator(agent, env, 50_000, seed=0))
 
 
+@pytest.mark.slow
 def test_batches_scaling_and_clipping_are_taken_out_and_the_agent_is_left_alone():
     agent, env = scaled_mlp(gamma=1.0), gym.make(TWO_ACTION)
     env.reset(seed=0)

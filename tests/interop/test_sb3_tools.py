@@ -208,6 +208,7 @@ class Witness(stock.BaseCallback):
         self.events += ")"
 
 
+@pytest.mark.slow
 def test_a_callback_sees_what_it_would_see_in_sb3():
     from stable_baselines3 import A2C
 

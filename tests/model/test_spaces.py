@@ -56,6 +56,7 @@ def batch_of(space, items):
     return concatenate(space, items, create_empty_array(space, len(items)))
 
 
+@pytest.mark.slow
 @every_agent
 @pytest.mark.parametrize("kind", OBSERVATIONS)
 def test_learns_from_each_kind_of_observation(name, kind):

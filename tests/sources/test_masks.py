@@ -62,6 +62,7 @@ REMOTE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["method", "info", "observation"])
 @pytest.mark.parametrize("kind", [*ENVS, *REMOTE])
 def test_in_every_kind_of_env(kind, by):

@@ -43,6 +43,7 @@ class Scaled(pg.A2C):
     Config, algorithm = ScaledConfig, ScaledUpdate
 
 
+@pytest.mark.slow
 def test_a_subclass_keeps_a_setting_of_its_own():
     agent = Scaled(env=Walk(), scale=3, ent_coef=0.1, seed=0).learn(100)
     twin = Scaled.load(saved(agent))

@@ -43,6 +43,7 @@ def weights(agent):
     return np.concatenate([agent.theta, agent.w])
 
 
+@pytest.mark.slow
 @every_agent
 @pytest.mark.parametrize(
     ("fault", "message"),
@@ -73,6 +74,7 @@ def test_the_env_and_the_value_are_named_among_many():
         make("PPO").learn(Guess(gym.spaces.Discrete(2, start=5), (9, 9)), 100)
 
 
+@pytest.mark.slow
 @every_agent
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("fault", [reward_of(3e38), observation_of(-3e38), reward_of(1e25)])
@@ -111,6 +113,7 @@ def test_a_deviation_that_runs_away_is_caught_while_still_finite(name, own_loop)
     assert_can_go_on(agent, env)
 
 
+@pytest.mark.slow
 @every_agent
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("lost"), pg.DivergenceError()])
 @pytest.mark.parametrize("place", ["env", "callback"])

@@ -76,6 +76,7 @@ def test_the_bar_is_the_notebooks_with_or_without_ipywidgets(outputs):
     assert plain.data["text/html"].startswith('<progress value="100" max="100">')
 
 
+@pytest.mark.slow
 def test_results_are_tables_in_which_names_stay_text(outputs):
     evaluation, comparison = (
         ElementTree.fromstring(shown(outputs[name])[0]["text/html"])
