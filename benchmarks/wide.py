@@ -194,6 +194,8 @@ def make_agent(column: str, case: Case, env: Any) -> Any:
     if column in pg.AGENTS:
         if column == "AllActionsActorCritic" and isinstance(env.action_space, gym.spaces.Box):
             return None
+        if column == "SAC" and (isinstance(env, VecNormalize) or case.net_arch == []):
+            return None
         return getattr(pg, column)(env=env, seed=0, **settings)
     if algorithm == "PPO":  # On both sides, or one rollout of many envs would take SB3 minutes.
         settings["n_steps"] = max(ROLLOUT // getattr(env, "num_envs", 1), 2)
@@ -237,7 +239,9 @@ def row(case: Case, timer: Timer) -> list[str]:
     ratios = {
         column: rates[column] / theirs
         for column in OURS
-        if rates.get(column) and (theirs := rates.get(THEIRS[column.startswith("PPO")]))
+        if column != "SAC"  # It uses each step 64 times, and has rows of its own elsewhere.
+        and rates.get(column)
+        and (theirs := rates.get(THEIRS[column.startswith("PPO")]))
     }
     worst = min(ratios, key=ratios.get, default=None)
     return [case.name, *cells, f"{ratios[worst]:.2f} ({worst})" if worst else "-"]
