@@ -26,7 +26,7 @@ class SACUpdate(OffPolicy):
     """For each batch from the buffer, with V(s) = E[min q(s, a) - T ln pi(a | s)]::
 
     y = r + gamma V'(s')                  (V' uses the target critics)
-    w += alpha_w (y - q(s, a)) grad q(s, a)
+    w += alpha_w (y - q(s, a)) grad q(s, a)   (other discrete actions take some of that error)
     w' += tau (w - w')
     theta += alpha grad V(s)
     ln T += alpha (target entropy - entropy)

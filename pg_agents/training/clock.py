@@ -10,7 +10,7 @@ from pg_agents.jit.part import Part
 class Clock(Part):
     """A clock has the same value at each time limit, beyond any at which an action was taken.
 
-    No critic can learn the value of such a state, so nothing follows it (Pardo et al., 2018).
+    No critic can learn the value of such a state, so nothing follows it.
     Otherwise it passes for the state before, and the last reward seems to come for ever.
     """
 
